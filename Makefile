@@ -1,0 +1,41 @@
+PYTHON ?= python3
+VENV ?= .venv
+SHARED ?= ../shared
+BIN := $(VENV)/bin
+INSTALLED := $(VENV)/.installed
+
+# Recipes read these from the environment, so that any path reaches lonas as it was typed.
+export DATASET SEED
+DATA_FLAGS := $(if $(DATASET),--dataset "$$DATASET") $(if $(SEED),--seed "$$SEED")
+# With neither variable, lonas takes the latest run.
+RUN := $(if $(DATASET)$(SEED),"$$($(BIN)/lonas folder $(DATA_FLAGS))")
+
+.PHONY: search resume retrain test lint bench gpu-check install
+
+search: $(INSTALLED)
+	@$(BIN)/lonas search $(DATA_FLAGS) $(ARGS)
+
+resume retrain: $(INSTALLED)
+	@$(BIN)/lonas $@ $(RUN) $(ARGS)
+
+test: $(INSTALLED)
+	$(BIN)/pytest $(ARGS)
+
+lint: $(INSTALLED)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: $(INSTALLED)
+	$(BIN)/python -m experiments.bench --genomes $(SHARED)/tables/reg_genomes.csv $(ARGS)
+
+gpu-check: $(INSTALLED)
+	$(BIN)/python -m experiments.gpu_check --genomes $(SHARED)/tables/reg_genomes.csv $(ARGS)
+
+install: $(INSTALLED)
+
+$(INSTALLED): pyproject.toml
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install --editable '.[dev,onnx,ray]'
+	touch $@

@@ -1,0 +1,20 @@
+"""The one exception for mistakes that a user can put right."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class LonasError(ValueError):
+    """Bad input or an unusable environment. The message names the cause."""
+
+
+def unknown(kind: str, name: str, known: Iterable[str]) -> LonasError:
+    """Return the error for a name that does not exist, with the nearest one that does."""
+    choices = list(known)
+    nearest = get_close_matches(name.lower(), choices, n=1, cutoff=0.5)
+    hint = f"Did you mean '{nearest[0]}'?" if nearest else f"Choose from: {', '.join(choices)}."
+    return LonasError(f"Unknown {kind} '{name}'. {hint}")
+
+
+def missing_extra(purpose: str, extra: str) -> LonasError:
+    return LonasError(f"{purpose} needs the '{extra}' extra: in the checkout, run pip install '.[{extra}]'.")

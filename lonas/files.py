@@ -1,0 +1,99 @@
+"""Files that are whole or absent, carry a format version, and have one writer."""
+
+import json
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, ClassVar, Self
+
+from filelock import FileLock, Timeout
+from pydantic import BaseModel, ValidationError
+
+from lonas.errors import LonasError
+
+
+@contextmanager
+def atomic_writer(path: Path) -> Iterator[IO[bytes]]:
+    """Write to a temporary file, sync it, then rename it over `path`."""
+    temporary = path.with_name(f".{path.name}.partial")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            with temporary.open("wb") as file:
+                yield file
+                file.flush()
+                os.fsync(file.fileno())
+            temporary.replace(path)
+        finally:
+            temporary.unlink(missing_ok=True)
+    except OSError as error:
+        raise LonasError(
+            f"Cannot write {path}: {error.strerror}. What was saved before is intact."
+        ) from error
+
+
+def write_atomically(path: Path, content: bytes) -> None:
+    with atomic_writer(path) as file:
+        file.write(content)
+
+
+@contextmanager
+def sole_writer(folder: Path, wait: bool = False) -> Iterator[None]:
+    """Hold the folder's lock. The system releases it when the process dies, however it dies."""
+    lock = FileLock(folder / ".lock", timeout=-1 if wait else 0)
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        lock.acquire()
+    except Timeout:
+        raise LonasError(f"{folder} is in use by another lonas process. Wait for it, or stop it.") from None
+    except OSError as error:
+        raise LonasError(f"Cannot write to {folder}: {error.strerror}.") from error
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+class Stored(BaseModel):
+    """A JSON document with a kind and a format version."""
+
+    KIND: ClassVar[str]
+    VERSION: ClassVar[int] = 1
+
+    def dumps(self) -> str:
+        # Splicing the header in leaves the serialising to pydantic, which is several times faster than json.
+        return f'{{"format":"{self.KIND}","format_version":{self.VERSION},{self.model_dump_json()[1:]}'
+
+    @classmethod
+    def loads(cls, text: str | bytes, source: Path) -> Self:
+        try:
+            document = json.loads(text)
+        except (ValueError, RecursionError) as error:
+            raise LonasError(f"{source} is truncated or damaged: {error}.") from None
+        if not isinstance(document, dict) or document.get("format") != cls.KIND:
+            raise LonasError(f"{source} is not a {cls.KIND.replace('-', ' ')} file.")
+        version = document.get("format_version")
+        if not isinstance(version, int):
+            raise LonasError(f"{source} is damaged: it has no format version.")
+        if version > cls.VERSION:
+            raise LonasError(
+                f"{source} has the newer format version {version}, and this lonas reads up to "
+                f"{cls.VERSION}. Upgrade lonas."
+            )
+        try:
+            return cls.model_validate(document)
+        except ValidationError as error:
+            first = error.errors()[0]
+            place = ".".join(map(str, first["loc"]))
+            raise LonasError(f"{source} is damaged at '{place}': {first['msg']}.") from None
+
+    def write(self, path: Path) -> None:
+        write_atomically(path, self.dumps().encode())
+
+    @classmethod
+    def read(cls, path: Path) -> Self:
+        try:
+            return cls.loads(path.read_bytes(), path)
+        except OSError as error:
+            raise LonasError(f"Cannot read {path}: {error.strerror}.") from error
