@@ -1,0 +1,1 @@
+"""The Reg search space: genomes, their costs, and how they are sampled and mutated."""
