@@ -1,0 +1,1 @@
+"""NAS-Bench cells as graphs, and tables of their accuracies."""

@@ -1,0 +1,1 @@
+"""Genomes and cells as PyTorch modules."""

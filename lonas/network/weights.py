@@ -1,0 +1,24 @@
+"""Seeded weights that are the same on every device and leave the global generator alone."""
+
+import math
+
+import torch
+from torch import nn
+
+
+@torch.no_grad()
+def draw_weights(module: nn.Module, seed: int) -> None:
+    """Redraw convolutions and linear layers from PyTorch's default, U(±1/√fan-in)."""
+    parameters, bounds = [], []
+    for layer in module.modules():
+        if isinstance(layer, nn.Conv2d | nn.Linear):
+            for parameter in layer.parameters():
+                parameters.append(parameter)
+                bounds.append(1 / math.sqrt(math.prod(layer.weight.shape[1:])))
+    sizes = [parameter.numel() for parameter in parameters]
+    # One draw and one copy to the device, however many layers there are.
+    noise = torch.empty(sum(sizes)).uniform_(-1, 1, generator=torch.Generator().manual_seed(seed))
+    for parameter, values, bound in zip(
+        parameters, noise.to(parameters[0]).split(sizes), bounds, strict=True
+    ):
+        torch.mul(values.view(parameter.shape), bound, out=parameter)
