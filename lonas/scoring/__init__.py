@@ -1,0 +1,1 @@
+"""Training-free scores of any module."""

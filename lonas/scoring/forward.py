@@ -1,0 +1,106 @@
+"""A forward pass for scoring, which leaves the module as it was."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import torch
+from torch import Tensor, nn
+from torch.nn.modules.batchnorm import _BatchNorm
+
+from lonas.errors import LonasError
+
+
+def is_weight(name: str) -> bool:
+    """`weight` and its kin, such as `in_proj_weight` and a parametrised weight's originals. No biases."""
+    *owners, own_name = name.split(".")
+    return "weight" in own_name or owners[-2:] == ["parametrizations", "weight"]
+
+
+def is_own_network(module: nn.Module) -> bool:
+    """Whether the module is one of lonas's, whose layers are known never to mix the images of a batch."""
+    return getattr(module, "keeps_images_apart", False)
+
+
+def channels_last(tensor: Tensor) -> Tensor:
+    return tensor.contiguous(memory_format=torch.channels_last) if tensor.dim() == 4 else tensor
+
+
+class StandIn:
+    """Calls a module with stand-ins for its tensors, so that no gradient or statistic reaches it."""
+
+    def __init__(self, module: nn.Module, images: Tensor) -> None:
+        parameters = {name: parameter.detach() for name, parameter in module.named_parameters()}
+        self.weights = [value.requires_grad_() for name, value in parameters.items() if is_weight(name)]
+        if not self.weights:
+            raise LonasError("The module has no parameter named 'weight', so it has no NTK.")
+        if images.dim() < 2 or len(images) < 2:
+            raise LonasError("Scoring needs a batch of at least two images.")
+        self._module = module
+        self.is_own_network = is_own_network(module)
+        buffers = {name: buffer.clone() for name, buffer in module.named_buffers()}
+        self._tensors = parameters | buffers
+        first = self.weights[0]
+        self.images = images.detach().to(first.device, first.dtype if images.is_floating_point() else None)
+        if self.is_own_network:  # Another module may call view(), which fails in this layout.
+            self.images = channels_last(self.images)
+
+    def logit_sums(self) -> Tensor:
+        """Return each image's sum of logits, with BN in training mode and dropout off."""
+        modes = [(layer, layer.training) for layer in self._module.modules()]
+        try:
+            for layer, _ in modes:
+                # cuDNN has no backward pass for a recurrent layer in evaluation mode.
+                layer.training = isinstance(layer, _BatchNorm | nn.RNNBase)
+            with _shared_tensors_replaced(self._module, self._tensors):
+                logits = self._module(self.images.clone())
+        finally:
+            for layer, training in modes:
+                layer.training = training
+        if not isinstance(logits, Tensor) or logits.dim() == 0 or len(logits) != len(self.images):
+            raise LonasError("The module must return one tensor of logits, with a row for each image.")
+        return logits.reshape(len(logits), -1).sum(1)
+
+    def empty_kernel(self) -> Tensor:
+        return self.weights[0].new_zeros(len(self.images), len(self.images))
+
+
+@contextmanager
+def _shared_tensors_replaced(module: nn.Module, replacements: dict[str, Tensor]) -> Iterator[None]:
+    """Like torch.func.functional_call, which does not restore a layer that is registered twice."""
+    originals = dict(module.named_parameters()) | dict(module.named_buffers())
+    by_identity = {id(originals[name]): tensor for name, tensor in replacements.items()}
+    tables: list[dict[str, Tensor | None]] = []
+    for layer in module.modules():
+        tables += [layer._parameters, layer._buffers]  # type: ignore[list-item]
+    slots = [
+        (table, name, tensor) for table in tables for name, tensor in table.items() if tensor is not None
+    ]
+    try:
+        for table, name, tensor in slots:
+            table[name] = by_identity[id(tensor)]
+        yield
+    finally:
+        for table, name, tensor in slots:
+            table[name] = tensor
+
+
+@contextmanager
+def scoring_mode() -> Iterator[None]:
+    """Gradients on, and full float32: autocast and TF32 both move a kernel's small eigenvalues."""
+    switches = (torch.backends.cuda.matmul, torch.backends.cudnn.conv)  # type: ignore[attr-defined]
+    before = [switch.fp32_precision for switch in switches]
+    autotune, torch.backends.cudnn.benchmark = torch.backends.cudnn.benchmark, False
+    try:
+        for switch in switches:
+            switch.fp32_precision = "ieee"
+        with (
+            torch.inference_mode(False),
+            torch.enable_grad(),
+            torch.autocast("cpu", enabled=False),
+            torch.autocast("cuda", enabled=False),
+        ):
+            yield
+    finally:
+        torch.backends.cudnn.benchmark = autotune
+        for switch, precision in zip(switches, before, strict=True):
+            switch.fp32_precision = precision

@@ -1,0 +1,63 @@
+"""The empirical neural tangent kernel of a module, and its condition number K_N."""
+
+import math
+from contextlib import nullcontext
+
+import torch
+from torch import Tensor, nn
+
+from lonas.errors import unknown
+from lonas.scoring.forward import StandIn, scoring_mode
+from lonas.scoring.one_pass import Watch, one_pass_kernel
+from lonas.scoring.rows import kernel_from_rows, rows_at_once
+
+# A zero eigenvalue comes out as up to this many units of rounding, relative to the largest.
+ROUNDING_UNITS = 4
+
+
+def exact_kernel(stand_in: StandIn, watch: Watch) -> Tensor:
+    """LoNAS's kernel, in which BN's statistics couple the images."""
+    device = stand_in.images.device
+    before = torch.cuda.memory_allocated(device) if device.type == "cuda" else 0
+    with watch():
+        outputs = stand_in.logit_sums()
+    activation_bytes = torch.cuda.memory_allocated(device) - before if device.type == "cuda" else 0
+    return kernel_from_rows(outputs, stand_in.weights, rows_at_once(device, activation_bytes))
+
+
+_METHODS = {"one-pass": one_pass_kernel, "exact": exact_kernel}
+
+
+def watched_kernel(module: nn.Module, images: Tensor, method: str, watch: Watch) -> Tensor:
+    """Return the kernel, with its one forward pass made inside `watch()`."""
+    if method not in _METHODS:
+        raise unknown("NTK method", method, _METHODS)
+    with scoring_mode():
+        return _METHODS[method](StandIn(module, images), watch).detach()
+
+
+def ntk_kernel(module: nn.Module, images: Tensor, method: str = "one-pass") -> Tensor:
+    """Return the B×B kernel J Jᵀ in the module's dtype, leaving the module as it was.
+
+    Row i of J is the gradient of the sum of image i's logits with respect to the weights. BN uses the
+    batch's statistics: `exact` differentiates through them, and `one-pass` holds them constant.
+    """
+    return watched_kernel(module, images, method, nullcontext)
+
+
+def condition_number(kernel: Tensor) -> float:
+    """Return λmax / λmin: infinity if the kernel is singular, NaN if it is not finite."""
+    exact = kernel.cpu().double()
+    if not exact.isfinite().all():
+        return math.nan
+    eigenvalues = torch.linalg.eigvalsh(exact)
+    smallest, largest = eigenvalues[0].item(), eigenvalues[-1].item()
+    # Rounding can push λmin below zero, and a negative ratio would win the search.
+    tolerance = max(ROUNDING_UNITS * torch.finfo(kernel.dtype).eps, 1e-13)
+    return largest / smallest if smallest > tolerance * largest else math.inf
+
+
+def ntk_condition(module: nn.Module, images: Tensor, method: str = "one-pass") -> float:
+    """Return K_N of `ntk_kernel`. Lower is better; a singular or non-finite kernel gives infinity."""
+    condition = condition_number(ntk_kernel(module, images, method))
+    return math.inf if math.isnan(condition) else condition
