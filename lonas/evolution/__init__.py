@@ -1,0 +1,1 @@
+"""The evolutionary loop, its survival rules, and ranking by raw scores."""

@@ -1,0 +1,150 @@
+"""The loop: breed a round, score it, let the survivors stay."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
+from random import Random
+
+from deap import base, tools
+
+from lonas.errors import LonasError
+from lonas.evolution.individuals import Individual, as_individuals
+from lonas.evolution.plan import Plan
+from lonas.evolution.ranking import Ranking
+from lonas.evolution.spaces import Space, sample_distinct
+from lonas.evolution.state import Candidate, Outcome, SearchState
+from lonas.seeds import derive_seed
+
+# Scores genomes, and yields each with its outcome in any order.
+Evaluator = Callable[[list[str]], Iterable[tuple[str, Outcome]]]
+# Given the history and a seed, returns a function that predicts the merits of unscored genomes.
+Screen = Callable[[list[Candidate], int], Callable[[list[str]], list[float]]]
+
+
+def round_seed(seed: int, generation: int) -> int:
+    return derive_seed("round", seed, generation)
+
+
+@dataclass
+class Evolution:
+    """Advances a state, calling `on_change` whenever it is worth saving. Any saved state can be run on."""
+
+    space: Space
+    evaluate: Evaluator
+    ranking: Ranking
+    plan: Plan
+    seed: int
+    rescore: Evaluator | None = None
+    on_change: Callable[[SearchState], None] = lambda state: None
+    screen: Screen | None = None
+    screened: int = 1
+    """How many candidates are bred for each child when there is a screen."""
+
+    def __post_init__(self) -> None:
+        self.toolbox = base.Toolbox()
+        self.toolbox.register("population", sample_distinct, self.space, self.plan.population)
+        self.toolbox.register("mutate", self.space.mutate)
+        self.toolbox.register("select", self.plan.fittest)
+
+    def run(self, state: SearchState) -> SearchState:
+        while state.generation < self.plan.generations and not state.exhausted:
+            if not state.brood:
+                generation = state.generation + 1
+                state.brood = self._brood(state, generation, Random(round_seed(self.seed, generation)))
+                state.exhausted = not state.brood
+                self.on_change(state)
+            if state.brood:
+                self._score(state, state.brood, self.evaluate)
+                self._close_round(state)
+        if self.rescore and self.plan.finalists:
+            if not state.finalists:
+                merits = self.ranking.merits(state.history)
+                fittest = tools.selBest(as_individuals(state.population, merits), self.plan.finalists)
+                state.finalists = [replace(each.candidate, scores=None) for each in fittest]
+            self._score(state, state.finalists, self.rescore)
+        state.finished = True
+        self.on_change(state)
+        return state
+
+    def _score(self, state: SearchState, candidates: list[Candidate], evaluate: Evaluator) -> None:
+        waiting = {candidate.genome: candidate for candidate in candidates if not candidate.is_scored}
+        for genome, outcome in evaluate(list(waiting)):
+            waiting[genome].record(outcome)
+            self.on_change(state)
+
+    def _close_round(self, state: SearchState) -> None:
+        if not state.history and all(child.failure for child in state.brood):
+            reason = state.brood[0].failure
+            # The cause is unlikely to be the genomes, so a resume tries them again.
+            for child in state.brood:
+                child.failure = None
+            self.on_change(state)
+            raise LonasError(f"Every genome of the first population failed. The first: {reason}.")
+        state.history += state.brood
+        state.brood = []
+        members = self._members(state)
+        survivors = {
+            each.genome for each in self.plan.survival(state.generation)(members, self.plan.population)
+        }
+        for member in members:
+            if member.genome not in survivors:
+                member.candidate.removed = state.generation
+
+    def _members(self, state: SearchState) -> list[Individual]:
+        return as_individuals(state.population, self.ranking.merits(state.history), self.plan.pareto)
+
+    def _candidate(self, genome: str, generation: int, parent: str | None = None) -> Candidate:
+        return Candidate(genome, generation, *self.space.cost(genome), parent)
+
+    def _brood(self, state: SearchState, generation: int, rng: Random) -> list[Candidate]:
+        if generation:
+            return self._children(state, generation, rng)
+        genomes = self.toolbox.population(rng)
+        if len(genomes) < self.plan.population:
+            raise LonasError(
+                f"Only {len(genomes)} genomes were found within the limits, too few for the population."
+            )
+        return [self._candidate(genome, 0) for genome in genomes]
+
+    def _children(self, state: SearchState, generation: int, rng: Random) -> list[Candidate]:
+        members = self._members(state)
+        seen = {candidate.genome for candidate in state.history}
+        predict = self.screen(state.history, rng.getrandbits(63)) if self.screen else None
+        children = []
+        for _ in range(self.plan.tournaments):
+            # DEAP's own tournament draws with replacement, and from the global generator.
+            entrants = rng.sample(members, min(self.plan.tournament_size, len(members)))
+            for parent in self.toolbox.select(entrants, self.plan.parents_in(generation)):
+                options = self._offspring(parent, members, rng, seen, self.screened if predict else 1)
+                if not options:
+                    return children
+                genomes = list(options)
+                merits = predict(genomes) if predict else [0.0]
+                genome = genomes[merits.index(max(merits))]
+                seen.add(genome)
+                children.append(self._candidate(genome, generation, options[genome]))
+        return children
+
+    def _offspring(
+        self, parent: Individual, members: list[Individual], rng: Random, seen: set[str], count: int
+    ) -> dict[str, str | None]:
+        """Return up to `count` unseen children with their parent. A barren parent gives way to another."""
+        for source in [parent, *rng.sample(members, len(members))]:
+            if children := distinct_children(self.toolbox.mutate, source.genome, rng, seen, count):
+                return dict.fromkeys(children, source.genome)
+        fresh = self.space.sample(rng, seen)
+        return {fresh: None} if fresh else {}
+
+
+def distinct_children(
+    mutate: Callable[[str, Random, set[str]], str | None],
+    parent: str,
+    rng: Random,
+    seen: set[str],
+    count: int,
+) -> list[str]:
+    children: list[str] = []
+    while len(children) < count and (child := mutate(parent, rng, seen)):
+        children.append(child)
+        seen.add(child)
+    seen.difference_update(children)
+    return children

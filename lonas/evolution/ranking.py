@@ -1,0 +1,56 @@
+"""From raw scores to an order."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from lonas.errors import unknown
+from lonas.evolution.state import Candidate
+
+COSTS = ("params", "macs")
+LOWER_IS_BETTER = frozenset({"ntk_condition"})
+
+
+def average_ranks(values: ArrayLike) -> NDArray[np.float64]:
+    """Rank from 1, smallest first, with ties sharing their mean. Spares `show` the import of scipy."""
+    ordered = np.sort(values)
+    return (np.searchsorted(ordered, values, "left") + np.searchsorted(ordered, values, "right") + 1) / 2
+
+
+@dataclass(frozen=True, slots=True)
+class Ranking:
+    """Orders a pool by one part, or by the sum of the log ranks of several: one bad part is costly."""
+
+    parts: tuple[str, ...]
+
+    @property
+    def signals(self) -> tuple[str, ...]:
+        """The parts that take a scoring."""
+        return tuple(part for part in self.parts if part not in COSTS)
+
+    def merits(self, pool: Sequence[Candidate]) -> dict[str, float]:
+        """Return a number for each genome that has scores. Higher is better."""
+        viable = [candidate for candidate in pool if candidate.scores is not None]
+        columns = [[signed_value(candidate, part) for candidate in viable] for part in self.parts]
+        if len(columns) > 1:
+            # Rounded, so that equal products of ranks tie on every machine.
+            columns = [np.log([average_ranks(column) for column in columns]).sum(0).round(9).tolist()]
+        return {candidate.genome: merit for candidate, merit in zip(viable, columns[0], strict=True)}
+
+
+def signed_value(candidate: Candidate, part: str) -> float:
+    value = getattr(candidate, part) if part in COSTS else (candidate.scores or {})[part]
+    return -value if part in LOWER_IS_BETTER else value
+
+
+FITNESSES = {
+    "ntk": Ranking(("ntk_condition",)),
+}
+
+
+def ranking_named(fitness: str) -> Ranking:
+    if fitness not in FITNESSES:
+        raise unknown("fitness", fitness, FITNESSES)
+    return FITNESSES[fitness]

@@ -1,0 +1,57 @@
+"""What evolution needs of a search space, and the first population."""
+
+from collections.abc import Container
+from random import Random
+from typing import Protocol
+
+from lonas.budget import Budget, Cost
+from lonas.errors import LonasError
+
+
+class Space(Protocol):
+    """Genomes are strings. `sample` and `mutate` return one that is allowed and unseen, or None."""
+
+    def parse(self, text: str) -> str: ...
+
+    def cost(self, genome: str) -> Cost: ...
+
+    def sample(self, rng: Random, seen: Container[str]) -> str | None: ...
+
+    def mutate(self, genome: str, rng: Random, seen: Container[str]) -> str | None: ...
+
+
+class BudgetedSpace(Space, Protocol):
+    @property
+    def budget(self) -> Budget: ...
+
+    def within(self, budget: Budget) -> "BudgetedSpace": ...
+
+    def nearest(self, rng: Random) -> str: ...
+
+
+def sample_distinct(space: Space, count: int, rng: Random) -> list[str]:
+    """Return `count` different genomes, or as many as the space gives."""
+    genomes: dict[str, None] = {}
+    while len(genomes) < count and (genome := space.sample(rng, genomes)):
+        genomes[genome] = None
+    return list(genomes)
+
+
+def require_workable_budget(space: BudgetedSpace, population: int, seed: int) -> None:
+    """Refuse a budget that cannot fill the population, and name one that does with the same seed."""
+
+    def fills(budget: Budget) -> bool:
+        return len(sample_distinct(space.within(budget), population, Random(seed))) == population
+
+    if fills(space.budget):
+        return
+    closest = space.cost(space.nearest(Random(seed)))
+    for margin in (1.1, 1.25, 1.5, 2, 4, 16, 256):
+        wider = space.budget.loosened(closest, margin)
+        if fills(wider):
+            raise LonasError(
+                f"The budget {space.budget} cannot fill a population of {population}. This one does: {wider}"
+            )
+    raise LonasError(
+        f"The space's rules leave fewer than {population} genomes. Lower --population, or widen them."
+    )

@@ -1,0 +1,84 @@
+"""The run folder and its checkpoint."""
+
+import re
+import shlex
+from pathlib import Path
+from typing import Self
+
+from pydantic import Field, model_validator
+
+from lonas.errors import LonasError
+from lonas.evolution.state import Candidate, SearchState
+from lonas.evolution.summary import standings
+from lonas.files import Stored
+from lonas.space.layout import NetworkSpec
+from lonas.store.settings import Settings
+
+RUNS = Path("results/runs")
+CHECKPOINT = "checkpoint.json"
+
+
+class Checkpoint(Stored):
+    KIND = "lonas-search"
+
+    settings: Settings
+    network: NetworkSpec
+    data_fingerprint: str
+    state: SearchState = Field(default_factory=SearchState)
+    latencies: dict[str, float] = Field(default_factory=dict)
+    """Milliseconds for each genome that was timed, admitted or not."""
+    seconds: float = 0.0
+
+    @model_validator(mode="after")
+    def _has_its_scores(self) -> Self:
+        needed = {"ntk_condition", *self.settings.ranking.signals}
+        for candidate in (*self.state.history, *self.state.brood, *self.state.finalists):
+            if candidate.scores is not None and not needed <= candidate.scores.keys():
+                raise ValueError(f"scores are missing for {candidate.genome}")
+        return self
+
+    @property
+    def standings(self) -> list[Candidate]:
+        return standings(self.state, self.settings.ranking)
+
+
+def quoted(path: Path | str) -> str:
+    return shlex.quote(str(path))
+
+
+def default_folder(dataset: str, seed: int) -> Path:
+    name = re.sub(r"[^\w.-]+", "-", Path(dataset).name.removesuffix(".npz")).strip(".-") or "images"
+    return RUNS / f"{name}-seed{seed}"
+
+
+def latest_run() -> Path:
+    checkpoints = list(RUNS.glob(f"*/{CHECKPOINT}"))
+    if not checkpoints:
+        raise LonasError(f"There is no run in {RUNS}. Start one with: lonas search")
+    return max(checkpoints, key=lambda path: path.stat().st_mtime_ns).parent
+
+
+def run_folder(run: str | Path) -> Path:
+    folder = Path(run).parent if Path(run).name == CHECKPOINT else Path(run)
+    if not (folder / CHECKPOINT).is_file():
+        raise LonasError(f"{folder} is not a run: it has no {CHECKPOINT}. Start one with: lonas search")
+    return folder
+
+
+def read_checkpoint(run: str | Path) -> Checkpoint:
+    return Checkpoint.read(run_folder(run) / CHECKPOINT)
+
+
+def names_a_genome(source: str | Path) -> bool:
+    """Tell RUN from GENOME. A mistyped genome counts, so that its error says what is wrong with it."""
+    text = str(source).strip()
+    looks_like_one = text.startswith("|") or re.fullmatch(r"[+_-]?\d+-[\w+\-.,\s]*", text) is not None
+    return looks_like_one and not (len(text) < 255 and Path(text).exists())
+
+
+def refuse_to_overwrite(folder: Path) -> None:
+    if (folder / CHECKPOINT).exists():
+        raise LonasError(
+            f"{folder} already holds a run. Carry on with `lonas resume {quoted(folder)}`, "
+            "or start another with a different --seed or --out."
+        )
