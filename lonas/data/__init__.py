@@ -1,0 +1,1 @@
+"""Data sets as uint8 tensors, their splits, and batched augmentation."""

@@ -1,0 +1,91 @@
+"""A data set in memory, or mapped from disk."""
+
+import hashlib
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+from torch import Tensor
+
+CHUNK_BYTES = 2**23
+
+
+@dataclass(frozen=True)
+class Split:
+    """Some rows of an image array. Splits share the array, which may be larger than memory."""
+
+    pixels: Tensor
+    """uint8, (all images, channels, height, width)."""
+    rows: Tensor
+    labels: Tensor
+
+    @classmethod
+    def whole(cls, pixels: Tensor, labels: Tensor) -> "Split":
+        return cls(pixels, torch.arange(len(pixels)), labels.long())
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def subset(self, positions: Tensor) -> "Split":
+        return Split(self.pixels, self.rows[positions], self.labels[positions])
+
+    def images(self, positions: Tensor) -> Tensor:
+        return self.pixels.index_select(0, self.rows[positions].to(self.pixels.device))
+
+    def chunks(self) -> Iterator[Tensor]:
+        for positions in torch.arange(len(self)).split(max(1, CHUNK_BYTES // self.pixels[0].numel())):
+            yield self.images(positions)
+
+    def resident_on(self, device: torch.device) -> "Split":
+        """Move the pixels to a GPU if they leave it room to train; otherwise batches travel one by one."""
+        if device.type == "cuda" and self.pixels.numel() < torch.cuda.mem_get_info(device)[0] // 4:
+            return replace(self, pixels=self.pixels.to(device))
+        return self
+
+
+@dataclass(frozen=True)
+class ImageData:
+    name: str
+    classes: list[str]
+    train: Split
+    test: Split
+    mean: list[float]
+    std: list[float]
+    fingerprint: str
+    validation: Split | None = None
+    files: list[str] | None = None
+    """The file behind each row of the pixels."""
+    flips: bool = True
+    cutout: float = 0.25
+    """The side of Cutout's hole, as a share of the image's."""
+    epochs: int = 100
+
+    @property
+    def channels(self) -> int:
+        return self.train.pixels.shape[1]
+
+    @property
+    def image_size(self) -> tuple[int, int]:
+        return self.train.pixels.shape[2], self.train.pixels.shape[3]
+
+
+def assemble(
+    name: str, classes: list[str], train: Split, test: Split, validation: Split | None = None
+) -> ImageData:
+    """Add the training split's normalisation, and a fingerprint of all pixels, labels and splits."""
+    digest = hashlib.sha256(repr((classes, tuple(train.pixels.shape[1:]))).encode())
+    histograms = torch.zeros(train.pixels.shape[1], 256, dtype=torch.float64)
+    for split in filter(None, (train, test, validation)):
+        digest.update(split.labels.numpy().tobytes())
+        for images in split.chunks():
+            digest.update(np.ascontiguousarray(images.numpy()).data)
+            for channel, histogram in enumerate(histograms if split is train else ()):
+                histogram += images[:, channel].flatten().bincount(minlength=256)
+    levels, shares = (
+        torch.arange(256, dtype=torch.float64) / 255,
+        histograms / histograms.sum(1, keepdim=True),
+    )
+    mean = shares @ levels
+    std = (shares * (levels - mean[:, None]) ** 2).sum(1).sqrt().clamp(min=1 / 255)
+    return ImageData(name, classes, train, test, mean.tolist(), std.tolist(), digest.hexdigest(), validation)

@@ -1,0 +1,26 @@
+"""What a data set is called, and where data lives. No torch."""
+
+import os
+import re
+from pathlib import Path
+
+from lonas.errors import LonasError, unknown
+
+BUILTIN = ("digits", "cifar10", "cifar100", "imagenet16")
+
+
+def canonical_name(dataset: str) -> str:
+    """Return a built-in name, whatever its case and hyphens, or an absolute path. `./digits` is a path."""
+    plain = re.sub(r"[-_ ]", "", dataset.lower()).replace("imagenet16120", "imagenet16")
+    if plain in BUILTIN:
+        return plain
+    path = Path(dataset).expanduser()
+    if dataset and path.exists():
+        return os.path.abspath(path)  # noqa: PTH100 (resolve() would take a link's target for its name)
+    if os.sep in dataset or path.suffix:
+        raise LonasError(f"The data set {dataset} does not exist.")
+    raise unknown("data set", dataset, BUILTIN)
+
+
+def data_folder(data_dir: str | None) -> Path:
+    return Path(data_dir or os.environ.get("LONAS_DATA_DIR") or "data").expanduser()
