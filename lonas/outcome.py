@@ -1,0 +1,80 @@
+"""What a training leaves beside its model. Reading it needs no torch."""
+
+from collections import Counter
+from statistics import fmean
+from typing import NamedTuple
+
+from pydantic import BaseModel
+
+from lonas.files import Stored
+
+SUMMARY_FILE = "training.json"
+
+
+class Epoch(BaseModel):
+    loss: float
+    accuracy: float
+    """In percent, on the augmented training images."""
+    seconds: float
+
+
+class ClassResult(NamedTuple):
+    name: str
+    images: int
+    accuracy: float
+
+
+class Evaluation(BaseModel):
+    """Accuracies are in percent."""
+
+    classes: list[str]
+    confusion: list[tuple[int, int, int]]
+    """(true class, predicted class, images), for the pairs that occur."""
+
+    @property
+    def images(self) -> int:
+        return sum(count for _, _, count in self.confusion)
+
+    @property
+    def accuracy(self) -> float:
+        return (
+            100 * sum(count for true, predicted, count in self.confusion if true == predicted) / self.images
+        )
+
+    @property
+    def per_class(self) -> list[ClassResult]:
+        """The classes that have images in the split."""
+        images: Counter[int] = Counter()
+        right: Counter[int] = Counter()
+        for true, predicted, count in self.confusion:
+            images[true] += count
+            right[true] += count * (true == predicted)
+        return [
+            ClassResult(self.classes[label], count, 100 * right[label] / count)
+            for label, count in images.items()
+        ]
+
+    @property
+    def balanced_accuracy(self) -> float:
+        return fmean(result.accuracy for result in self.per_class)
+
+
+class Mistake(BaseModel):
+    file: str | None
+    true: str
+    predicted: str
+    png: str
+    """A thumbnail, in base64."""
+
+
+class TrainingSummary(Stored):
+    KIND = "lonas-training-summary"
+
+    job: str
+    """Identifies the genome, recipe, seed and data together."""
+    genome: str
+    dataset: str
+    recipe: str
+    curve: list[Epoch]
+    test: Evaluation
+    mistakes: list[Mistake]

@@ -1,0 +1,1 @@
+"""Recipes, the training loop, saved models, prediction and export."""

@@ -1,0 +1,86 @@
+"""The saved model: one file with all that is needed to use it."""
+
+from pathlib import Path
+
+import torch
+from torch import Tensor, nn
+
+from lonas.errors import LonasError
+from lonas.files import Stored
+from lonas.network.reg import RegNetwork
+from lonas.space.genome import Genome
+from lonas.space.layout import NetworkSpec
+from lonas.tensor_files import read_tensors, write_tensors
+
+MODEL_FILE = "model.safetensors"
+
+
+class ModelCard(Stored):
+    KIND = "lonas-model"
+
+    genome: str
+    network: NetworkSpec
+    classes: list[str]
+    mean: list[float]
+    std: list[float]
+    dataset: str
+    """With the next three, where `evaluate` finds the test images by default."""
+    data_dir: str | None
+    skip_damaged: bool
+    data_fingerprint: str
+
+
+class Classifier(nn.Module):
+    """Normalisation, then the network: from images with values in 0 to 1, to logits."""
+
+    mean: Tensor
+    std: Tensor
+
+    def __init__(
+        self,
+        network: nn.Module,
+        classes: list[str],
+        image_size: tuple[int, int],
+        mean: list[float],
+        std: list[float],
+    ) -> None:
+        super().__init__()
+        self.network = network
+        self.classes, self.image_size = classes, image_size
+        self.register_buffer("mean", torch.tensor(mean)[:, None, None], persistent=False)
+        self.register_buffer("std", torch.tensor(std)[:, None, None], persistent=False)
+
+    def forward(self, images: Tensor) -> Tensor:
+        return self.network((images - self.mean) / self.std)
+
+
+def save_model(path: Path, network: nn.Module, card: ModelCard) -> None:
+    write_tensors(path, card, network.state_dict())
+
+
+def read_model(path: str | Path) -> tuple[Classifier, ModelCard]:
+    """Read a model file, or the one in a folder."""
+    path = Path(path)
+    if path.is_dir() and not (path := path / MODEL_FILE).exists():
+        raise LonasError(f"{path.parent} has no {MODEL_FILE}. Make one with: lonas retrain")
+    card, weights = read_tensors(path, ModelCard)
+    if len(card.classes) != card.network.num_classes or {len(card.mean), len(card.std)} != {
+        card.network.channels
+    }:
+        raise LonasError(f"{path} is damaged: its classes or normalisation do not fit its network.")
+    with torch.random.fork_rng(devices=[]):
+        network = RegNetwork(Genome.parse(card.genome), card.network)
+    try:
+        network.load_state_dict(weights)
+    except RuntimeError:
+        raise LonasError(f"{path} is damaged: its weights do not fit its genome.") from None
+    return Classifier(network, card.classes, card.network.image_size, card.mean, card.std).eval(), card
+
+
+def load_model(path: str | Path) -> nn.Module:
+    """Load a saved model on the CPU, in evaluation mode.
+
+    It takes float images (batch, channels, height, width) with values in 0 to 1, normalises them itself,
+    and returns logits. `classes` names the logits, and `image_size` is the (height, width) it was trained on.
+    """
+    return read_model(path)[0]
