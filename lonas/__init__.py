@@ -1,0 +1,52 @@
+"""Training-free neural architecture search.
+
+The names below are the public interface. Each is imported on first use, because torch is slow to load.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from lonas.api.retrain import retrain
+    from lonas.api.search import resume, search
+    from lonas.errors import LonasError
+    from lonas.network.reg import build_network
+    from lonas.scoring.ntk import ntk_condition, ntk_kernel
+    from lonas.scoring.signals import score_network
+    from lonas.space.genome import Genome
+    from lonas.training.model_file import load_model
+
+_HOMES = {
+    "Genome": "space.genome",
+    "LonasError": "errors",
+    "build_network": "network.reg",
+    "load_model": "training.model_file",
+    "ntk_condition": "scoring.ntk",
+    "ntk_kernel": "scoring.ntk",
+    "resume": "api.search",
+    "retrain": "api.retrain",
+    "score_network": "scoring.signals",
+    "search": "api.search",
+}
+__all__ = [
+    "Genome",
+    "LonasError",
+    "build_network",
+    "load_model",
+    "ntk_condition",
+    "ntk_kernel",
+    "resume",
+    "retrain",
+    "score_network",
+    "search",
+]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'lonas' has no attribute '{name}'")
+    return getattr(import_module(f"lonas.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,3 @@
+from lonas.cli.main import main
+
+main()

@@ -1,0 +1,1 @@
+"""Wires the packages into search, resume, score and retrain."""

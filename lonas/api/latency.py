@@ -1,0 +1,81 @@
+"""How long a genome takes on this device, and a space limited by that."""
+
+import time
+from collections.abc import Callable, Container
+from dataclasses import dataclass, replace
+from random import Random
+from statistics import median
+
+import torch
+
+from lonas.api.scorer import network_of
+from lonas.budget import Cost
+from lonas.errors import LonasError
+from lonas.evolution.spaces import BudgetedSpace, sample_distinct
+from lonas.hardware import synchronize
+from lonas.space.layout import NetworkSpec
+
+WARM_UP_PASSES = 3
+TIMED_PASSES = 11
+TIMINGS_PER_SAMPLE = 60
+TIMINGS_PER_MUTATION = 8
+
+
+@torch.no_grad()
+def measure_latency(genome: str, space: str, spec: NetworkSpec, device: torch.device) -> float:
+    """Return the median milliseconds for one image, in eager float32."""
+    network = network_of(genome, space, spec, device).eval()
+    image = torch.rand(1, spec.channels, *spec.image_size, generator=torch.Generator()).to(device)
+    seconds = []
+    for _ in range(WARM_UP_PASSES + TIMED_PASSES):
+        began = time.perf_counter()
+        network(image)
+        synchronize(device)
+        seconds.append(time.perf_counter() - began)
+    return 1000 * median(seconds[WARM_UP_PASSES:])
+
+
+@dataclass
+class LatencyLimited:
+    """A space whose genomes, having passed its cheap limits, must also be fast enough."""
+
+    space: BudgetedSpace
+    limit: float
+    latency: Callable[[str], float]
+
+    def parse(self, text: str) -> str:
+        return self.space.parse(text)
+
+    def cost(self, genome: str) -> Cost:
+        return self.space.cost(genome)
+
+    def sample(self, rng: Random, seen: Container[str]) -> str | None:
+        space = self.space
+        for _ in range(TIMINGS_PER_SAMPLE):
+            genome = space.sample(rng, seen)
+            if genome is None and space is self.space:
+                return None
+            if genome is None:
+                space = self.space
+            elif self.latency(genome) <= self.limit:
+                return genome
+            else:  # MACs are a poor guide to speed, but fewer is the way to look.
+                space = self.space.within(
+                    replace(self.space.budget, max_macs=int(0.8 * self.cost(genome).macs))
+                )
+        return None
+
+    def mutate(self, genome: str, rng: Random, seen: Container[str]) -> str | None:
+        for _ in range(TIMINGS_PER_MUTATION):
+            child = self.space.mutate(genome, rng, seen)
+            if child is None or self.latency(child) <= self.limit:
+                return child
+        return None
+
+    def require_workable(self, population: int, seed: int, timings: dict[str, float]) -> None:
+        if len(sample_distinct(self, population, Random(seed))) < population:
+            ordered = sorted(timings.values())
+            raise LonasError(
+                f"--max-latency {self.limit:g} cannot fill a population of {population}. Of {len(ordered)} genomes "
+                f"timed here, the fastest took {ordered[0]:.2f} ms. Try --max-latency {1.2 * median(ordered):.2g}"
+            )

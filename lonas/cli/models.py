@@ -1,0 +1,90 @@
+"""retrain, evaluate, predict and export."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from lonas.cli import options
+from lonas.cli.terminal import computing, out, print_json
+from lonas.report import text
+from lonas.store.run import latest_run, quoted
+
+
+def retrain(
+    source: options.RunOrGenome = None,
+    epochs: Annotated[
+        int | None, Option(help="Default: 300 for CIFAR, 40 for digits, 100 for your images.")
+    ] = None,
+    folder: Annotated[Path | None, Option("--out", metavar="DIR", help="Default: the run folder.")] = None,
+    recipe: Annotated[
+        str, Option(help="standard, strong (long schedules) or quick (short ones).")
+    ] = "standard",
+    top: Annotated[int, Option(metavar="K", help="Race the run's K fittest, and train the winner.")] = 1,
+    member: Annotated[
+        int | None, Option(metavar="N", help="Train number N of those that `show` lists.")
+    ] = None,
+    batch_size: Annotated[int | None, Option(help="Default: the recipe's.")] = None,
+    learning_rate: Annotated[float | None, Option(help="Default: the recipe's.")] = None,
+    compiled: Annotated[
+        bool | None, Option("--compile/--no-compile", help="torch.compile. Default: for long GPU schedules.")
+    ] = None,
+    seed: options.Seed = None,
+    preset: options.Preset = None,
+    config: options.Config = None,
+    dataset: options.Dataset = None,
+    data_dir: options.DataDir = None,
+    image_size: options.ImageSize = None,
+    flips: options.Flips = None,
+    skip_damaged: options.SkipDamaged = None,
+    downsample: options.Downsample = None,
+    device: options.Device = None,
+) -> None:
+    """Train a run's best genome, or any genome, and save the model. Run it again to carry on."""
+    flags = options.settings_among(locals())
+    with computing(resumable=True):
+        from lonas.api.retrain import retrain as run_retrain
+
+        result = run_retrain(
+            source or latest_run(),
+            epochs,
+            folder,
+            recipe=recipe,
+            top=top,
+            member=member,
+            learning_rate=learning_rate,
+            compile=compiled,
+            preset=preset,
+            config=config,
+            **flags,
+        )
+        if result.heats:
+            rows = [[heat.epochs, f"{heat.validation_accuracy:.2f}%", heat.genome] for heat in result.heats]
+            out.print(text.table(["epochs", "validation", "genome"], rows))
+        out.print(f"Trained {result.genome} for {result.epochs} epochs.")
+        out.print(f"Test accuracy: {result.test_accuracy:.2f}% (balanced: {result.balanced_accuracy:.2f}%)")
+        out.print(f"Saved {result.model_path}")
+        out.print(f"Next: lonas evaluate {quoted(result.model_path)}")
+
+
+def evaluate(
+    model: options.Model,
+    as_json: options.AsJson = False,
+    dataset: Annotated[str | None, Option(help="Default: the one that trained the model.")] = None,
+    data_dir: options.DataDir = None,
+    skip_damaged: options.SkipDamaged = None,
+    device: options.Device = None,
+) -> None:
+    """Print a model's test accuracy, in all and for each class."""
+    flags = options.settings_among(locals())
+    with computing():
+        from lonas.api.retrain import evaluate as run_evaluate
+
+        result = run_evaluate(model, **flags)
+        if as_json:
+            totals = {"accuracy": result.accuracy, "balanced_accuracy": result.balanced_accuracy}
+            print_json(
+                {**totals, "images": result.images, "classes": [each._asdict() for each in result.per_class]}
+            )
+        else:
+            out.print(text.evaluation_summary(result))

@@ -1,0 +1,1 @@
+"""Path encodings, self-supervised accuracy predictors, and the searches that they guide."""
