@@ -47,6 +47,8 @@ def signed_value(candidate: Candidate, part: str) -> float:
 
 FITNESSES = {
     "ntk": Ranking(("ntk_condition",)),
+    # The NTK is its guard: a genome with a singular kernel has failed under every fitness.
+    "blend": Ranking(("naswot", "swap", "expressivity", "progressivity", "trainability", "params")),
 }
 
 

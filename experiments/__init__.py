@@ -1,0 +1,1 @@
+"""Measurements behind the docs. Run each from the checkout: python -m experiments.NAME --help"""

@@ -1,0 +1,117 @@
+"""What every experiment shares: its result file, timing, and the table of Reg genomes."""
+
+import argparse
+import csv
+import json
+import os
+import platform
+import shlex
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import psutil
+import torch
+
+from lonas.files import write_atomically
+from lonas.hardware import choose_device, has_fast_bfloat16, synchronize
+
+RESULTS = Path("results")
+# Resumable work in progress, which git ignores.
+WORK = RESULTS / "runs" / "experiments"
+
+
+def parser(description: str | None) -> argparse.ArgumentParser:
+    arguments = argparse.ArgumentParser(description=description)
+    arguments.add_argument("--device", default="auto", type=choose_device)
+    return arguments
+
+
+def hardware(device: torch.device) -> dict[str, Any]:
+    info = Path("/proc/cpuinfo")
+    lines = info.read_text().splitlines() if info.exists() else []
+    names = [line.partition(":")[2].strip() for line in lines if line.startswith("model name")]
+    return {
+        "cpu": names[0] if names else platform.processor(),
+        "cpu_bfloat16": has_fast_bfloat16(torch.device("cpu")),
+        "threads": torch.get_num_threads(),
+        "gpu": torch.cuda.get_device_name(device) if device.type == "cuda" else None,
+    }
+
+
+def provenance(device: torch.device) -> dict[str, Any]:
+    return {
+        "command": shlex.join(["python", *sys.orig_argv[1:]]),
+        "versions": {
+            "python": platform.python_version(),
+            "torch": torch.__version__,
+            "deap": version("deap"),
+        },
+        "hardware": hardware(device),
+    }
+
+
+def _rounded(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {name: _rounded(each) for name, each in value.items()}
+    if isinstance(value, list | tuple):
+        return [_rounded(each) for each in value]
+    return float(f"{value:.5g}") if isinstance(value, float) else value
+
+
+def write_result(name: str, device: torch.device, figures: dict[str, Any]) -> None:
+    text = json.dumps(_rounded(provenance(device) | figures), indent=1, ensure_ascii=False)
+    write_atomically(RESULTS / f"{name}.json", f"{text}\n".encode())
+    print(f"Wrote {RESULTS / name}.json")
+
+
+def remembered(name: str, compute: Callable[[], Any]) -> Any:
+    """Compute a step once, so that a stopped experiment carries on. Delete WORK to start again."""
+    path = WORK / f"{name}.json"
+    if not path.exists():
+        write_atomically(path, json.dumps(compute()).encode())
+    return json.loads(path.read_text())
+
+
+def seconds_for(work: Callable[[], object], device: torch.device) -> float:
+    synchronize(device)
+    began = time.perf_counter()
+    work()
+    synchronize(device)
+    return time.perf_counter() - began
+
+
+def lonas_command(*arguments: object) -> list[str]:
+    return [sys.executable, "-m", "lonas", *map(str, arguments)]
+
+
+class Usage(NamedTuple):
+    seconds: float
+    peak_mb: float
+    unpageable_mb: list[float]
+    """Resident memory with no file behind it, five times a second."""
+
+
+def measured(command: list[str]) -> Usage:
+    """Run a command as a user would, from start-up to exit."""
+    began, samples = time.perf_counter(), []
+    with tempfile.TemporaryFile() as output:
+        process = psutil.Popen(command, stdout=output)
+        while not (ended := os.wait4(process.pid, os.WNOHANG))[0]:
+            memory = process.memory_info()
+            if memory.rss:
+                samples.append((memory.rss - getattr(memory, "shared", 0)) / 1e6)
+            time.sleep(0.2)
+    if ended[1]:
+        raise SystemExit(f"Failed: {shlex.join(command)}")
+    return Usage(time.perf_counter() - began, ended[2].ru_maxrss * 1024 / 1e6, samples)
+
+
+def read_rows(path: Path) -> list[dict[str, str]]:
+    with path.open(newline="") as file:
+        return list(csv.DictReader(file))
