@@ -1,0 +1,96 @@
+"""Small searches, real processes and real files for the tests."""
+
+import json
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
+from typer.testing import CliRunner
+
+from lonas.cli.main import app
+from lonas.store.run import CHECKPOINT, read_checkpoint
+
+ROOT = Path(__file__).parent.parent
+FIXTURES = ROOT / "tests" / "fixtures"
+GENOME = "2-4-2-1_4-4-1-0+2-8-2-1"
+TINY = {
+    "population": 6,
+    "generations": 6,
+    "units": [2, 2],
+    "blocks": [1, 2],
+    "min_product": 8,
+    "max_product": 32,
+    "batch_size": 8,
+    "draws": 1,
+    "final_draws": 1,
+    "finalists": 2,
+    "threads": 1,
+    "device": "cpu",
+}
+COLOURS = {"blue": (30, 30, 200), "green": (30, 200, 30), "red": (200, 30, 30)}
+
+
+def shared_table(name):
+    path = ROOT.parent / "shared" / "tables" / name
+    if not path.exists():
+        pytest.skip(f"needs ../shared/tables/{name}")
+    return path
+
+
+def tiny_config(path, **changes):
+    path.write_text("".join(f"{name} = {json.dumps(value)}\n" for name, value in (TINY | changes).items()))
+    return path
+
+
+def invoke(*arguments, code=0):
+    result = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
+    assert result.exit_code == code, result.output
+    return result
+
+
+def as_json(*arguments):
+    return json.loads(invoke(*arguments, "--json").stdout)
+
+
+def refusal(*arguments):
+    result = invoke(*arguments, code=2)
+    assert not result.stdout
+    return result.stderr
+
+
+def start(*arguments, **options):
+    command = [sys.executable, "-m", "lonas", *map(str, arguments)]
+    return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, **options)
+
+
+def wait_until(condition, process):
+    deadline = time.monotonic() + 180
+    while not condition():
+        assert process.poll() is None, process.communicate()
+        assert time.monotonic() < deadline
+        time.sleep(0.005)
+
+
+def scored(run):
+    return len(read_checkpoint(run).state.scored) if (run / CHECKPOINT).exists() else 0
+
+
+def state_of(run):
+    return read_checkpoint(run).state
+
+
+def picture(colour, seed, size=(12, 12)):
+    noise = np.random.default_rng(seed).integers(-30, 30, (*size, 3))
+    return Image.fromarray((noise + colour).astype(np.uint8))
+
+
+def write_classes(root, count=10, classes=COLOURS, seed=0):
+    for name, colour in classes.items():
+        (root / name).mkdir(parents=True, exist_ok=True)
+        for number in range(count):
+            picture(colour, [seed, number]).save(root / name / f"{number}.png")
+    return root
