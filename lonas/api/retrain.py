@@ -225,6 +225,8 @@ def evaluate(
         raise LonasError(
             f"{data.name} has classes that the model does not know: {', '.join(strangers[:10])}."
         )
+    if data.channels != card.network.channels:
+        raise LonasError(f"{data.name} has {data.channels} channels, and the model {card.network.channels}.")
     if data.fingerprint != card.data_fingerprint:
         logger.warning(
             "This is not the data that the model was trained on. Check that no test image trained it."

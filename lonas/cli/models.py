@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Option
+from typer import Argument, Option
 
 from lonas.cli import options
 from lonas.cli.terminal import computing, out, print_json
@@ -88,3 +88,36 @@ def evaluate(
             )
         else:
             out.print(text.evaluation_summary(result))
+
+
+def predict(
+    model: options.Model,
+    images: Annotated[list[Path], Argument(metavar="IMAGE...", help="Image files, or folders of them.")],
+    as_json: options.AsJson = False,
+    skip_damaged: options.SkipDamaged = None,
+    device: options.Device = None,
+) -> None:
+    """Label images."""
+    with computing():
+        from lonas.hardware import choose_device
+        from lonas.training.predict import predict as run_predict
+
+        predictions = run_predict(model, images, choose_device(device or "auto"), bool(skip_damaged))
+        if as_json:
+            print_json([each._asdict() for each in predictions])
+        else:
+            rows = [[each.label, f"{each.probability:.3f}", each.file] for each in predictions]
+            out.print(text.table(["label", "probability", "file"], rows))
+
+
+def export(
+    model: options.Model,
+    path: Annotated[Path | None, Option("--out", metavar="F.onnx", help="Default: beside the model.")] = None,
+) -> None:
+    """Write a model as ONNX, once ONNX Runtime has agreed with PyTorch."""
+    with computing():
+        from lonas.training.export import export_onnx
+
+        path = path or (model / "model.onnx" if model.is_dir() else model.with_suffix(".onnx"))
+        difference = export_onnx(model, path)
+        out.print(f"Saved {path}. In ONNX Runtime its logits are within {difference:.1g} of PyTorch's.")

@@ -159,6 +159,14 @@ def show(
             _print_run(folder)
 
 
+def report(run: options.Run = None) -> None:
+    """Write a run, live or finished, as one HTML page."""
+    with running():
+        from lonas.report.page import write_report
+
+        out.print(f"Saved {write_report(run_folder(run or latest_run()))}")
+
+
 def run_folder_name(dataset: options.Dataset = None, seed: options.Seed = None) -> None:
     """Print the default run folder. The Makefile uses this."""
     with running():

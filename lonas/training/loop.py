@@ -6,6 +6,7 @@ import math
 import time
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import torch
 from pydantic import BaseModel, Field
@@ -80,14 +81,12 @@ class Trainer:
         self._steps = self._steps_per_epoch * recipe.epochs
         self.network = _new_network(job, device)
         self._parameters = dict(self.network.named_parameters())
+        groups: list[dict[str, Any]] = [
+            {"params": [each for each in self._parameters.values() if each.dim() > 1]},
+            {"params": [each for each in self._parameters.values() if each.dim() == 1], "weight_decay": 0.0},
+        ]
         self._optimiser = torch.optim.SGD(
-            [
-                {"params": [each for each in self._parameters.values() if each.dim() > 1]},
-                {
-                    "params": [each for each in self._parameters.values() if each.dim() == 1],
-                    "weight_decay": 0.0,
-                },
-            ],
+            groups,
             momentum=recipe.momentum,
             weight_decay=recipe.weight_decay,
             nesterov=True,

@@ -1,0 +1,95 @@
+"""The report's plots, as SVG. No text of the user's goes into them."""
+
+import io
+
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormatter
+
+from lonas.budget import format_count
+from lonas.evolution.summary import logbook
+from lonas.outcome import TrainingSummary
+from lonas.report.records import front_of
+from lonas.store.run import Checkpoint
+
+BLUE, ORANGE, GREY = "#2563a8", "#d9730d", "#9aa5b1"
+STAGES = ("1: fitness", "2: ageing", "3: fitness")
+
+
+def _axes(x_label: str, y_label: str) -> Axes:
+    axes = Figure((5.6, 3.4), layout="constrained").subplots()
+    axes.set(xlabel=x_label, ylabel=y_label)
+    axes.spines[["top", "right"]].set_visible(False)
+    return axes
+
+
+def _svg(axes: Axes) -> str:
+    figure, text = axes.get_figure(root=True), io.StringIO()
+    assert figure is not None
+    figure.savefig(text, format="svg", metadata=dict.fromkeys(("Creator", "Date", "Format", "Type")))
+    return "<svg" + text.getvalue().partition("<svg")[2]
+
+
+def _fitness_axes(checkpoint: Checkpoint, x_label: str) -> tuple[Axes, int]:
+    """Return the axes, and the sign that turns a merit into what they show."""
+    if checkpoint.settings.fitness != "ntk":
+        return _axes(x_label, "blend of ranks (higher is better)"), 1
+    axes = _axes(x_label, f"{checkpoint.settings.ntk} K_N (lower is better)")
+    axes.set_yscale("log")
+    axes.yaxis.set_major_locator(LogLocator(subs=(1, 2, 3, 5, 7)))
+    axes.yaxis.set(
+        major_formatter=FuncFormatter(lambda value, _: f"{value:g}"), minor_formatter=NullFormatter()
+    )
+    return axes, -1
+
+
+def fitness_by_generation(checkpoint: Checkpoint) -> str:
+    settings, scored = checkpoint.settings, checkpoint.state.scored
+    axes, sign = _fitness_axes(checkpoint, "generation")
+    merits = settings.ranking.merits(scored)
+    viable = [each for each in scored if each.genome in merits]
+    births = [each.generation for each in viable]
+    axes.scatter(births, [sign * merits[each.genome] for each in viable], 8, GREY, label="scored")
+    book = logbook(checkpoint.state, settings.ranking, settings.plan)
+    for name, colour in (("median", BLUE), ("best", ORANGE)):
+        axes.plot(book.select("generation"), [sign * each for each in book.select(name)], colour, label=name)
+    edges = (0, *settings.plan.stage_ends, settings.generations)
+    for number, title in enumerate(STAGES):
+        start, end = edges[number] + 0.5, edges[number + 1] + 0.5
+        if end > start:
+            axes.axvspan(start, end, color=(BLUE, ORANGE)[number % 2], alpha=0.07, linewidth=0)
+            title = f"stage {number + 1}" if settings.pareto else title
+            axes.text((start + end) / 2, 1.02, title, ha="center", transform=axes.get_xaxis_transform())
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+    axes.legend(frameon=False)
+    return _svg(axes)
+
+
+def fitness_against_size(checkpoint: Checkpoint) -> str:
+    cost, scored = checkpoint.settings.pareto or "params", checkpoint.state.scored
+    axes, sign = _fitness_axes(checkpoint, "MACs" if cost == "macs" else "parameters")
+    merits = checkpoint.settings.ranking.merits(scored)
+    groups = (
+        ("scored", [each for each in scored if each.genome in merits], "o", 12, GREY),
+        ("front", front_of(checkpoint), "o", 24, BLUE),
+        ("best", checkpoint.standings[:1], "*", 160, ORANGE),
+    )
+    for label, members, marker, area, colour in groups:
+        if members:
+            sizes = [getattr(each, cost) for each in members]
+            values = [sign * merits[each.genome] for each in members]
+            axes.scatter(sizes, values, area, colour, marker=marker, label=label)
+    axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: format_count(int(value))))
+    axes.legend(frameon=False)
+    return _svg(axes)
+
+
+def training_curves(summary: TrainingSummary) -> list[str]:
+    charts = []
+    for name, label in (("loss", "training loss"), ("accuracy", "accuracy on augmented training images, %")):
+        axes = _axes("epoch", label)
+        values = [getattr(epoch, name) for epoch in summary.curve]
+        axes.plot(range(1, len(values) + 1), values, BLUE, marker=".", markersize=4)
+        axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+        charts.append(_svg(axes))
+    return charts
