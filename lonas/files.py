@@ -39,14 +39,15 @@ def write_atomically(path: Path, content: bytes) -> None:
 
 
 @contextmanager
-def sole_writer(folder: Path, wait: bool = False) -> Iterator[None]:
-    """Hold the folder's lock. The system releases it when the process dies, however it dies."""
-    lock = FileLock(folder / ".lock", timeout=-1 if wait else 0)
+def sole_writer(path: Path, wait: bool = False, is_file: bool = False) -> Iterator[None]:
+    """Hold a folder's or file's lock. The system releases it when the process dies, however it dies."""
+    folder = path.parent if is_file else path
+    lock = FileLock(folder / (f".{path.name}.lock" if is_file else ".lock"), timeout=-1 if wait else 0)
     try:
         folder.mkdir(parents=True, exist_ok=True)
         lock.acquire()
     except Timeout:
-        raise LonasError(f"{folder} is in use by another lonas process. Wait for it, or stop it.") from None
+        raise LonasError(f"{path} is in use by another lonas process. Wait for it, or stop it.") from None
     except OSError as error:
         raise LonasError(f"Cannot write to {folder}: {error.strerror}.") from error
     try:

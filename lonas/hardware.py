@@ -25,7 +25,7 @@ def choose_device(name: str = "auto") -> torch.device:
         raise LonasError(f"--device {name} needs a CUDA GPU, and PyTorch finds none. Use --device cpu.")
     if index and int(index) >= torch.cuda.device_count():
         raise LonasError(f"There is no GPU {index}: PyTorch finds {torch.cuda.device_count()}.")
-    return torch.device(kind, int(index) if index else None)
+    return torch.device(kind, int(index)) if index else torch.device(kind)
 
 
 def has_fast_bfloat16(device: torch.device) -> bool:

@@ -76,6 +76,7 @@ class LatencyLimited:
         if len(sample_distinct(self, population, Random(seed))) < population:
             ordered = sorted(timings.values())
             raise LonasError(
-                f"--max-latency {self.limit:g} cannot fill a population of {population}. Of {len(ordered)} genomes "
-                f"timed here, the fastest took {ordered[0]:.2f} ms. Try --max-latency {1.2 * median(ordered):.2g}"
+                f"--max-latency {self.limit:g} cannot fill a population of {population}. Of {len(ordered)} "
+                f"genomes timed here, the fastest took {ordered[0]:.2f} ms. "
+                f"Try --max-latency {1.2 * median(ordered):.2g}"
             )

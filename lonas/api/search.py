@@ -20,6 +20,7 @@ from lonas.evolution.state import Candidate, SearchState
 from lonas.evolution.summary import best_so_far
 from lonas.files import sole_writer
 from lonas.hardware import choose_device, using_threads
+from lonas.predictor.screen import fitted_screen
 from lonas.progress import report_progress
 from lonas.store.config import checked, gather
 from lonas.store.run import (
@@ -86,7 +87,7 @@ def resume(
     folder = run_folder(run)
     given = {"generations": generations, "dataset": dataset, "data_dir": data_dir, "device": device}
     given |= {"workers": workers, "threads": threads, "ray": ray}
-    changes = {name: value for name, value in given.items() if value is not None}
+    changes: dict[str, Any] = {name: value for name, value in given.items() if value is not None}
     if ray == "none":
         changes["ray"] = None
     with sole_writer(folder):
@@ -103,8 +104,8 @@ def resume(
         data = data_of(checkpoint.settings)
         if data.fingerprint != checkpoint.data_fingerprint:
             raise LonasError(
-                f"The data has changed since {folder} began ({checkpoint.settings.dataset}), so new scores would "
-                "not compare with the old. Restore the data, or start another search."
+                f"The data has changed since {folder} began ({checkpoint.settings.dataset}), so new scores "
+                "would not compare with the old. Restore the data, or start another search."
             )
         return _run(folder, checkpoint, data)
 
@@ -159,6 +160,8 @@ def _run(folder: Path, checkpoint: Checkpoint, data: ImageData) -> SearchResult:
             settings.seed,
             rescore=partial(score, range(settings.draws, settings.draws + settings.final_draws)),
             on_change=on_change,
+            screen=partial(fitted_screen, settings.ranking) if settings.screen > 1 else None,
+            screened=settings.screen,
         ).run(checkpoint.state)
     return _result(folder, checkpoint)
 

@@ -92,24 +92,24 @@ class Evolution:
     def _members(self, state: SearchState) -> list[Individual]:
         return as_individuals(state.population, self.ranking.merits(state.history), self.plan.pareto)
 
-    def _candidate(self, genome: str, generation: int, parent: str | None = None) -> Candidate:
+    def candidate(self, genome: str, generation: int, parent: str | None = None) -> Candidate:
         return Candidate(genome, generation, *self.space.cost(genome), parent)
 
     def _brood(self, state: SearchState, generation: int, rng: Random) -> list[Candidate]:
         if generation:
-            return self._children(state, generation, rng)
+            return self.children(state, generation, rng)
         genomes = self.toolbox.population(rng)
         if len(genomes) < self.plan.population:
             raise LonasError(
                 f"Only {len(genomes)} genomes were found within the limits, too few for the population."
             )
-        return [self._candidate(genome, 0) for genome in genomes]
+        return [self.candidate(genome, 0) for genome in genomes]
 
-    def _children(self, state: SearchState, generation: int, rng: Random) -> list[Candidate]:
+    def children(self, state: SearchState, generation: int, rng: Random) -> list[Candidate]:
         members = self._members(state)
         seen = {candidate.genome for candidate in state.history}
         predict = self.screen(state.history, rng.getrandbits(63)) if self.screen else None
-        children = []
+        children: list[Candidate] = []
         for _ in range(self.plan.tournaments):
             # DEAP's own tournament draws with replacement, and from the global generator.
             entrants = rng.sample(members, min(self.plan.tournament_size, len(members)))
@@ -121,7 +121,7 @@ class Evolution:
                 merits = predict(genomes) if predict else [0.0]
                 genome = genomes[merits.index(max(merits))]
                 seen.add(genome)
-                children.append(self._candidate(genome, generation, options[genome]))
+                children.append(self.candidate(genome, generation, options[genome]))
         return children
 
     def _offspring(
