@@ -1,0 +1,53 @@
+import pytest
+import torch
+
+import lonas
+from lonas.scoring.signals import SIGNALS
+from lonas.training.step import GradientStep
+from tests.scoring.oracle import oracle_kernel, relative_error
+from tests.scoring.zoo import ZOO, specimen
+from tests.support import GENOME, TINY, state_of
+
+pytestmark = pytest.mark.gpu
+
+
+@pytest.mark.parametrize("method", ["one-pass", "exact"])
+@pytest.mark.parametrize("name", ZOO)
+def test_kernels_equal_the_cpu_oracle(name, method):
+    module, images = specimen(name)
+    expected = oracle_kernel(module, images, method)
+    assert relative_error(lonas.ntk_kernel(module.cuda(), images.cuda(), method).cpu(), expected) < 1e-8
+
+
+def test_signals_equal_the_cpus():
+    module, images = specimen("reg")
+    expected = lonas.score_network(module, images, SIGNALS)
+    assert lonas.score_network(module.cuda(), images.cuda(), SIGNALS) == pytest.approx(expected)
+
+
+def test_one_pass_never_waits_for_the_device():
+    module, images = (each.cuda() for each in specimen("reg"))
+    torch.cuda.set_sync_debug_mode("error")
+    try:
+        kernel = lonas.ntk_kernel(module, images)
+    finally:
+        torch.cuda.set_sync_debug_mode("default")
+    assert kernel.is_cuda
+
+
+def test_the_history_ignores_the_worker_count():
+    runs = [lonas.search(out=str(n), **TINY | {"device": "cuda", "workers": n}).folder for n in (1, 2)]
+    assert state_of(runs[0]) == state_of(runs[1])
+
+
+def test_recording_a_training_step_counts_as_one_step():
+    network = lonas.build_network(GENOME).cuda()
+    step = GradientStep(network, 0.1, torch.device("cuda"), compiled=False)
+    for _ in range(2):
+        step(torch.randn(8, 3, 8, 8).cuda(), torch.eye(8, 10).cuda())
+    assert network.stem[1].num_batches_tracked == 2
+
+
+@pytest.mark.parametrize("recipe", ["standard", "strong", "quick"])
+def test_digits_are_learnt(recipe):
+    assert lonas.retrain("4-8-1-0_4-8-2-1", 30, "model", recipe=recipe, device="cuda").test_accuracy > 85
