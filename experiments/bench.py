@@ -62,7 +62,7 @@ def _stock_seconds(genome: str, device: torch.device) -> float:
 
 def _tuned_seconds(genome: str, device: torch.device) -> dict[str, float]:
     plain, images = _network(genome, device), _batch(device)
-    tuned = copy.deepcopy(plain).to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    tuned = copy.deepcopy(plain).to(memory_format=torch.channels_last)
     signals = partial(lonas.score_network, tuned, images)
     ways: dict[str, Callable[[], object]] = {
         "one_pass": partial(lonas.ntk_kernel, tuned, images),
@@ -104,7 +104,7 @@ def _paper_protocol(device: torch.device) -> dict[str, float]:
 def _profile(genome: str, device: torch.device) -> dict[str, float]:
     """Each operator's share of one-pass's time on the CPU, which on a GPU is the time to launch it."""
     network, images = _network(genome, device), _batch(device)
-    network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    network.to(memory_format=torch.channels_last)
     with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU]) as profile:
         for _ in range(2 * ROUNDS):
             lonas.ntk_kernel(network, images)
