@@ -5,6 +5,7 @@ import csv
 import json
 import os
 import platform
+import re
 import shlex
 import sys
 import tempfile
@@ -65,6 +66,8 @@ def _rounded(value: Any) -> Any:
 
 def write_result(name: str, device: torch.device, figures: dict[str, Any]) -> None:
     text = json.dumps(_rounded(provenance(device) | figures), indent=1, ensure_ascii=False)
+    # A list or object of plain values goes on one line.
+    text = re.sub(r"[\[{][^\[\]{}]{0,400}[\]}]", lambda flat: re.sub(r"\n *", " ", flat[0]), text)
     write_atomically(RESULTS / f"{name}.json", f"{text}\n".encode())
     print(f"Wrote {RESULTS / name}.json")
 

@@ -27,7 +27,7 @@ def retrain(
     batch_size: Annotated[int | None, Option(help="Default: the recipe's.")] = None,
     learning_rate: Annotated[float | None, Option(help="Default: the recipe's.")] = None,
     compiled: Annotated[
-        bool | None, Option("--compile/--no-compile", help="torch.compile. Default: for long GPU schedules.")
+        bool | None, Option("--compile/--no-compile", help="torch.compile. Default: for long schedules.")
     ] = None,
     seed: options.Seed = None,
     preset: options.Preset = None,

@@ -25,12 +25,10 @@ from lonas.space.layout import NetworkSpec
 from lonas.tensor_files import read_tensors, with_prefix, write_tensors
 from lonas.training.feed import batch_size_for, epoch_batches
 from lonas.training.recipe import Recipe
-from lonas.training.step import GradientStep
+from lonas.training.step import GradientStep, worth_compiling
 
 logger = logging.getLogger(__name__)
 
-# Compiling takes a minute or so, which this many images repay.
-IMAGES_WORTH_COMPILING = {"cuda": 4_000_000, "cpu": math.inf}
 AVERAGE_EVERY_STEPS = 4
 AVERAGED_SHARE_OF_STEPS = 0.01
 
@@ -99,7 +97,9 @@ class Trainer:
         }
         self._average = {name: each.clone() for name, each in self._live.items() if recipe.averaging}
         if compiled is None:
-            compiled = recipe.epochs * len(data.train) >= IMAGES_WORTH_COMPILING[device.type]
+            compiled = worth_compiling(recipe.epochs * len(data.train), device)
+        if compiled:
+            logger.info("Compiling the network, which takes a minute or two.")
         self._gradients = GradientStep(self.network, recipe.label_smoothing, device, compiled)
         self.curve: list[Epoch] = []
 

@@ -1,14 +1,22 @@
 """The forward and backward pass of one batch, as fast as the device allows."""
 
+import shutil
 from collections.abc import Callable
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from lonas.errors import LonasError
 from lonas.hardware import has_fast_bfloat16
 
 WARM_UP_PASSES = 2
+# Compiling takes a minute or two, which this many images repay.
+IMAGES_WORTH_COMPILING = {"cuda": 4_000_000, "cpu": 1_000_000}
+
+
+def worth_compiling(images: int, device: torch.device) -> bool:
+    return images >= IMAGES_WORTH_COMPILING[device.type] and shutil.which("g++") is not None
 
 
 class GradientStep:
@@ -26,9 +34,12 @@ class GradientStep:
         self.totals = torch.zeros(2, device=device)
 
     def __call__(self, images: Tensor, targets: Tensor) -> None:
-        if self._device.type != "cuda":
-            self._pass(images, targets)
-            return
+        try:
+            (self._replay if self._device.type == "cuda" else self._pass)(images, targets)
+        except torch._dynamo.exc.BackendCompilerFailed as error:
+            raise LonasError(f"torch.compile failed here. Add --no-compile. {str(error)[:200]}") from error
+
+    def _replay(self, images: Tensor, targets: Tensor) -> None:
         with torch.cuda.device(self._device):
             if not self._recorded or self._recorded[1].shape != images.shape:
                 self._recorded = self._record(images.clone(), targets.clone())

@@ -1,0 +1,53 @@
+"""Time and memory to load folders of 10,000 and 100,000 JPEGs of 64×64, and to feed one epoch from them."""
+
+import sys
+import tempfile
+from pathlib import Path
+
+import torch
+from PIL import Image
+
+from experiments.common import measured, parser, write_result
+from lonas.data.sources import load_data
+
+COUNTS = (10_000, 100_000)
+LOAD_AND_FEED = """
+import sys, torch
+from lonas.data.sources import load_data
+from lonas.training.feed import epoch_batches
+from lonas.training.recipe import Recipe
+data = load_data(sys.argv[1], sys.argv[2])
+for _ in epoch_batches(data, Recipe(name="", epochs=1), 0, 0, torch.device("cpu")):
+    pass
+"""
+
+
+def write_folder(root: Path, count: int) -> None:
+    """CIFAR-10's training images enlarged, and then their mirror images."""
+    train = load_data("cifar10").train
+    for number in range(count):
+        mirrored, row = divmod(number, len(train))
+        pixels = (train.pixels[row].flip(2) if mirrored else train.pixels[row]).permute(1, 2, 0).numpy()
+        (folder := root / str(int(train.labels[row]))).mkdir(parents=True, exist_ok=True)
+        Image.fromarray(pixels).resize((64, 64)).save(folder / f"{number}.jpg")
+
+
+def main() -> None:
+    parser(__doc__).parse_args()
+    figures = {}
+    for count in COUNTS:
+        with tempfile.TemporaryDirectory() as folder:
+            write_folder(Path(folder, "photos"), count)
+            command = [sys.executable, "-c", LOAD_AND_FEED, f"{folder}/photos", f"{folder}/data"]
+            first, again = measured(command), measured(command)
+        figures[str(count)] = {
+            "first_seconds": first.seconds,
+            "cached_seconds": again.seconds,
+            "peak_unpageable_mb": max(first.unpageable_mb + again.unpageable_mb),
+            "cache_mb": count * 3 * 64 * 64 / 1e6,
+        }
+    write_result("folder-scaling", torch.device("cpu"), figures)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,102 @@
+"""Kendall's tau on unseen cells against the number of labels. Run pretraining and raw_scores first."""
+
+import multiprocessing
+from collections.abc import Callable, Sequence
+from concurrent.futures import ProcessPoolExecutor
+from functools import cache, partial
+from pathlib import Path
+from random import Random
+from typing import Any
+
+import numpy as np
+import torch
+from sklearn.linear_model import RidgeCV
+
+from experiments.common import parser, remembered, write_result
+from experiments.pretraining import METHODS, encoder_path
+from experiments.raw_scores import read_cache
+from experiments.summaries import mean_and_error, tau
+from experiments.tables import LABELS, table_of
+from lonas.evolution.ranking import LOWER_IS_BETTER
+from lonas.predictor.encoding import Bits
+from lonas.predictor.families import Family
+from lonas.predictor.fit import fit, standardised_ranks
+from lonas.predictor.older_encodings import adjacency_encoding, sequence_encoding
+from lonas.predictor.pretrain import read_encoder
+from lonas.scoring.signals import SIGNALS
+
+SIZES = (20, 50, 100, 200)
+UNSEEN = 5000
+ENCODINGS: dict[str, Callable[[Family, Sequence[str]], Bits]] = {
+    "position-aware paths": lambda family, archs: family.encode(archs),
+    "older paths": sequence_encoding,
+    "adjacency": adjacency_encoding,
+}
+
+
+@cache
+def training_free_inputs(tables: Path) -> dict[str, list[float]]:
+    """Each 201 cell's signals and size as standardised ranks. A failed cell ranks last in every signal."""
+    table, outcomes = table_of(tables, "nasbench201"), read_cache()
+    scores = [outcomes[arch] for arch in table.archs]
+    columns = [[table.scores["params"][arch] for arch in table.archs]]
+    for name in SIGNALS:
+        sign = -1 if name in LOWER_IS_BETTER else 1
+        columns.append([-np.inf if isinstance(each, str) else sign * each[name] for each in scores])
+    return dict(zip(table.archs, np.transpose(list(map(standardised_ranks, columns))).tolist(), strict=True))
+
+
+def _ridge(inputs: Any, scores: list[float]) -> Any:
+    """Fit to the first rows and predict the rest. Leave-one-out on the labels chooses the penalty."""
+    known, unknown = np.split(np.asarray(inputs, float), [len(scores)])
+    return RidgeCV(np.logspace(-2, 3, 11)).fit(known, standardised_ranks(scores)).predict(unknown)
+
+
+def taus(tables: Path, space: str, seed: int) -> dict[str, list[float]]:
+    table = table_of(tables, space)
+    family, scores = table.family, table.scores[LABELS[space]]
+    drawn = Random(seed).sample(table.archs, UNSEEN + max(SIZES))
+    unseen, found = drawn[:UNSEEN], dict[str, list[float]]()
+    encoders = {"supervised": None} | {
+        each: read_encoder(encoder_path(space, each), family) for each in METHODS
+    }
+    for size in SIZES:
+        labelled = {arch: scores[arch] for arch in drawn[UNSEEN : UNSEEN + size]}
+        both, known = [*labelled, *unseen], list(labelled.values())
+        predictions = {
+            name: fit(family, labelled, seed, each).predict(unseen) for name, each in encoders.items()
+        }
+        predictions |= {
+            f"ridge, {name}": _ridge(each(family, both), known) for name, each in ENCODINGS.items()
+        }
+        if space == "nasbench201":
+            extras = training_free_inputs(tables)
+            for name, encoder in encoders.items():
+                predictions[f"{name} + signals"] = fit(
+                    family, labelled, seed, encoder, extras=extras
+                ).predict(unseen)
+            predictions["ridge, signals alone"] = _ridge([extras[arch] for arch in both], known)
+        for name, predicted in predictions.items():
+            found.setdefault(name, []).append(tau(predicted, [scores[arch] for arch in unseen]))
+    return found
+
+
+def main() -> None:
+    arguments = parser(__doc__)
+    arguments.add_argument("--tables", type=Path, required=True)
+    arguments.add_argument("--seeds", type=int, default=20)
+    arguments.add_argument("--workers", type=int, default=2)
+    given = arguments.parse_args()
+    figures: dict[str, Any] = {"seeds": given.seeds, "unseen_cells": UNSEEN, "labels": SIZES}
+    with ProcessPoolExecutor(given.workers, multiprocessing.get_context("spawn")) as pool:
+        for space in LABELS:
+            steps = {
+                f"tau-{space}-{seed}": partial(taus, given.tables, space, seed) for seed in range(given.seeds)
+            }
+            runs = list(pool.map(remembered, steps, steps.values()))
+            figures[space] = {name: mean_and_error([run[name] for run in runs]) for name in runs[0]}
+    write_result("predictor-tau", torch.device("cpu"), figures)
+
+
+if __name__ == "__main__":
+    main()
