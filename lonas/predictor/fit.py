@@ -19,9 +19,10 @@ from lonas.predictor.gin import WEIGHT_DECAY, WIDTH, Encoder, seeded
 from lonas.seeds import derive_seed
 from lonas.tensor_files import read_tensors, write_tensors
 
-EPOCHS = 150
+EPOCHS = 40
 LEARNING_RATE = 5e-3
-BATCH_SIZE = 256
+BATCH_SIZE = 16
+MOST_BATCHES = 64
 PREDICTED_AT_ONCE = 4096
 # Further inputs for each architecture, such as training-free scores, already standardised.
 Extras = Mapping[str, Sequence[float]]
@@ -91,7 +92,7 @@ def fit(
         for epoch in range(epochs):
             optimiser.param_groups[0]["lr"] = learning_rate * (1 + math.cos(math.pi * epoch / epochs)) / 2
             order = torch.randperm(len(archs), generator=generator)
-            for batch in order.tensor_split(math.ceil(len(archs) / BATCH_SIZE)):
+            for batch in order.tensor_split(min(MOST_BATCHES, math.ceil(len(archs) / BATCH_SIZE))):
                 optimiser.zero_grad()
                 functional.mse_loss(predictor(*(each[batch] for each in inputs)), targets[batch]).backward()
                 optimiser.step()
