@@ -39,9 +39,11 @@ def main() -> None:
     arguments.add_argument("--recipe", default="quick")
     arguments.add_argument("--batch-size", type=int)
     arguments.add_argument("--learning-rate", type=float)
+    arguments.add_argument("--search-on", choices=("cpu", "cuda"), help="default: where it retrains")
     given = arguments.parse_args()
-    name = f"cifar10-{given.search}-{given.device.type}"
-    figures = {"search": timed_search(given.search, given.device.type)}
+    searched_on = given.search_on or given.device.type
+    name = f"cifar10-{given.search}-{searched_on}"
+    figures = {"search": timed_search(given.search, searched_on)}
     if given.epochs:
         result = lonas.retrain(
             WORK / name,
@@ -58,7 +60,7 @@ def main() -> None:
             "seconds_in_epochs": sum(epoch.seconds for epoch in curve),
             "test_accuracy": result.test_accuracy,
         }
-    write_result(name, given.device, figures)
+    write_result(f"cifar10-{given.search}-{given.device.type}", given.device, figures)
 
 
 if __name__ == "__main__":
