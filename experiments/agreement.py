@@ -7,6 +7,7 @@ from scipy.stats import spearmanr
 
 from experiments.common import parser, read_rows, write_result
 from lonas.api.score import score_genomes
+from lonas.hardware import keep_freed_memory
 from lonas.store.settings import Settings
 
 DRAWS = {"exact": 3, "one-pass": 6}
@@ -15,8 +16,9 @@ DRAWS = {"exact": 3, "one-pass": 6}
 def main() -> None:
     arguments = parser(__doc__)
     arguments.add_argument("--genomes", type=Path, required=True, help="reg_genomes.csv")
-    arguments.add_argument("--count", type=int, default=40)
+    arguments.add_argument("--count", type=int, default=30)
     given = arguments.parse_args()
+    keep_freed_memory()
     rows = [row for row in read_rows(given.genomes) if row["origin"] == "random" and row["ntk_condition"]]
     rows = sorted(rows, key=lambda row: int(row["macs"]))[: given.count]
     logged = [float(row["ntk_condition"]) for row in rows]

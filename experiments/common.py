@@ -45,8 +45,9 @@ def hardware(device: torch.device) -> dict[str, Any]:
 
 
 def provenance(device: torch.device) -> dict[str, Any]:
+    threads = [f"{name}={os.environ[name]}" for name in ("OMP_NUM_THREADS",) if name in os.environ]
     return {
-        "command": shlex.join(["python", *sys.orig_argv[1:]]),
+        "command": shlex.join([*threads, "python", *sys.orig_argv[1:]]),
         "versions": {
             "python": platform.python_version(),
             "torch": torch.__version__,

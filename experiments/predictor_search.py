@@ -1,4 +1,4 @@
-"""Best accuracy against queries, for NPENAS with each predictor and for its baselines. Run pretraining first."""
+"""Best accuracy against queries, for NPENAS and its baselines. Run pretraining first."""
 
 import multiprocessing
 from concurrent.futures import ProcessPoolExecutor
@@ -44,6 +44,8 @@ def main() -> None:
         for space, column in LABELS.items():
             scores, arms = table_of(given.tables, space).scores, {}
             for method, start in ARMS:
+                if (space, method) == ("nasbench101", "npenas-fixed") and start != "ss-ccl":
+                    continue
                 search = partial(leaders, given.tables, space, method, start)
                 steps = {
                     f"guided-{space}-{method}-{start}-{n}": partial(search, n) for n in range(given.seeds)

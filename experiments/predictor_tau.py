@@ -14,7 +14,7 @@ from sklearn.linear_model import RidgeCV
 
 from experiments.common import parser, remembered, write_result
 from experiments.pretraining import METHODS, encoder_path
-from experiments.raw_scores import read_cache
+from experiments.raw_scores import SAMPLE, read_cache, shuffled_cells
 from experiments.summaries import mean_and_error, tau
 from experiments.tables import LABELS, table_of
 from lonas.evolution.ranking import LOWER_IS_BETTER
@@ -26,7 +26,7 @@ from lonas.predictor.pretrain import read_encoder
 from lonas.scoring.signals import SIGNALS
 
 SIZES = (20, 50, 100, 200)
-UNSEEN = 5000
+UNSEEN = 2 * SAMPLE - max(SIZES)
 ENCODINGS: dict[str, Callable[[Family, Sequence[str]], Bits]] = {
     "position-aware paths": lambda family, archs: family.encode(archs),
     "older paths": sequence_encoding,
@@ -36,14 +36,15 @@ ENCODINGS: dict[str, Callable[[Family, Sequence[str]], Bits]] = {
 
 @cache
 def training_free_inputs(tables: Path) -> dict[str, list[float]]:
-    """Each 201 cell's signals and size as standardised ranks. A failed cell ranks last in every signal."""
+    """Some 201 cells' signals and size as standardised ranks. A failed cell ranks last."""
     table, outcomes = table_of(tables, "nasbench201"), read_cache()
-    scores = [outcomes[arch] for arch in table.archs]
-    columns = [[table.scores["params"][arch] for arch in table.archs]]
+    cells = shuffled_cells()[: 2 * SAMPLE]
+    scores = [outcomes[arch] for arch in cells]
+    columns = [[table.scores["params"][arch] for arch in cells]]
     for name in SIGNALS:
         sign = -1 if name in LOWER_IS_BETTER else 1
         columns.append([-np.inf if isinstance(each, str) else sign * each[name] for each in scores])
-    return dict(zip(table.archs, np.transpose(list(map(standardised_ranks, columns))).tolist(), strict=True))
+    return dict(zip(cells, np.transpose(list(map(standardised_ranks, columns))).tolist(), strict=True))
 
 
 def _ridge(inputs: Any, scores: list[float]) -> Any:
@@ -55,7 +56,8 @@ def _ridge(inputs: Any, scores: list[float]) -> Any:
 def taus(tables: Path, space: str, seed: int) -> dict[str, list[float]]:
     table = table_of(tables, space)
     family, scores = table.family, table.scores[LABELS[space]]
-    drawn = Random(seed).sample(table.archs, UNSEEN + max(SIZES))
+    pool = list(training_free_inputs(tables)) if space == "nasbench201" else table.archs
+    drawn = Random(seed).sample(pool, UNSEEN + max(SIZES))
     unseen, found = drawn[:UNSEEN], dict[str, list[float]]()
     encoders = {"supervised": None} | {
         each: read_encoder(encoder_path(space, each), family) for each in METHODS
@@ -84,7 +86,7 @@ def taus(tables: Path, space: str, seed: int) -> dict[str, list[float]]:
 def main() -> None:
     arguments = parser(__doc__)
     arguments.add_argument("--tables", type=Path, required=True)
-    arguments.add_argument("--seeds", type=int, default=20)
+    arguments.add_argument("--seeds", type=int, default=10)
     arguments.add_argument("--workers", type=int, default=2)
     given = arguments.parse_args()
     figures: dict[str, Any] = {"seeds": given.seeds, "unseen_cells": UNSEEN, "labels": SIZES}

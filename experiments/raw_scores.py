@@ -1,57 +1,93 @@
-"""Every signal of every NAS-Bench-201 cell and trained Reg genome: CIFAR-10, score seed 0, one draw.
-
-The other experiments read this cache. Run it again to carry on.
-"""
+"""Fill the cache of raw scores that the other experiments share: CIFAR-10, score seed 0, one draw."""
 
 import gzip
 import json
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from functools import cache
 from pathlib import Path
+from random import Random
+
+import torch
 
 from experiments.common import RESULTS, parser, read_rows, write_result
-from lonas.api.evaluators import scoring_service
+from lonas.api.evaluators import ScoreGenomes, scoring_service
 from lonas.api.scorer import ScoringJob
 from lonas.api.setup import data_of
 from lonas.cells.nb201 import all_cells
+from lonas.evolution.engine import Evaluator
 from lonas.evolution.state import Outcome
 from lonas.files import write_atomically
+from lonas.hardware import keep_freed_memory
 from lonas.scoring.signals import SIGNALS
 from lonas.store.settings import Settings
 
 CACHE = RESULTS / "raw-scores.json.gz"
-SAVE_EVERY = 1000
+SAVE_EVERY = 250
+SAMPLE = 1000
+
+
+def shuffled_cells() -> list[str]:
+    """The first thousand chose the blend, and the second thousand judge it."""
+    cells = sorted(map(str, all_cells()))
+    Random(0).shuffle(cells)
+    return cells
+
+
+def trained_rows(genomes: Path) -> list[dict[str, str]]:
+    return [row for row in read_rows(genomes) if row["cifar10_test"]]
 
 
 def read_cache() -> dict[str, Outcome]:
     return json.loads(gzip.decompress(CACHE.read_bytes())) if CACHE.exists() else {}
 
 
-def _save(cache: dict[str, Outcome]) -> None:
-    write_atomically(CACHE, gzip.compress(json.dumps(dict(sorted(cache.items()))).encode(), mtime=0))
+@contextmanager
+def cached_scores(space: str, device: torch.device, workers: int = 1) -> Iterator[Evaluator]:
+    """An evaluator that scores only what the cache lacks, and adds that to it."""
+    known, stack = read_cache(), ExitStack()
+    size = len(known)
+
+    def save() -> None:
+        if len(known) > size:
+            write_atomically(CACHE, gzip.compress(json.dumps(dict(sorted(known.items()))).encode(), mtime=0))
+            print(f"{len(known)} in the cache", flush=True)
+
+    @cache
+    def service() -> ScoreGenomes:
+        keep_freed_memory()
+        chosen = {"dataset": "cifar10", "space": space, "draws": 1, "finalists": 0, "workers": workers}
+        settings = Settings.model_validate(chosen | {"device": str(device)})
+        return stack.enter_context(scoring_service(ScoringJob.create(settings, data_of(settings), SIGNALS)))
+
+    def evaluate(genomes: list[str]) -> list[tuple[str, Outcome]]:
+        missing = [genome for genome in genomes if genome not in known]
+        for genome, outcome in service()(range(1), missing) if missing else ():
+            if not isinstance(outcome, str):
+                outcome = {name: float(f"{value:.7g}") for name, value in outcome.items()}
+            known[genome] = outcome
+            if len(known) % SAVE_EVERY == 0:
+                save()
+        return [(genome, known[genome]) for genome in genomes]
+
+    with stack:
+        stack.callback(save)
+        yield evaluate
 
 
 def main() -> None:
     arguments = parser(__doc__)
     arguments.add_argument("--genomes", type=Path, required=True, help="reg_genomes.csv")
+    arguments.add_argument("--cells", type=int, default=2 * SAMPLE)
     arguments.add_argument("--workers", type=int, default=1)
     given = arguments.parse_args()
-    cache = read_cache()
-    trained = [row["genome"] for row in read_rows(given.genomes) if row["cifar10_test"]]
-    for space, genomes in (("nasbench201", list(map(str, all_cells()))), ("reg", trained)):
-        # The largest Reg genomes each take gigabytes.
-        workers = given.workers if space == "nasbench201" else 1
-        chosen = {"dataset": "cifar10", "space": space, "draws": 1, "finalists": 0, "workers": workers}
-        settings = Settings.model_validate(chosen | {"device": str(given.device)})
-        with scoring_service(ScoringJob.create(settings, data_of(settings), SIGNALS)) as score:
-            for genome, outcome in score(range(1), [each for each in genomes if each not in cache]):
-                if not isinstance(outcome, str):
-                    outcome = {name: float(f"{value:.7g}") for name, value in outcome.items()}
-                cache[genome] = outcome
-                if len(cache) % SAVE_EVERY == 0:
-                    _save(cache)
-                    print(f"{len(cache)} scored", flush=True)
-        _save(cache)
-    failed = sum(isinstance(outcome, str) for outcome in cache.values())
-    write_result("raw-scores", given.device, {"score_seed": 0, "scored": len(cache), "failed": failed})
+    with cached_scores("nasbench201", given.device, given.workers) as evaluate:
+        evaluate(shuffled_cells()[: given.cells])
+    with cached_scores("reg", given.device) as evaluate:  # One worker: the largest take gigabytes each.
+        evaluate([row["genome"] for row in trained_rows(given.genomes)])
+    outcomes = read_cache().values()
+    failed = sum(isinstance(outcome, str) for outcome in outcomes)
+    write_result("raw-scores", given.device, {"score_seed": 0, "scored": len(outcomes), "failed": failed})
 
 
 if __name__ == "__main__":

@@ -18,7 +18,7 @@ from lonas.store.run import read_checkpoint
 from lonas.store.settings import Settings
 
 SCREEN = 10
-SHARED: dict[str, Any] = {"dataset": "digits", "max_params": "500k", "threads": 1, "device": "cpu"}
+SHARED: dict[str, Any] = {"dataset": "digits", "max_params": "300k", "threads": 1, "device": "cpu"}
 # The winners are judged on draws that no search has seen.
 JUDGE = Settings(**SHARED, score_seed=10**6, draws=12)
 
@@ -47,7 +47,7 @@ def compare(seed: int) -> dict[str, dict[str, float]]:
 
 def main() -> None:
     arguments = parser(__doc__)
-    arguments.add_argument("--seeds", type=int, default=12)
+    arguments.add_argument("--seeds", type=int, default=6)
     arguments.add_argument("--workers", type=int, default=2)
     given = arguments.parse_args()
     with ProcessPoolExecutor(given.workers, max_tasks_per_child=1) as pool:

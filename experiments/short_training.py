@@ -1,4 +1,4 @@
-"""In the Reg space under 30M MACs: the winners of ntk and blend against random genomes, trained briefly."""
+"""In the Reg space under 15M MACs: the winners of ntk and blend against random genomes, trained briefly."""
 
 import multiprocessing
 from concurrent.futures import ProcessPoolExecutor
@@ -10,15 +10,17 @@ import lonas
 from experiments.common import WORK, parser, remembered, write_result
 from experiments.summaries import mean_and_error
 from lonas.api.setup import space_of
+from lonas.hardware import keep_freed_memory
 from lonas.space.layout import NetworkSpec
 from lonas.store.run import CHECKPOINT
 from lonas.store.settings import Settings
 
-LIMITS: dict[str, Any] = {"max_macs": 30_000_000, "min_product": 32}
+LIMITS: dict[str, Any] = {"max_macs": 15_000_000, "min_product": 16}
 SOURCES = ("ntk", "blend", "random")
 
 
 def trained(source: str, seed: int, epochs: int, device: str) -> dict[str, Any]:
+    keep_freed_memory()
     folder, space = WORK / f"short-{source}-{seed}", space_of(Settings(**LIMITS), NetworkSpec())
     if source == "random":
         genome = str(space.sample(Random(seed), ()))
@@ -36,8 +38,8 @@ def trained(source: str, seed: int, epochs: int, device: str) -> dict[str, Any]:
 
 def main() -> None:
     arguments = parser(__doc__)
-    arguments.add_argument("--seeds", type=int, default=5)
-    arguments.add_argument("--epochs", type=int, default=8)
+    arguments.add_argument("--seeds", type=int, default=3)
+    arguments.add_argument("--epochs", type=int, default=2)
     arguments.add_argument("--workers", type=int, default=1)
     given = arguments.parse_args()
     with ProcessPoolExecutor(given.workers, multiprocessing.get_context("spawn")) as pool:

@@ -1,4 +1,4 @@
-"""Train a found genome, and evaluate a saved model."""
+"""Train a found genome."""
 
 import logging
 from dataclasses import dataclass
@@ -14,7 +14,7 @@ from lonas.errors import LonasError, unknown
 from lonas.evolution.summary import pareto_front
 from lonas.files import sole_writer
 from lonas.hardware import choose_device
-from lonas.outcome import SUMMARY_FILE, Evaluation, TrainingSummary
+from lonas.outcome import SUMMARY_FILE, TrainingSummary
 from lonas.seeds import derive_seed
 from lonas.space.genome import Genome
 from lonas.space.layout import buildable_cost
@@ -203,33 +203,3 @@ def _set_aside_earlier_model(folder: Path) -> None:
         if (folder / name).exists():
             (folder / name).rename(kept / name)
     logger.info("The earlier model is now in %s.", kept)
-
-
-def evaluate(
-    model: str | Path,
-    dataset: str | None = None,
-    data_dir: str | None = None,
-    skip_damaged: bool | None = None,
-    device: str = "auto",
-) -> Evaluation:
-    """Evaluate on the test split of the model's own data set, or of another with the same class names."""
-    classifier, card = read_model(model)
-    settings = DataSettings(
-        dataset=dataset or card.dataset,
-        data_dir=data_dir or (card.data_dir if card.data_dir and Path(card.data_dir).is_dir() else None),
-        image_size=card.network.image_size,
-        skip_damaged=skip_damaged or card.skip_damaged,
-    )
-    data = data_of(settings)
-    if strangers := [name for name in data.classes if name not in card.classes]:
-        raise LonasError(
-            f"{data.name} has classes that the model does not know: {', '.join(strangers[:10])}."
-        )
-    if data.channels != card.network.channels:
-        raise LonasError(f"{data.name} has {data.channels} channels, and the model {card.network.channels}.")
-    if data.fingerprint != card.data_fingerprint:
-        logger.warning(
-            "This is not the data that the model was trained on. Check that no test image trained it."
-        )
-    truth = torch.tensor([card.classes.index(name) for name in data.classes])[data.test.labels]
-    return tally(card.classes, truth, predicted_labels(classifier, data.test, choose_device(device)))

@@ -78,7 +78,7 @@ def evaluate(
     """Print a model's test accuracy, in all and for each class."""
     flags = options.settings_among(locals())
     with computing():
-        from lonas.api.retrain import evaluate as run_evaluate
+        from lonas.api.evaluate import evaluate as run_evaluate
 
         result = run_evaluate(model, **flags)
         if as_json:

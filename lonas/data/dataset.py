@@ -56,6 +56,8 @@ class ImageData:
     validation: Split | None = None
     files: list[str] | None = None
     """The file behind each row of the pixels."""
+    unsplit: Split | None = None
+    """All the labelled images, where the test split is one that lonas made."""
     flips: bool = True
     cutout: float = 0.25
     """The side of Cutout's hole, as a share of the image's."""

@@ -65,7 +65,7 @@ def _split_folders(root: Path) -> dict[str, Path]:
     folders = _children(root)[0]
     # A folder of images alone is a class, even one called train.
     named = [each for each in folders if each.name.lower() in SPLITS]
-    if not any(_children(each)[0] for each in named):
+    if (len(named) < 2 or named != folders) and not any(_children(each)[0] for each in named):
         return {"train": root}
     splits: dict[str, Path] = {}
     for folder in named:

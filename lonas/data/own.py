@@ -30,11 +30,13 @@ def from_rows(
     )
     if empty := _absent(classes, train):
         raise LonasError(f"The class '{empty[0]}' of {name} has no readable training image.")
+    unsplit = None if test else train
     if not test:
         train, test = hold_out(train, TEST_SHARE, "test")
     if untested := _absent(classes, test):
         logger.warning("These classes have no test image, so no accuracy: %s.", ", ".join(untested[:20]))
-    return assemble(name, classes, train, test, validation or None)
+    logger.info("%s: %d classes, %d training and %d test images.", name, len(classes), len(train), len(test))
+    return replace(assemble(name, classes, train, test, validation or None), unsplit=unsplit)
 
 
 def _absent(classes: list[str], split: Split) -> list[str]:

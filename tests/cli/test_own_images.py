@@ -40,6 +40,14 @@ def test_evaluate_gives_each_class_and_the_balance(home):
     assert MARKUP in invoke("evaluate", home / "run").stdout
 
 
+def test_evaluate_uses_all_of_a_new_folder_and_the_models_class_map(home, tmp_path):
+    write_classes(tmp_path / "new", 5, {name: CLASSES[name] for name in ("grün 緑", "red")}, seed=2)
+    report = as_json("evaluate", home / "run", "--dataset", "new")
+    assert (report["images"], report["accuracy"]) == (10, 100)
+    write_classes(tmp_path / "new", 2, {"violet": (150, 50, 150)})
+    assert "does not know: violet" in refusal("evaluate", home / "run", "--dataset", "new")
+
+
 def test_predict_sees_what_training_saw(home):
     data, model = load_data(str(home / "photos"), image_size=(10, 8)), lonas.load_model(home / "run")
     expected = model(data.test.images(torch.arange(len(data.test))) / 255).softmax(1).max(1)

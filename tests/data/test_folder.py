@@ -97,6 +97,7 @@ def test_an_accent_is_one_class_however_it_is_stored(tmp_path):
         (["train/a", "train/b", "test/c"], "'c' is in .*test but not in"),
         (["train/a", "train/b", "test"], "test holds images but no class folders"),
         (["train/a", "train/b", "val/a", "valid/a"], "same split"),
+        (["train", "test"], "holds images but no class folders"),
         (["val/a", "test/a"], "no train folder"),
         (["train/steam", "car"], "could be the training split"),
     ],

@@ -1,0 +1,59 @@
+"""Files of every released format version still open. Add fixtures; never change these."""
+
+import shutil
+
+import pytest
+import torch
+
+import lonas
+from lonas.outcome import TrainingSummary
+from lonas.store.run import read_checkpoint
+from tests.support import FIXTURES, as_json, invoke
+
+
+@pytest.fixture
+def old(tmp_path):
+    return shutil.copytree(FIXTURES / "v1", tmp_path / "v1")
+
+
+def test_an_unfinished_search_resumes(old):
+    before = read_checkpoint(old / "unfinished").state
+    assert (len(before.history), len(before.scored), before.finished) == (9, 10, False)
+    history = lonas.resume(old / "unfinished").history
+    assert len(history) == 16
+    assert [(each.genome, each.scores) for each in history[:10]] == [
+        (e.genome, e.scores) for e in before.scored
+    ]
+
+
+def test_a_model_gives_the_same_logits(old):
+    model = lonas.load_model(old / "finished")
+    logits = model(torch.linspace(0, 1, 64).view(1, 1, 8, 8))[0]
+    assert (model.classes, model.image_size) == (list("0123456789"), (8, 8))
+    assert logits[:3].tolist() == pytest.approx([0.2895, -0.0372, 0.5044], abs=1e-3)
+
+
+def test_a_finished_run_reports_and_needs_no_more_training(old):
+    weights = (old / "finished/model.safetensors").read_bytes()
+    result = lonas.retrain(old / "finished", 2, top=2)
+    assert [heat.validation_accuracy for heat in result.heats] == pytest.approx([11.888, 14.685], abs=0.01)
+    assert result.model_path.read_bytes() == weights
+    invoke("report", old / "finished")
+    assert f"{result.test_accuracy:.2f}% on 359 test images" in (old / "finished/report.html").read_text()
+
+
+def test_an_unfinished_training_carries_on(old):
+    lonas.retrain("2-4-2-1", 2, old / "training")
+    assert TrainingSummary.read(old / "training/training.json").curve[0].seconds == 0.3114358839993656
+
+
+def test_predictor_files(old):
+    table = old / "table.csv"
+    assert as_json("predictor", "rank", old / "predictor.safetensors", table)[0][
+        "prediction"
+    ] == pytest.approx(0.8865, abs=1e-3)
+    command = ["predictor", "pretrain", table, "--epochs", 2, "--out", old / "encoder.safetensors"]
+    assert "1 of 2 epochs are done" in invoke(*command).stderr
+    invoke("predictor", "fit", table, "--encoder", old / "encoder.safetensors", "--out", "new.safetensors")
+    search = ["predictor", "search", table, "--queries", 12, "--method", "evolution"]
+    assert as_json(*search, "--out", old / "table-search.json") == as_json(*search)
