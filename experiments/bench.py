@@ -16,10 +16,10 @@ import lonas
 from experiments.baselines import stock_loop, torch_func, training_step
 from experiments.common import parser, read_rows, seconds_for, write_result
 from lonas.api.setup import space_of
-from lonas.evolution.ranking import FITNESSES
 from lonas.evolution.spaces import sample_distinct
 from lonas.hardware import keep_freed_memory
 from lonas.scoring.forward import channels_last, scoring_mode
+from lonas.scoring.signals import SIGNALS
 from lonas.space.layout import NetworkSpec
 from lonas.store.settings import PRESETS, Settings
 
@@ -67,7 +67,7 @@ def _tuned_seconds(genome: str, device: torch.device) -> dict[str, float]:
     ways: dict[str, Callable[[], object]] = {
         "one_pass": partial(lonas.ntk_kernel, tuned, images),
         "with_naswot_and_expressivity": partial(signals, ("ntk_condition", "naswot", "expressivity")),
-        "with_blend": partial(signals, ("ntk_condition", *FITNESSES["blend"].signals)),
+        "with_all_signals": partial(signals, SIGNALS),
         "step_nchw": training_step(copy.deepcopy(plain), images),
         "step_nhwc": training_step(copy.deepcopy(tuned), channels_last(images)),
         "func_nchw": partial(torch_func, copy.deepcopy(plain), images),

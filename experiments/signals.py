@@ -56,12 +56,17 @@ def correlations(pool: list[Candidate], accuracies: list[float]) -> dict[str, An
 
 
 def best_blends(pool: list[Candidate], accuracies: list[float]) -> dict[str, float]:
-    """The best blend of each size."""
-    best = {}
-    parts = (*SIGNALS, "params")
+    """The chosen blend, and the one of each size with the best tau, all with the same guard."""
+    blend = FITNESSES["blend"]
+    parts = [part for part in (*SIGNALS, "params") if part != blend.guard]
+
+    def tau_of(chosen: tuple[str, ...]) -> float:
+        return tau(merits_of(Ranking(chosen, blend.guard), pool), accuracies)
+
+    best = {"blend": tau_of(blend.parts)}
     for size in range(2, len(parts) + 1):
-        taus = {each: tau(merits_of(Ranking(each), pool), accuracies) for each in combinations(parts, size)}
-        best[" + ".join(max(taus, key=taus.__getitem__))] = max(taus.values())
+        chosen = max(combinations(parts, size), key=tau_of)
+        best[" + ".join(chosen)] = tau_of(chosen)
     return best
 
 

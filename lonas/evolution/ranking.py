@@ -24,19 +24,25 @@ class Ranking:
     """Orders a pool by one part, or by the sum of the log ranks of several: one bad part is costly."""
 
     parts: tuple[str, ...]
+    guard: str | None = None
+    """A further part that only marks down the worse half: it tells bad from good, but not good from best."""
 
     @property
     def signals(self) -> tuple[str, ...]:
-        """The parts that take a scoring."""
-        return tuple(part for part in self.parts if part not in COSTS)
+        """What takes a scoring."""
+        return tuple(part for part in (self.guard, *self.parts) if part and part not in COSTS)
 
     def merits(self, pool: Sequence[Candidate]) -> dict[str, float]:
         """Return a number for each genome that has scores. Higher is better."""
         viable = [candidate for candidate in pool if candidate.scores is not None]
         columns = [[signed_value(candidate, part) for candidate in viable] for part in self.parts]
-        if len(columns) > 1:
+        if len(columns) > 1 or self.guard:
+            ranks = [average_ranks(column) for column in columns]
+            if self.guard:
+                guarded = average_ranks([signed_value(candidate, self.guard) for candidate in viable])
+                ranks.append(np.minimum(guarded, len(viable) / 2))
             # Rounded, so that equal products of ranks tie on every machine.
-            columns = [np.log([average_ranks(column) for column in columns]).sum(0).round(9).tolist()]
+            columns = [np.log(ranks).sum(0).round(9).tolist()]
         return {candidate.genome: merit for candidate, merit in zip(viable, columns[0], strict=True)}
 
 
@@ -47,8 +53,7 @@ def signed_value(candidate: Candidate, part: str) -> float:
 
 FITNESSES = {
     "ntk": Ranking(("ntk_condition",)),
-    # The NTK is its guard: a genome with a singular kernel has failed under every fitness.
-    "blend": Ranking(("naswot", "swap", "expressivity", "progressivity", "trainability", "params")),
+    "blend": Ranking(("naswot", "swap", "expressivity", "progressivity", "params"), guard="ntk_condition"),
 }
 
 

@@ -1,8 +1,10 @@
 """A table of architectures and their scores."""
 
 import logging
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 from statistics import fmean
 
@@ -12,6 +14,7 @@ from lonas.predictor.families import Family, family_of
 
 logger = logging.getLogger(__name__)
 
+_NUMBER = re.compile(r"[-+−]?[\d.,]+(e[-+]?\d+)? ?%?", re.IGNORECASE)
 _NOT_SCORES = {*ARCHITECTURE_COLUMNS, "ops", "params", "macs", ""}
 
 
@@ -26,11 +29,16 @@ class Table:
 
 
 def score_column(file: TableFile, given: str | None) -> str:
-    """The given column; else `score`; else the first validation accuracy; else the only one there is."""
+    """The given column; else `score`; else the first validation accuracy; else the only one of numbers."""
     if given:
         return file.columns[file.index(given)]
     others = [name for name in file.columns if name not in _NOT_SCORES]
     usual = [name for name in others if name == "score"] or [name for name in others if is_validation(name)]
+    if not usual and len(others) > 1:
+        first_rows = [cells for _, cells in islice(file.rows(), 100)]
+        others = [
+            name for name in others if any(_NUMBER.fullmatch(row[file.index(name)]) for row in first_rows)
+        ]
     if usual or len(others) == 1:
         return (usual or others)[0]
     hint = f" Choose one of {', '.join(others)} with --score." if others else ""

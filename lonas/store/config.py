@@ -39,7 +39,11 @@ def read_config(path: Path) -> dict[str, Any]:
     except UnicodeDecodeError:
         raise LonasError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
     except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise LonasError(f"{path} is not valid TOML: {error}.") from None
+        raise LonasError(
+            f'{path} is not valid TOML: {error}. Text, and counts like "2M", need quotes.'
+        ) from None
+    if not table:
+        raise LonasError(f"{path} holds no settings.")
     values: dict[str, Any] = {}
     for key, value in table.items():
         name = key.lower().replace("-", "_")

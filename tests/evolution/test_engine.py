@@ -132,3 +132,9 @@ def test_one_bad_part_is_costly_in_a_blend():
     pool = [Candidate(str(pair), 0, 1, 1, scores=dict(zip("ab", pair, strict=True))) for pair in parts]
     merits = Ranking(("a", "b")).merits(pool)
     assert merits["(3, 3)"] > merits["(2, 2)"] > merits["(0, 4)"] == merits["(4, 0)"]
+
+
+def test_a_guard_marks_down_only_the_worse_half():
+    pool = [Candidate(str(n), 0, 1, 1, scores={"ntk_condition": n}) for n in range(1, 7)]
+    merits = list(Ranking(("params",), guard="ntk_condition").merits(pool).values())
+    assert merits[0] == merits[3] > merits[4] > merits[5]

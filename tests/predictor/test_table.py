@@ -29,6 +29,7 @@ def scores_in(tmp_path, content, name="t.csv"):
         "\n" + CLEAN.replace("\n", "\n\n,\n"),
         CLEAN.replace("arch,score", ' Arch ,"SCORE"'),
         CLEAN.replace("\n", ",,\n").replace("91.5", " 91.5%"),
+        f"arch,accuracy,remarks\n{A},91.5,run 2\n{B},80,\n",
         f"My results\n{CLEAN}",
         f"arch,params,accuracy\n{A},1,91\n{B},1,80\n{A},1,92\n",
     ],
