@@ -77,7 +77,7 @@ def main() -> None:
     given = arguments.parse_args()
     scores = table_of(given.tables, "nasbench201").scores
     figures: dict[str, Any] = {"seeds": given.seeds, "scorings": _DEFAULT.scorings}
-    with cached_scores("nasbench201", given.device, given.workers) as evaluate:
+    with cached_scores("nasbench201", given.device, given.workers, FITNESSES["blend"].signals) as evaluate:
         for title, budget in BUDGETS.items():
             figures[title] = without_search(scores["cifar10_test"], scores["params"], budget)
             for fitness in FITNESSES:

@@ -3,8 +3,11 @@
 import shlex
 from typing import Any
 
+import torch
+
 import lonas
 from experiments.common import WORK, lonas_command, measured, parser, remembered, write_result
+from lonas.hardware import keep_freed_memory
 from lonas.outcome import SUMMARY_FILE, TrainingSummary
 from lonas.report.records import candidate_record
 from lonas.store.run import read_checkpoint
@@ -20,6 +23,7 @@ def timed_search(name: str, device: str) -> dict[str, Any]:
         usage = measured(lonas_command("search", *flags, "--out", folder))
         checkpoint = read_checkpoint(folder)
         return {
+            "threads": torch.get_num_threads(),
             "command": shlex.join(["lonas", "search", *flags]),
             "wall_seconds": usage.seconds,
             "seconds_after_start_up": checkpoint.seconds,
@@ -37,26 +41,26 @@ def main() -> None:
     arguments.add_argument("search", choices=SEARCHES)
     arguments.add_argument("--epochs", type=int, default=0, help="0 stops after the search")
     arguments.add_argument("--recipe", default="quick")
-    arguments.add_argument("--batch-size", type=int)
-    arguments.add_argument("--learning-rate", type=float)
+    arguments.add_argument("--image-size", type=int, default=32, help="for the retrain only")
     arguments.add_argument("--search-on", choices=("cpu", "cuda"), help="default: where it retrains")
     given = arguments.parse_args()
     searched_on = given.search_on or given.device.type
     name = f"cifar10-{given.search}-{searched_on}"
     figures = {"search": timed_search(given.search, searched_on)}
     if given.epochs:
+        keep_freed_memory()
         result = lonas.retrain(
             WORK / name,
             given.epochs,
             recipe=given.recipe,
-            batch_size=given.batch_size,
-            learning_rate=given.learning_rate,
+            image_size=given.image_size,
             device=str(given.device),
         )
         curve = TrainingSummary.read(WORK / name / SUMMARY_FILE).curve
         figures["retrain"] = {
             "recipe": given.recipe,
             "epochs": given.epochs,
+            "image_size": given.image_size,
             "seconds_in_epochs": sum(epoch.seconds for epoch in curve),
             "test_accuracy": result.test_accuracy,
         }

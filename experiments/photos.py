@@ -12,7 +12,7 @@ def main() -> None:
     arguments = argparse.ArgumentParser(description=__doc__)
     arguments.add_argument("folder", type=Path)
     arguments.add_argument("--classes", nargs="+", default=["airplane", "cat", "horse", "ship"])
-    arguments.add_argument("--each", type=int, default=1000)
+    arguments.add_argument("--each", type=int, default=500)
     given = arguments.parse_args()
     data = load_data("cifar10")
     for name in given.classes:

@@ -43,13 +43,15 @@ def read_cache() -> dict[str, Outcome]:
 
 
 @contextmanager
-def cached_scores(space: str, device: torch.device, workers: int = 1) -> Iterator[Evaluator]:
+def cached_scores(
+    space: str, device: torch.device, workers: int = 1, signals: tuple[str, ...] = SIGNALS
+) -> Iterator[Evaluator]:
     """An evaluator that scores only what the cache lacks, and adds that to it."""
     known, stack = read_cache(), ExitStack()
-    size = len(known)
+    before = dict(known)
 
     def save() -> None:
-        if len(known) > size:
+        if known != before:
             write_atomically(CACHE, gzip.compress(json.dumps(dict(sorted(known.items()))).encode(), mtime=0))
             print(f"{len(known)} in the cache", flush=True)
 
@@ -58,10 +60,14 @@ def cached_scores(space: str, device: torch.device, workers: int = 1) -> Iterato
         keep_freed_memory()
         chosen = {"dataset": "cifar10", "space": space, "draws": 1, "finalists": 0, "workers": workers}
         settings = Settings.model_validate(chosen | {"device": str(device)})
-        return stack.enter_context(scoring_service(ScoringJob.create(settings, data_of(settings), SIGNALS)))
+        return stack.enter_context(scoring_service(ScoringJob.create(settings, data_of(settings), signals)))
+
+    def is_known(genome: str) -> bool:
+        outcome = known.get(genome, {})
+        return isinstance(outcome, str) or set(signals) <= outcome.keys()
 
     def evaluate(genomes: list[str]) -> list[tuple[str, Outcome]]:
-        missing = [genome for genome in genomes if genome not in known]
+        missing = [genome for genome in genomes if not is_known(genome)]
         for genome, outcome in service()(range(1), missing) if missing else ():
             if not isinstance(outcome, str):
                 outcome = {name: float(f"{value:.7g}") for name, value in outcome.items()}

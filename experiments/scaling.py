@@ -56,7 +56,9 @@ def long_search() -> dict[str, Any]:
         mock.patch.object(Checkpoint, "write", timed_write),
     ):
         began = time.perf_counter()
-        result = lonas.search("digits", folder, generations=ROUNDS_FOR_1600_SCORINGS, device="cpu")
+        result = lonas.search(
+            "digits", folder, generations=ROUNDS_FOR_1600_SCORINGS, max_params="500k", device="cpu"
+        )
         seconds = time.perf_counter() - began
     return {
         "scorings": len(result.history),

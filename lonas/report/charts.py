@@ -61,7 +61,7 @@ def fitness_by_generation(checkpoint: Checkpoint) -> str:
             title = f"stage {number + 1}" if settings.pareto else title
             axes.text((start + end) / 2, 1.02, title, ha="center", transform=axes.get_xaxis_transform())
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
-    axes.legend(frameon=False)
+    axes.legend()
     return _svg(axes)
 
 
@@ -80,13 +80,13 @@ def fitness_against_size(checkpoint: Checkpoint) -> str:
             values = [sign * merits[each.genome] for each in members]
             axes.scatter(sizes, values, area, colour, marker=marker, label=label)
     axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: format_count(int(value))))
-    axes.legend(frameon=False)
+    axes.legend()
     return _svg(axes)
 
 
 def training_curves(summary: TrainingSummary) -> list[str]:
     charts = []
-    for name, label in (("loss", "training loss"), ("accuracy", "accuracy on augmented training images, %")):
+    for name, label in (("loss", "training loss"), ("accuracy", "training accuracy, %")):
         axes = _axes("epoch", label)
         values = [getattr(epoch, name) for epoch in summary.curve]
         axes.plot(range(1, len(values) + 1), values, BLUE, marker=".", markersize=4)
