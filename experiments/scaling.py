@@ -27,7 +27,7 @@ ROUNDS_FOR_1600_SCORINGS = 650
 def one_kernel(genome: str, batch: int) -> dict[str, Any]:
     """Runs in a fresh process, whose peak memory is then this case's."""
     keep_freed_memory()
-    network = lonas.build_network(genome).to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    network = lonas.build_network(genome).to(memory_format=torch.channels_last)
     images = torch.randn(batch, 3, 32, 32)
     lonas.ntk_kernel(network, images[:2])
     before = psutil.Process().memory_info().rss

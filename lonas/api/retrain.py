@@ -101,7 +101,7 @@ def retrain(
     schedule = checked(Recipe, values | {name: value for name, value in changes.items() if value is not None})
     spec = network_spec(data, chosen)
     shared = {"network": spec, "recipe": schedule, "seed": chosen.seed, "flips": data.flips}
-    jobs = [TrainingJob(genome=genome, data_fingerprint=data.fingerprint, **shared) for genome in genomes]  # type: ignore[arg-type]
+    jobs = [TrainingJob(genome=genome, data_fingerprint=data.fingerprint, **shared) for genome in genomes]
     for genome in genomes:
         buildable_cost(Genome.parse(genome), spec)
     folder = Path(out or folder)

@@ -53,7 +53,7 @@ def signed_value(candidate: Candidate, part: str) -> float:
 
 FITNESSES = {
     "ntk": Ranking(("ntk_condition",)),
-    "blend": Ranking(("naswot", "swap", "expressivity", "progressivity", "params"), guard="ntk_condition"),
+    "blend": Ranking(("swap", "progressivity", "params"), guard="ntk_condition"),
 }
 
 

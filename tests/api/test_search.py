@@ -109,7 +109,7 @@ def test_a_screened_search_resumes_exactly_and_differs_from_the_plain_one(unbrok
 def test_cells_are_searched_by_the_same_engine_but_not_retrained():
     changes = {"space": "nasbench201", "fitness": "blend", "generations": 1, "max_params": "500k"}
     result = lonas.search(**TINY | changes)
-    assert result.best.genome.startswith("|") and "naswot" in result.best.scores
+    assert result.best.genome.startswith("|") and "swap" in result.best.scores
     assert all(each.params <= 500_000 for each in result.history)
     with pytest.raises(lonas.LonasError, match="not retraining"):
         lonas.retrain(result.folder)
