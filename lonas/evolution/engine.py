@@ -50,8 +50,8 @@ class Evolution:
             if not state.brood:
                 generation = state.generation + 1
                 state.brood = self._brood(state, generation, Random(round_seed(self.seed, generation)))
+                # Not worth saving: the round's seed breeds the same children again.
                 state.exhausted = not state.brood
-                self.on_change(state)
             if state.brood:
                 self._score(state, state.brood, self.evaluate)
                 self._close_round(state)
