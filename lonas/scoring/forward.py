@@ -89,8 +89,11 @@ def scoring_mode() -> Iterator[None]:
     """Gradients on, and full float32: autocast and TF32 both move a kernel's small eigenvalues."""
     switches = (torch.backends.cuda.matmul, torch.backends.cudnn.conv)  # type: ignore[attr-defined]
     before = [switch.fp32_precision for switch in switches]
-    autotune, torch.backends.cudnn.benchmark = torch.backends.cudnn.benchmark, False
+    cudnn = torch.backends.cudnn
+    algorithms = cudnn.benchmark, cudnn.deterministic
     try:
+        # Nothing is tuned for each genome, and a resumed search gets the same scores.
+        cudnn.benchmark, cudnn.deterministic = False, True
         for switch in switches:
             switch.fp32_precision = "ieee"
         with (
@@ -101,6 +104,6 @@ def scoring_mode() -> Iterator[None]:
         ):
             yield
     finally:
-        torch.backends.cudnn.benchmark = autotune
+        cudnn.benchmark, cudnn.deterministic = algorithms
         for switch, precision in zip(switches, before, strict=True):
             switch.fp32_precision = precision

@@ -37,6 +37,15 @@ def test_the_route_for_large_layers_equals_the_oracle(name, monkeypatch):
     assert relative_error(lonas.ntk_kernel(module, images), oracle_kernel(module, images, "one-pass")) < 1e-8
 
 
+@pytest.mark.parametrize("name", ["reg", "odd-convolutions", "shared"])
+def test_the_route_that_gpus_take_equals_the_oracle(name, monkeypatch):
+    monkeypatch.setattr(
+        per_image, "conv_gradients", lambda *given: per_image._gradients_from_patches(*given[:3])
+    )
+    module, images = specimen(name)
+    assert relative_error(lonas.ntk_kernel(module, images), oracle_kernel(module, images, "one-pass")) < 1e-8
+
+
 def test_batched_rows_equal_single_rows():
     module, images = specimen("reg")
     weights = [value for name, value in module.named_parameters() if name.endswith("weight")]
