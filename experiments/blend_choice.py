@@ -56,7 +56,9 @@ def main() -> None:
     arguments = parser(__doc__)
     arguments.add_argument("--tables", type=Path, required=True)
     given = arguments.parse_args()
-    accuracy, known = table_of(given.tables, "nasbench201").scores["cifar10_valid"], read_cache()
+    accuracy = table_of(given.tables, "nasbench201").scores["cifar10_valid"]
+    # Searches cache only the signals of their own fitness.
+    known = {cell: got for cell, got in read_cache().items() if isinstance(got, str) or "naswot" in got}
     pool, plan = pool_of("nasbench201", shuffled_cells()[:SAMPLE], given.device), Settings().plan
     spaces = {
         "no budget": CachedCells(known, Budget()),
