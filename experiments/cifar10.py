@@ -42,11 +42,9 @@ def main() -> None:
     arguments.add_argument("--epochs", type=int, default=0, help="0 stops after the search")
     arguments.add_argument("--recipe", default="quick")
     arguments.add_argument("--image-size", type=int, default=32, help="for the retrain only")
-    arguments.add_argument("--search-on", choices=("cpu", "cuda"), help="default: where it retrains")
     given = arguments.parse_args()
-    searched_on = given.search_on or given.device.type
-    name = f"cifar10-{given.search}-{searched_on}"
-    figures = {"search": timed_search(given.search, searched_on)}
+    name = f"cifar10-{given.search}-{given.device.type}"
+    figures = {"search": timed_search(given.search, given.device.type)}
     if given.epochs:
         keep_freed_memory()
         result = lonas.retrain(
@@ -64,7 +62,7 @@ def main() -> None:
             "seconds_in_epochs": sum(epoch.seconds for epoch in curve),
             "test_accuracy": result.test_accuracy,
         }
-    write_result(f"cifar10-{given.search}-{given.device.type}", given.device, figures)
+    write_result(name, given.device, figures)
 
 
 if __name__ == "__main__":

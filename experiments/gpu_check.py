@@ -47,6 +47,7 @@ def search_kill_and_resume(folder: Path, device: torch.device) -> dict[str, Any]
             time.sleep(0.1)
         process.kill()
     at_kill, whole = len(read_checkpoint(killed).state.scored), read_checkpoint(folder / "whole")
+    print(f"The whole search took {usage.seconds:.1f} s.")
     lonas.resume(killed)
     if read_checkpoint(killed).state != whole.state:
         raise SystemExit("The resumed search differs from the unbroken one.")

@@ -14,7 +14,7 @@ import psutil
 import torch
 
 import lonas
-from experiments.common import parser, remembered, seconds_for, write_result
+from experiments.common import WORK, parser, remembered, seconds_for, write_result
 from lonas.hardware import keep_freed_memory
 from lonas.store.run import Checkpoint
 
@@ -51,8 +51,9 @@ def long_search() -> dict[str, Any]:
         if (scorings := len(checkpoint.state.scored)) % 200 == 0:
             memory[scorings] = psutil.Process().memory_info().rss / 1e6
 
+    WORK.mkdir(parents=True, exist_ok=True)
     with (
-        tempfile.TemporaryDirectory(dir="results") as folder,
+        tempfile.TemporaryDirectory(dir=WORK) as folder,
         mock.patch.object(Checkpoint, "write", timed_write),
     ):
         began = time.perf_counter()
