@@ -6,6 +6,7 @@ from statistics import median
 from typing import Any
 
 import numpy as np
+import torch
 from scipy.stats import spearmanr
 
 from experiments.common import parser, read_rows, remembered, write_result
@@ -13,37 +14,54 @@ from experiments.summaries import with_interval
 from lonas.api.scorer import Scorer, Scoring, ScoringJob
 from lonas.api.setup import data_of
 from lonas.hardware import keep_freed_memory
-from lonas.store.settings import Settings
+from lonas.store.settings import PRESETS, Settings
 
-DRAWS = {"exact": 3, "one-pass": 6}
+PROTOCOLS: dict[str, dict[str, Any]] = {
+    "exact": {"ntk": "exact", "draws": 3},
+    "one-pass": {"ntk": "one-pass", "draws": 6},
+    # The logs' own protocol, on other weights and batches. It shows how far noise alone lowers agreement.
+    "replica": PRESETS["paper"] | {"downsample": "stride", "score_seed": 1},
+}
 FEWEST = 30
 
 
-def agreement(ours: list[float], logged: list[float]) -> dict[str, Any]:
+def agreement(ours: list[float], reference: list[float]) -> dict[str, Any]:
     return {
-        "median_ratio": median(a / b for a, b in zip(ours, logged, strict=True)),
-        "spearman": with_interval(lambda a, b: float(spearmanr(a, b).statistic), ours, logged),
-        "pearson_of_logarithms": float(np.corrcoef(np.log(ours), np.log(logged))[0, 1]),
+        "median_ratio": median(a / b for a, b in zip(ours, reference, strict=True)),
+        "spearman": with_interval(lambda a, b: float(spearmanr(a, b).statistic), ours, reference),
+        "pearson_of_logarithms": float(np.corrcoef(np.log(ours), np.log(reference))[0, 1]),
     }
+
+
+def conditions(protocol: str, rows: list[dict[str, str]], device: torch.device) -> list[float]:
+    settings = Settings.model_validate({"dataset": "cifar10"} | PROTOCOLS[protocol])
+    scorer = Scorer(ScoringJob.create(settings, data_of(settings)), device)
+    steps = [partial(scorer, Scoring(row["genome"], range(settings.draws))) for row in rows]
+    return [remembered(f"agreement-{protocol}-{n}", step)["ntk_condition"] for n, step in enumerate(steps)]
 
 
 def main() -> None:
     arguments = parser(__doc__)
     arguments.add_argument("--genomes", type=Path, required=True, help="reg_genomes.csv")
-    arguments.add_argument("--count", type=int, default=45)
+    arguments.add_argument("--count", type=int, default=60)
     given = arguments.parse_args()
     keep_freed_memory()
     rows = [row for row in read_rows(given.genomes) if row["origin"] == "random" and row["ntk_condition"]]
     rows = sorted(rows, key=lambda row: int(row["macs"]))[: given.count]
     logged = [float(row["ntk_condition"]) for row in rows]
-    figures: dict[str, Any] = {"seed": 0, "draws": DRAWS}
-    for method, draws in DRAWS.items():
-        settings = Settings.model_validate({"dataset": "cifar10", "ntk": method, "draws": draws})
-        scorer = Scorer(ScoringJob.create(settings, data_of(settings)), given.device)
-        steps = [partial(scorer, Scoring(row["genome"], range(draws))) for row in rows]
-        ours = [remembered(f"agreement-{method}-{n}", step)["ntk_condition"] for n, step in enumerate(steps)]
-        for count in sorted({min(FEWEST, len(rows)), len(rows)}):
-            figures[f"{method}, the smallest {count}"] = agreement(ours[:count], logged[:count])
+    replica = conditions("replica", rows[:FEWEST], given.device)
+    fewest = len(replica)
+    figures: dict[str, Any] = {
+        "protocols": PROTOCOLS,
+        f"replica against the logs, the smallest {fewest}": agreement(replica, logged[:fewest]),
+    }
+    for method in ("exact", "one-pass"):
+        ours = conditions(method, rows, given.device)
+        for count in sorted({fewest, len(rows)}):
+            figures[f"{method} against the logs, the smallest {count}"] = agreement(
+                ours[:count], logged[:count]
+            )
+        figures[f"{method} against the replica, the smallest {fewest}"] = agreement(ours[:fewest], replica)
     write_result("agreement", given.device, figures)
 
 
