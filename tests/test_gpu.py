@@ -48,6 +48,9 @@ def test_recording_a_training_step_counts_as_one_step():
     assert network.stem[1].num_batches_tracked == 2
 
 
-@pytest.mark.parametrize("recipe", ["standard", "strong", "quick"])
-def test_digits_are_learnt(recipe):
-    assert lonas.retrain("4-8-1-0_4-8-2-1", 30, "model", recipe=recipe, device="cuda").test_accuracy > 85
+@pytest.mark.parametrize(
+    ("recipe", "compiled"), [("standard", True), ("standard", False), ("strong", False), ("quick", False)]
+)
+def test_digits_are_learnt(recipe, compiled):
+    result = lonas.retrain("4-8-1-0_4-8-2-1", 30, "model", recipe=recipe, compile=compiled, device="cuda")
+    assert result.test_accuracy > 85
