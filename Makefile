@@ -1,6 +1,5 @@
 PYTHON ?= python3
 VENV ?= .venv
-SHARED ?= ../shared
 BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed
 
@@ -28,10 +27,10 @@ lint: $(INSTALLED)
 	$(BIN)/lint-imports
 
 bench: $(INSTALLED)
-	$(BIN)/python -m experiments.bench --genomes $(SHARED)/tables/reg_genomes.csv $(ARGS)
+	$(BIN)/python -m experiments.bench $(ARGS)
 
 gpu-check: $(INSTALLED)
-	$(BIN)/python -m experiments.gpu_check --genomes $(SHARED)/tables/reg_genomes.csv $(ARGS)
+	$(BIN)/python -m experiments.gpu_check $(ARGS)
 
 install: $(INSTALLED)
 

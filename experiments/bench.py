@@ -4,7 +4,6 @@ import copy
 from collections import Counter
 from collections.abc import Callable
 from functools import partial
-from pathlib import Path
 from random import Random
 from statistics import fmean, geometric_mean, median
 from typing import Any
@@ -14,25 +13,35 @@ from torch import Tensor, nn
 
 import lonas
 from experiments.baselines import stock_loop, torch_func, training_step
-from experiments.common import parser, read_rows, seconds_for, write_result
+from experiments.common import parser, seconds_for, write_result
 from lonas.api.setup import space_of
 from lonas.evolution.spaces import sample_distinct
 from lonas.hardware import keep_freed_memory
 from lonas.scoring.forward import channels_last, scoring_mode
 from lonas.scoring.signals import SIGNALS
-from lonas.space.layout import NetworkSpec
+from lonas.space.genome import Genome
+from lonas.space.layout import NetworkSpec, count_cost
 from lonas.store.settings import PRESETS, Settings
 
-TARGET_MACS = (25e6, 120e6, 400e6, 870e6)
+# From the run logs of gemaymini/LoNAS, with 26M, 119M, 404M and 870M MACs.
+GENOMES = (
+    "8-4-2-1_8-8-1-1_8-4-1-1+16-4-2-0_8-4-1-1_16-4-1-1_8-16-1-1",
+    "16-4-2-1_16-16-1-0_8-8-1-1_16-4-1-0+8-8-2-0_8-8-1-1_8-8-1-0+4-8-1-0_8-4-1-1_4-8-1-0_16-2-1-0",
+    "8-16-1-0_64-2-1-0_16-8-1-0_8-16-1-0"
+    "+16-4-2-0_16-8-1-1_16-8-1-0_8-8-1-1"
+    "+4-16-2-0_8-8-1-1_16-4-1-1_4-16-1-1",
+    "8-8-1-1_8-16-1-0_16-16-1-0_8-16-1-1"
+    "+4-16-2-1_32-2-1-0_16-4-1-1_8-8-1-1"
+    "+8-32-2-1_32-8-1-1_16-16-1-0_8-8-1-0",
+)
 BATCH = 32
 ROUNDS = 5
 PAPER_SAMPLE = 8
 PAPER_ROWS = {"cpu": 2, "cuda": BATCH}
 
 
-def nearest_genomes(table: Path) -> list[dict[str, str]]:
-    rows = read_rows(table)
-    return [min(rows, key=lambda row: abs(int(row["macs"]) - target)) for target in TARGET_MACS]
+def macs_of(genome: str) -> int:
+    return count_cost(Genome.parse(genome), NetworkSpec()).macs
 
 
 def _batch(device: torch.device) -> Tensor:
@@ -112,16 +121,15 @@ def _profile(genome: str, device: torch.device) -> dict[str, float]:
     return {name: time / times.total() for name, time in times.most_common(8)}
 
 
-def benchmark(table: Path, device: torch.device) -> dict[str, Any]:
-    rows = nearest_genomes(table)
+def benchmark(device: torch.device) -> dict[str, Any]:
     with scoring_mode():  # True float32 for every way.
         # The stock loop goes first, because the allocator setting is part of our tuning and cannot be undone.
-        stock = [_stock_seconds(row["genome"], device) for row in rows]
+        stock = [_stock_seconds(genome, device) for genome in GENOMES]
         paper = _paper_protocol(device)
         keep_freed_memory()
         timings = [
-            {"stock_loop": seconds, **_tuned_seconds(row["genome"], device)}
-            for row, seconds in zip(rows, stock, strict=True)
+            {"stock_loop": seconds, **_tuned_seconds(genome, device)}
+            for genome, seconds in zip(GENOMES, stock, strict=True)
         ]
     pairs = [(name, "one_pass") for name in timings[0] if name not in ("one_pass", "training_step")]
     pairs += [("one_pass", "training_step"), ("stock_loop", "exact")]
@@ -132,22 +140,20 @@ def benchmark(table: Path, device: torch.device) -> dict[str, Any]:
         print(f"{name:42}{ratio:6.2f}")
     print("one-pass holds BN's statistics constant, so it is a different kernel from the loop's.")
     genomes = [
-        {"genome": row["genome"], "macs": int(row["macs"]), "seconds": seconds}
-        for row, seconds in zip(rows, timings, strict=True)
+        {"genome": genome, "macs": macs_of(genome), "seconds": seconds}
+        for genome, seconds in zip(GENOMES, timings, strict=True)
     ]
     return {
         "genomes": genomes,
         "geometric_mean_ratios": ratios,
         "paper_protocol_by_stock_loop": paper,
-        "one_pass_profile_of_second_genome": _profile(rows[1]["genome"], device),
+        "one_pass_profile_of_second_genome": _profile(GENOMES[1], device),
     }
 
 
 def main() -> None:
-    arguments = parser(__doc__)
-    arguments.add_argument("--genomes", type=Path, required=True, help="reg_genomes.csv")
-    given = arguments.parse_args()
-    write_result(f"bench-{given.device.type}", given.device, benchmark(given.genomes, given.device))
+    given = parser(__doc__).parse_args()
+    write_result(f"bench-{given.device.type}", given.device, benchmark(given.device))
 
 
 if __name__ == "__main__":

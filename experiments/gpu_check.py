@@ -9,14 +9,14 @@ from typing import Any
 import torch
 
 import lonas
-from experiments.bench import benchmark, nearest_genomes
+from experiments.bench import GENOMES, benchmark, macs_of
 from experiments.common import lonas_command, measured, parser, write_result
 from lonas.data.batches import scoring_batch
 from lonas.data.dataset import ImageData
 from lonas.data.sources import load_data
-from lonas.outcome import SUMMARY_FILE, TrainingSummary
 from lonas.report.records import candidate_record
 from lonas.store.run import CHECKPOINT, read_checkpoint
+from lonas.training.summary import SUMMARY_FILE, TrainingSummary
 
 TOLERANCES = {torch.float64: 1e-8, torch.float32: 0.03}
 KILLED_AFTER = 140
@@ -67,20 +67,17 @@ def epoch_seconds(genome: str, folder: Path, device: torch.device) -> float:
 
 def main() -> None:
     arguments = parser(__doc__)
-    arguments.add_argument("--genomes", type=Path, required=True, help="reg_genomes.csv")
     given = arguments.parse_args()
     if given.device.type != "cuda":
         arguments.error("this needs a CUDA GPU, and PyTorch finds none")
-    began, rows = time.perf_counter(), nearest_genomes(given.genomes)
-    figures: dict[str, Any] = {
-        "kernel_errors": kernel_errors(rows[0]["genome"], load_data("cifar10"), given.device)
-    }
-    write_result("bench-cuda", given.device, benchmark(given.genomes, given.device))
+    began = time.perf_counter()
+    figures: dict[str, Any] = {"kernel_errors": kernel_errors(GENOMES[0], load_data("cifar10"), given.device)}
+    write_result("bench-cuda", given.device, benchmark(given.device))
     with tempfile.TemporaryDirectory() as folder:
         figures["search"] = search_kill_and_resume(Path(folder), given.device)
         figures["epoch_seconds_by_macs"] = {
-            row["macs"]: epoch_seconds(row["genome"], Path(folder), given.device)
-            for row in (rows[0], rows[-1])
+            macs_of(genome): epoch_seconds(genome, Path(folder), given.device)
+            for genome in (GENOMES[0], GENOMES[-1])
         }
     print(figures)
     write_result("gpu-check", given.device, figures | {"seconds": time.perf_counter() - began})

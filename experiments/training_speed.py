@@ -3,7 +3,6 @@
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from pathlib import Path
 
 import torch
 from torch.nn import functional
@@ -11,7 +10,7 @@ from torch.utils.data import DataLoader
 from torchvision import datasets, transforms
 
 import lonas
-from experiments.bench import nearest_genomes
+from experiments.bench import GENOMES, macs_of
 from experiments.common import parser, write_result
 from lonas.data.dataset import ImageData
 from lonas.data.names import data_folder
@@ -19,7 +18,8 @@ from lonas.data.sources import load_data
 from lonas.hardware import keep_freed_memory, synchronize
 from lonas.progress import listening
 from lonas.space.layout import NetworkSpec
-from lonas.training.loop import Trainer, TrainingJob
+from lonas.training.job import TrainingJob
+from lonas.training.loop import Trainer
 from lonas.training.recipe import Recipe
 
 BATCH = 128
@@ -77,22 +77,20 @@ def our_loop(genome: str, data: ImageData, device: torch.device, compiled: bool)
 
 
 def main() -> None:
-    arguments = parser(__doc__)
-    arguments.add_argument("--genomes", type=Path, required=True, help="reg_genomes.csv")
-    given = arguments.parse_args()
-    data, device, rows = load_data("cifar10"), given.device, nearest_genomes(given.genomes)[:2]
+    given = parser(__doc__).parse_args()
+    data, device = load_data("cifar10"), given.device
     speeds = {
-        row["macs"]: {"plain": images_per_second(plain_loop(row["genome"], data, device), device)}
-        for row in rows
+        macs_of(genome): {"plain": images_per_second(plain_loop(genome, data, device), device)}
+        for genome in GENOMES[:2]
     }
     keep_freed_memory()
-    for row in rows:
+    for genome in GENOMES[:2]:
         for name, compiled in (("lonas", False), ("lonas_compiled", True)):
             began = time.perf_counter()
-            speeds[row["macs"]][name] = images_per_second(
-                our_loop(row["genome"], data, device, compiled), device
+            speeds[macs_of(genome)][name] = images_per_second(
+                our_loop(genome, data, device, compiled), device
             )
-            speeds[row["macs"]][f"{name}_seconds_in_all"] = time.perf_counter() - began
+            speeds[macs_of(genome)][f"{name}_seconds_in_all"] = time.perf_counter() - began
             print(speeds, flush=True)
     write_result(f"training-speed-{device.type}", device, {"images_per_second_by_macs": speeds})
 

@@ -3,8 +3,12 @@
 The names below are the public interface. Each is imported on first use, because torch is slow to load.
 """
 
+import os
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
+
+# ONNX Runtime reads this as it is imported, which other libraries may do before lonas does.
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 if TYPE_CHECKING:
     from lonas.api.retrain import retrain

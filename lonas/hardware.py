@@ -2,6 +2,7 @@
 
 import ctypes
 import platform
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -10,6 +11,11 @@ import torch
 from lonas.errors import LonasError
 
 _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
+# The CPU's allocator, the driver, cuBLAS, cuDNN and cuSOLVER each raise a plain RuntimeError.
+_OUT_OF_MEMORY = re.compile(
+    r"out of memory|not enough memory|can(no|')t allocate memory|alloc(ation)?_failed|bad_alloc",
+    re.IGNORECASE,
+)
 
 
 def choose_device(name: str = "auto") -> torch.device:
@@ -31,8 +37,11 @@ def choose_device(name: str = "auto") -> torch.device:
 def has_fast_bfloat16(device: torch.device) -> bool:
     """Whether the hardware computes in bfloat16. Emulating it is slower than float32."""
     if device.type == "cuda":
-        return torch.cuda.is_bf16_supported(including_emulation=False)
-    return torch.cpu._is_avx512_bf16_supported() or torch.cpu._is_amx_tile_supported()
+        with torch.cuda.device(device):
+            return torch.cuda.is_bf16_supported(including_emulation=False)
+    return device.type == "cpu" and (
+        torch.cpu._is_avx512_bf16_supported() or torch.cpu._is_amx_tile_supported()
+    )
 
 
 def synchronize(device: torch.device) -> None:
@@ -41,8 +50,7 @@ def synchronize(device: torch.device) -> None:
 
 
 def is_out_of_memory(error: BaseException) -> bool:
-    # The CPU allocator raises a plain RuntimeError.
-    return isinstance(error, MemoryError | torch.OutOfMemoryError) or "can't allocate memory" in str(error)
+    return isinstance(error, MemoryError | torch.OutOfMemoryError) or bool(_OUT_OF_MEMORY.search(str(error)))
 
 
 def keep_freed_memory() -> None:

@@ -12,14 +12,16 @@ class Progress:
     done: int
     total: int
     note: str = ""
+    lasting: bool = False
+    """The note is a result, which the next one must not replace."""
 
 
 _listener: ContextVar[Callable[[Progress], None] | None] = ContextVar("listener", default=None)
 
 
-def report_progress(task: str, done: int, total: int, note: str = "") -> None:
+def report_progress(task: str, done: int, total: int, note: str = "", lasting: bool = False) -> None:
     if listener := _listener.get():
-        listener(Progress(task, done, total, note))
+        listener(Progress(task, done, total, note, lasting))
 
 
 @contextmanager
@@ -29,3 +31,10 @@ def listening(listener: Callable[[Progress], None]) -> Iterator[None]:
         yield
     finally:
         _listener.reset(token)
+
+
+def rough_duration(seconds: float) -> str:
+    for unit, length in (("days", 86_400), ("hours", 3_600)):
+        if seconds >= 1.5 * length:
+            return f"{float(f'{seconds / length:.2g}'):g} {unit}"
+    return f"{round(seconds / 60)} minutes" if seconds >= 90 else "a minute"

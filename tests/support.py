@@ -5,14 +5,25 @@ import subprocess
 import sys
 import time
 from pathlib import Path
+from random import Random
 
 import numpy as np
 import pytest
+import torch
 from PIL import Image
 from typer.testing import CliRunner
 
+import lonas
+from lonas.api.setup import space_of
 from lonas.cli.main import app
+from lonas.evolution.engine import round_seed
+from lonas.evolution.spaces import sample_distinct
+from lonas.progress import listening
+from lonas.space.layout import NetworkSpec
 from lonas.store.run import CHECKPOINT, read_checkpoint
+from lonas.store.settings import Settings
+from lonas.training.job import TrainingJob
+from lonas.training.recipe import TrainingSettings, recipe_for
 
 ROOT = Path(__file__).parent.parent
 FIXTURES = ROOT / "tests" / "fixtures"
@@ -94,3 +105,31 @@ def write_classes(root, count=10, classes=COLOURS, seed=0):
         for number in range(count):
             picture(colour, [seed, number]).save(root / name / f"{number}.png")
     return root
+
+
+def same_weights(first, second):
+    ours, theirs = (lonas.load_model(path).state_dict() for path in (first, second))
+    return all(map(torch.equal, ours.values(), theirs.values()))
+
+
+def stop_at(task, step):
+    def listener(progress):
+        if (progress.task, progress.done) == (task, step):
+            raise KeyboardInterrupt
+
+    return listening(listener)
+
+
+def job_for(data, genome=GENOME, **settings):
+    return TrainingJob(
+        genome=genome,
+        network=NetworkSpec(data.channels, data.image_size, len(data.classes)),
+        recipe=recipe_for(TrainingSettings(**settings), data.epochs, len(data.train)),
+        seed=0,
+        flips=True,
+        data_fingerprint="",
+    )
+
+
+def first_genomes(count, **settings):
+    return sample_distinct(space_of(Settings(**settings), NetworkSpec()), count, Random(round_seed(0, 0)))

@@ -6,8 +6,8 @@ import pytest
 import torch
 
 import lonas
-from lonas.outcome import TrainingSummary
 from lonas.store.run import read_checkpoint
+from lonas.training.summary import TrainingSummary
 from tests.support import FIXTURES, as_json, invoke
 
 

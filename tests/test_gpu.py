@@ -49,7 +49,8 @@ def test_recording_a_training_step_counts_as_one_step():
 
 
 @pytest.mark.parametrize(
-    ("recipe", "compiled"), [("standard", True), ("standard", False), ("strong", False), ("quick", False)]
+    ("recipe", "compiled"),
+    [("standard", True), ("standard", False), ("strong", False), ("quick", False), ("fast", False)],
 )
 def test_digits_are_learnt(recipe, compiled):
     result = lonas.retrain("4-8-1-0_4-8-2-1", 30, "model", recipe=recipe, compile=compiled, device="cuda")

@@ -9,10 +9,10 @@ from lonas.api.setup import data_of
 from lonas.data.names import canonical_name
 from lonas.errors import LonasError
 from lonas.hardware import choose_device
-from lonas.outcome import Evaluation
 from lonas.store.settings import DataSettings
 from lonas.training.evaluation import predicted_labels, tally
 from lonas.training.model_file import read_model
+from lonas.training.summary import Evaluation
 
 logger = logging.getLogger(__name__)
 

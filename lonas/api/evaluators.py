@@ -1,12 +1,14 @@
 """Chooses where scorings run."""
 
+import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from functools import partial
 
 import torch
 
-from lonas.api.scorer import Scorer, Scoring, ScoringJob
+from lonas.api.scorer import OUT_OF_MEMORY, Scorer, Scoring, ScoringJob
+from lonas.errors import LonasError
 from lonas.evolution.state import Outcome
 from lonas.hardware import choose_device, using_threads
 from lonas.workers.pool import Pool, Worker
@@ -17,8 +19,45 @@ from lonas.workers.ray_actors import RayWorker, gpu_share, ray_connection
 ScoreGenomes = Callable[[range, list[str]], Iterable[tuple[str, Outcome]]]
 
 
+# Long enough for another process to finish a pass and free its memory.
+SECONDS_BEFORE_RETRY = 2.0
+
+
 @contextmanager
 def scoring_service(job: ScoringJob) -> Iterator[ScoreGenomes]:
+    with _scorers(job) as score:
+        yield partial(_with_a_second_try, score)
+
+
+def _with_a_second_try(
+    score: ScoreGenomes, draws: range, genomes: list[str]
+) -> Iterator[tuple[str, Outcome]]:
+    """A genome that runs out of memory is scored again at the end, while no other is."""
+    starved = []
+    for genome, outcome in score(draws, genomes):
+        if outcome == OUT_OF_MEMORY:
+            starved.append(genome)
+        else:
+            yield genome, outcome
+    if starved:
+        time.sleep(SECONDS_BEFORE_RETRY)
+    for genome in starved:
+        yield from score(draws, [genome])
+
+
+def _wants_gpu(device: str) -> bool | None:
+    """Ray gives each actor one GPU, which the actor sees as cuda:0."""
+    choices = {"auto": None, "cpu": False, "cuda": True, "cuda:0": True}
+    if (name := device.strip().lower()) not in choices:
+        raise LonasError(
+            f"With --ray, --device is auto, cpu or cuda, not '{device}': Ray assigns the GPUs. "
+            "To choose them, set CUDA_VISIBLE_DEVICES where Ray starts."
+        )
+    return choices[name]
+
+
+@contextmanager
+def _scorers(job: ScoringJob) -> Iterator[ScoreGenomes]:
     settings = job.settings
     if settings.workers == 1 and not settings.ray:
         scorer = Scorer(job, choose_device(settings.device))
@@ -33,8 +72,8 @@ def scoring_service(job: ScoringJob) -> Iterator[ScoreGenomes]:
     with ExitStack() as stack:
         workers: list[Worker]
         if settings.ray:
+            wants_gpu = _wants_gpu(settings.device)
             stack.enter_context(ray_connection(settings.ray, threads * settings.workers))
-            wants_gpu = None if settings.device == "auto" else settings.device != "cpu"
             gpus = gpu_share(settings.workers, wants_gpu)
             workers = [RayWorker(setup, number, threads, gpus) for number in range(settings.workers)]
         else:

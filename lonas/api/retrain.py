@@ -1,24 +1,23 @@
 """Train a found genome."""
 
 import logging
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-import torch
-
 from lonas.api.scorer import network_spec
 from lonas.api.setup import data_of, located
+from lonas.api.train import finished_summary, foretell_long_training, train_and_save
 from lonas.data.dataset import ImageData
+from lonas.data.splits import hold_out
 from lonas.errors import LonasError, unknown
 from lonas.evolution.summary import pareto_front
 from lonas.files import sole_writer
 from lonas.hardware import choose_device
-from lonas.outcome import SUMMARY_FILE, TrainingSummary
 from lonas.seeds import derive_seed
 from lonas.space.genome import Genome
 from lonas.space.layout import buildable_cost
-from lonas.store.config import checked, gather
+from lonas.store.config import checked, gather, split_training
 from lonas.store.run import (
     RUNS,
     Checkpoint,
@@ -29,12 +28,11 @@ from lonas.store.run import (
     run_folder,
 )
 from lonas.store.settings import DataSettings, Settings
-from lonas.training.evaluation import predicted_labels, tally
-from lonas.training.loop import Trainer, TrainingJob
-from lonas.training.mistakes import some_mistakes
-from lonas.training.model_file import MODEL_FILE, ModelCard, read_model, save_model
-from lonas.training.race import Heat, race
-from lonas.training.recipe import Recipe, recipe_values
+from lonas.training.job import TrainingJob
+from lonas.training.model_card import MODEL_FILE
+from lonas.training.race import Race
+from lonas.training.recipe import TrainingSettings, recipe_for
+from lonas.training.summary import Heat
 
 logger = logging.getLogger(__name__)
 
@@ -58,12 +56,9 @@ def retrain(
     epochs: int | None = None,
     out: str | Path | None = None,
     *,
-    recipe: str = "standard",
     top: int = 1,
     member: int | None = None,
     batch_size: int | None = None,
-    learning_rate: float | None = None,
-    compile: bool | None = None,
     preset: str | None = None,
     config: str | Path | None = None,
     **settings: Any,
@@ -71,12 +66,16 @@ def retrain(
     """Train a genome, or a run's best, and save the model. The same call carries on after a stop.
 
     `top` races a run's fittest first, and `member` takes one of those that `show` lists. The other keywords
-    are the data settings, `downsample`, `seed` and `device`; a run's own are the defaults.
+    are the training and data settings, `downsample`, `seed` and `device`; a run's own are the defaults.
+    `batch_size` is here another name for `train_batch_size`.
     """
+    known = (*RETRAIN_SETTINGS, *TrainingSettings.model_fields)
     for name in settings:
-        if name not in RETRAIN_SETTINGS:
-            raise unknown("setting for retrain", name, RETRAIN_SETTINGS)
-    given = gather(preset, config, settings)
+        if name not in known:
+            raise unknown("setting for retrain", name, known)
+    if batch_size is not None:
+        settings["train_batch_size"] = batch_size
+    given, of_training = split_training(gather(preset, config, settings | {"epochs": epochs}))
     checked(Settings, given)
     given = {name: value for name, value in given.items() if name in RETRAIN_SETTINGS}
     if isinstance(source, Genome) or names_a_genome(source):
@@ -91,26 +90,54 @@ def retrain(
             _entrants(checkpoint, folder, top, member),
             _run_settings(checkpoint.settings, given),
         )
+        of_training = checkpoint.training | of_training
         if chosen.dataset != checkpoint.settings.dataset:
             folder /= default_folder(chosen.dataset, chosen.seed).name
         elif member is not None:
             folder /= f"member-{member}"
-    device, data = choose_device(chosen.device), data_of(chosen)
-    changes = {"epochs": epochs, "batch_size": batch_size, "learning_rate": learning_rate}
-    values = recipe_values(recipe, data.epochs, len(data.train))
-    schedule = checked(Recipe, values | {name: value for name, value in changes.items() if value is not None})
-    spec = network_spec(data, chosen)
-    shared = {"network": spec, "recipe": schedule, "seed": chosen.seed, "flips": data.flips}
-    jobs = [TrainingJob(genome=genome, data_fingerprint=data.fingerprint, **shared) for genome in genomes]
+    return _race_and_train(genomes, chosen, checked(TrainingSettings, of_training), Path(out or folder))
+
+
+def _race_and_train(
+    genomes: list[str], settings: Settings, training: TrainingSettings, folder: Path
+) -> TrainingResult:
+    device = choose_device(settings.device)
+    data, held_out = _with_validation(data_of(settings), training.validation)
+    spec, recipe = network_spec(data, settings), recipe_for(training, data.epochs, len(data.train))
+    shared = {"network": spec, "recipe": recipe, "seed": settings.seed, "flips": data.flips}
+    jobs = [
+        TrainingJob(genome=genome, data_fingerprint=data.fingerprint, validation=held_out, **shared)
+        for genome in genomes
+    ]
     for genome in genomes:
         buildable_cost(Genome.parse(genome), spec)
-    folder = Path(out or folder)
+
+    def has_begun(job: TrainingJob) -> bool:
+        return (folder / job.state_name).exists() or finished_summary(job, folder) is not None
+
     with sole_writer(folder):
-        job, heats = race(jobs, data, folder, device)
-        test = (_finished(job, folder) or _train(job, data, chosen, folder, device, compile)).test
+        if not any(map(has_begun, jobs)):
+            foretell_long_training(jobs, data, device)
+        job, heats = jobs[0], list[Heat]()
+        if len(jobs) > 1:
+            job, heats = Race(data, training, folder, device).run(jobs, has_begun)
+        summary = finished_summary(job, folder) or train_and_save(
+            job, data, settings, folder, device, training.compile, heats
+        )
+    test = summary.test
     return TrainingResult(
-        folder / MODEL_FILE, job.genome, schedule.epochs, test.accuracy, test.balanced_accuracy, heats
+        folder / MODEL_FILE, job.genome, recipe.epochs, test.accuracy, test.balanced_accuracy, heats
     )
+
+
+def _with_validation(data: ImageData, share: float | None) -> tuple[ImageData, float | None]:
+    """Return the data, and the share of its training images that now validate."""
+    if share and data.validation:
+        logger.warning("%s has validation images of its own, so --validation holds out no more.", data.name)
+    if not share or data.validation:
+        return data, None
+    train, validation = hold_out(data.train, share, "validation")
+    return replace(data, train=train, validation=validation), share
 
 
 def _run_settings(searched: Settings, given: dict[str, Any]) -> Settings:
@@ -143,63 +170,3 @@ def _entrants(checkpoint: Checkpoint, folder: Path, top: int, member: int | None
     if not 1 <= member <= len(listed):
         raise LonasError(f"--member {member} is out of range: the run has members 1 to {len(listed)}.")
     return [listed[member - 1].genome]
-
-
-def _finished(job: TrainingJob, folder: Path) -> TrainingSummary | None:
-    if (folder / SUMMARY_FILE).exists() and (folder / MODEL_FILE).exists():
-        summary = TrainingSummary.read(folder / SUMMARY_FILE)
-        return summary if summary.job == job.identity else None
-    return None
-
-
-def _train(
-    job: TrainingJob,
-    data: ImageData,
-    settings: Settings,
-    folder: Path,
-    device: torch.device,
-    compiled: bool | None,
-) -> TrainingSummary:
-    logger.info("Training %s on %s for %d epochs (%s).", job.genome, data.name, job.recipe.epochs, device)
-    trainer = Trainer(job, data, device, compiled)
-    network = trainer.train(folder)
-    card = ModelCard(
-        genome=job.genome,
-        network=job.network,
-        classes=data.classes,
-        mean=data.mean,
-        std=data.std,
-        dataset=settings.dataset,
-        data_dir=settings.data_dir,
-        skip_damaged=settings.skip_damaged,
-        data_fingerprint=data.fingerprint,
-    )
-    _set_aside_earlier_model(folder)
-    save_model(folder / MODEL_FILE, network, card)
-    # The accuracy is that of the file, as anyone who loads it will find.
-    predicted = predicted_labels(read_model(folder)[0], data.test, device)
-    summary = TrainingSummary(
-        job=job.identity,
-        genome=job.genome,
-        dataset=data.name,
-        recipe=job.recipe.name,
-        curve=trainer.curve,
-        test=tally(data.classes, data.test.labels, predicted),
-        mistakes=some_mistakes(data, predicted),
-    )
-    summary.write(folder / SUMMARY_FILE)
-    (folder / job.state_name).unlink()
-    return summary
-
-
-def _set_aside_earlier_model(folder: Path) -> None:
-    if not (folder / MODEL_FILE).exists():
-        return
-    number = 1
-    while (kept := folder / f"earlier-{number}").exists():
-        number += 1
-    kept.mkdir()
-    for name in (SUMMARY_FILE, MODEL_FILE):
-        if (folder / name).exists():
-            (folder / name).rename(kept / name)
-    logger.info("The earlier model is now in %s.", kept)

@@ -24,6 +24,8 @@ from lonas.space.genome import Genome
 from lonas.space.layout import NetworkSpec
 from lonas.store.settings import Settings
 
+OUT_OF_MEMORY = "out of memory"
+
 
 class Scoring(NamedTuple):
     genome: str
@@ -85,7 +87,7 @@ class Scorer:
             if not is_out_of_memory(error):
                 raise
         torch.cuda.empty_cache()
-        return "out of memory"
+        return OUT_OF_MEMORY
 
     def _score(self, scoring: Scoring) -> Outcome:
         settings = self._job.settings

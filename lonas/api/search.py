@@ -22,7 +22,7 @@ from lonas.files import sole_writer
 from lonas.hardware import choose_device, using_threads
 from lonas.predictor.screen import fitted_screen
 from lonas.progress import report_progress
-from lonas.store.config import checked, gather
+from lonas.store.config import checked, gather, split_training
 from lonas.store.run import (
     CHECKPOINT,
     Checkpoint,
@@ -32,6 +32,7 @@ from lonas.store.run import (
     run_folder,
 )
 from lonas.store.settings import Settings
+from lonas.training.recipe import TrainingSettings
 
 logger = logging.getLogger(__name__)
 
@@ -53,7 +54,8 @@ def search(
 ) -> SearchResult:
     """Run a new search into the folder `out`. Any setting in docs/settings.md can be a keyword."""
     given = settings if dataset is None else {**settings, "dataset": dataset}
-    chosen = located(checked(Settings, gather(preset, config, given)))
+    of_search, of_training = split_training(gather(preset, config, given))
+    chosen, training = located(checked(Settings, of_search)), checked(TrainingSettings, of_training)
     chosen = changed(chosen, stage_ends=chosen.plan.stage_ends)
     folder = Path(out) if out else default_folder(chosen.dataset, chosen.seed)
     refuse_to_overwrite(folder)
@@ -61,7 +63,12 @@ def search(
     data = data_of(chosen)
     spec = network_spec(data, chosen)
     require_workable_budget(space_of(chosen, spec), chosen.population, round_seed(chosen.seed, 0))
-    checkpoint = Checkpoint(settings=chosen, network=spec, data_fingerprint=data.fingerprint)
+    checkpoint = Checkpoint(
+        settings=chosen,
+        network=spec,
+        data_fingerprint=data.fingerprint,
+        training=training.model_dump(exclude_unset=True),
+    )
     if isinstance(space := _limited_space(checkpoint, lambda: None), LatencyLimited):
         space.require_workable(chosen.population, round_seed(chosen.seed, 0), checkpoint.latencies)
     with sole_writer(folder):

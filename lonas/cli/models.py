@@ -7,24 +7,30 @@ from typer import Argument, Option
 
 from lonas.cli import options
 from lonas.cli.terminal import computing, out, print_json
-from lonas.report import text
+from lonas.report.tables import table
+from lonas.report.training import evaluation_summary, heat_table
 from lonas.store.run import latest_run, quoted
 
 
 def retrain(
     source: options.RunOrGenome = None,
-    epochs: Annotated[
-        int | None, Option(help="Default: 300 for CIFAR, 40 for digits, 100 for your images.")
-    ] = None,
+    epochs: Annotated[int | None, Option(help="Default: what suits the recipe and the data.")] = None,
     folder: Annotated[Path | None, Option("--out", metavar="DIR", help="Default: the run folder.")] = None,
-    recipe: Annotated[
-        str, Option(help="standard, strong (long schedules) or quick (short ones).")
-    ] = "standard",
+    recipe: Annotated[str | None, Option(help="standard (default), fast, quick or strong.")] = None,
     top: Annotated[int, Option(metavar="K", help="Race the run's K fittest, and train the winner.")] = 1,
     member: Annotated[
         int | None, Option(metavar="N", help="Train number N of those that `show` lists.")
     ] = None,
-    batch_size: Annotated[int | None, Option(help="Default: the recipe's.")] = None,
+    batch_size: Annotated[
+        int | None, Option("--train-batch-size", "--batch-size", help="Default: the recipe's.")
+    ] = None,
+    weight_decay: Annotated[float | None, Option(help="Default: the recipe's.")] = None,
+    balance: Annotated[
+        bool | None, Option("--balance/--no-balance", help="Draw every class equally often.")
+    ] = None,
+    validation: Annotated[
+        str | None, Option(metavar="SHARE", help="Validate on this share, like 0.1.")
+    ] = None,
     learning_rate: Annotated[float | None, Option(help="Default: the recipe's.")] = None,
     compiled: Annotated[
         bool | None, Option("--compile/--no-compile", help="torch.compile. Default: for long schedules.")
@@ -54,13 +60,15 @@ def retrain(
             member=member,
             learning_rate=learning_rate,
             compile=compiled,
+            weight_decay=weight_decay,
+            balance=balance,
+            validation=validation,
             preset=preset,
             config=config,
             **flags,
         )
         if result.heats:
-            rows = [[heat.epochs, f"{heat.validation_accuracy:.2f}%", heat.genome] for heat in result.heats]
-            out.print(text.table(["epochs", "validation", "genome"], rows))
+            out.print(heat_table(result.heats))
         out.print(f"Trained {result.genome} for {result.epochs} epochs.")
         out.print(f"Test accuracy: {result.test_accuracy:.2f}% (balanced: {result.balanced_accuracy:.2f}%)")
         out.print(f"Saved {result.model_path}")
@@ -87,7 +95,7 @@ def evaluate(
                 {**totals, "images": result.images, "classes": [each._asdict() for each in result.per_class]}
             )
         else:
-            out.print(text.evaluation_summary(result))
+            out.print(evaluation_summary(result))
 
 
 def predict(
@@ -107,7 +115,7 @@ def predict(
             print_json([each._asdict() for each in predictions])
         else:
             rows = [[each.label, f"{each.probability:.3f}", each.file] for each in predictions]
-            out.print(text.table(["label", "probability", "file"], rows))
+            out.print(table(["label", "probability", "file"], rows))
 
 
 def export(

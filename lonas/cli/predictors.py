@@ -10,7 +10,7 @@ from lonas.cli import options
 from lonas.cli.options import given
 from lonas.cli.terminal import computing, out, print_json, running
 from lonas.predictor.families import family_of
-from lonas.report import text
+from lonas.report import tables
 
 app = typer.Typer(help="Predict the scores of architectures from a few known ones.", no_args_is_help=True)
 
@@ -106,7 +106,7 @@ def rank(
             )
         else:
             rows = [[place, f"{value:.3f}", arch] for place, (arch, value) in ranked]
-            typer.echo(text.table(["rank", "prediction", "architecture"], rows))
+            typer.echo(tables.table(["rank", "prediction", "architecture"], rows))
 
 
 @app.command()

@@ -12,10 +12,11 @@ from lonas.cli.terminal import computing, out, print_json, running
 from lonas.data.names import canonical_name
 from lonas.errors import LonasError
 from lonas.report import records, text
+from lonas.report.subject import read_subject
 from lonas.space.genome import Genome
 from lonas.space.layout import NetworkSpec
-from lonas.store.config import checked, gather
-from lonas.store.run import default_folder, latest_run, names_a_genome, read_checkpoint, run_folder
+from lonas.store.config import checked, gather, split_training
+from lonas.store.run import default_folder, latest_run, names_a_genome
 from lonas.store.settings import Settings
 
 
@@ -57,7 +58,7 @@ def search(
     flags = options.settings_among(locals()) | given(pareto=pareto_cost or ("params" if pareto else None))
     with computing(resumable=True):
         settings = gather(preset, config, flags)
-        checked(Settings, settings)
+        checked(Settings, split_training(settings)[0])
         from lonas.api.search import search as run_search
 
         _print_run(run_search(out=folder, **settings).folder)
@@ -82,7 +83,7 @@ def resume(
 
 
 def _print_run(folder: Path) -> None:
-    out.print(text.run_summary(read_checkpoint(folder), folder))
+    out.print(text.folder_summary(read_subject(folder)))
 
 
 def score(
@@ -114,7 +115,7 @@ def score(
         from lonas.api.score import score_genomes
 
         implied = {"space": "nasbench201"} if genomes[0].strip().startswith("|") else {}
-        settings = checked(Settings, implied | gather(preset, config, flags))
+        settings = checked(Settings, implied | split_training(gather(preset, config, flags))[0])
         candidates, latencies = score_genomes(genomes, settings, latency)
         merits = settings.ranking.merits(list({each.genome: each for each in candidates}.values()))
         # A failed genome ranks below every other.
@@ -139,7 +140,7 @@ def show(
     as_csv: Annotated[bool, Option("--csv", help="Print a run's history as CSV.")] = False,
     downsample: options.Downsample = None,
 ) -> None:
-    """Describe a run, live or finished, or a genome (for 3×32×32 images and ten classes)."""
+    """Describe a search or a training, live or finished, or a genome (for 3×32×32 images and ten classes)."""
     with running():
         if as_json and as_csv:
             raise LonasError("Give --json or --csv, not both.")
@@ -150,21 +151,26 @@ def show(
             record = records.genome_record(Genome.parse(source), spec)
             print_json(record) if as_json else out.print(text.genome_summary(record))
             return
-        folder = run_folder(source or latest_run())
+        subject = read_subject(source)
         if as_json:
-            print_json(records.run_record(read_checkpoint(folder)))
+            print_json(records.folder_record(subject))
         elif as_csv:
-            typer.echo(records.history_csv(read_checkpoint(folder)), nl=False)
+            rows = (
+                records.history_csv(subject.search)
+                if subject.search
+                else records.curve_csv(subject.trainings[0])
+            )
+            typer.echo(rows, nl=False)
         else:
-            _print_run(folder)
+            out.print(text.folder_summary(subject))
 
 
 def report(run: options.Run = None) -> None:
-    """Write a run, live or finished, as one HTML page."""
+    """Write a search or a training, live or finished, as one HTML page."""
     with running():
         from lonas.report.page import write_report
 
-        out.print(f"Saved {write_report(run_folder(run or latest_run()))}")
+        out.print(f"Saved {write_report(read_subject(run))}")
 
 
 def run_folder_name(dataset: options.Dataset = None, seed: options.Seed = None) -> None:

@@ -63,7 +63,11 @@ class _Display(logging.Handler):
             left = (now - self._began) / done * (progress.total - progress.done)
             text += f", {timedelta(seconds=round(left))} left"
         text += f": {progress.note}" if progress.note else ""
-        if err.is_terminal:
+        if progress.lasting:
+            self._logged = now
+            self._bar.update(self._row, visible=False)
+            err.print(text)
+        elif err.is_terminal:
             self._bar.start()
             visible = progress.done < progress.total
             self._bar.update(

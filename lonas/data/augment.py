@@ -1,6 +1,7 @@
 """Augmentation of whole batches on their device.
 
-Random numbers come from a CPU generator, so a seed gives the same images on every device.
+Random numbers come from a CPU generator, so one call gives the same images on every device. An epoch does
+not: a GPU augments larger chunks at a time, which uses the numbers in another order.
 """
 
 import torch
@@ -16,19 +17,25 @@ def normalise(images: Tensor, mean: list[float], std: list[float]) -> Tensor:
     return (images - shift).div_(scale)
 
 
-def crop_and_flip(images: Tensor, flips: bool, generator: Generator) -> Tensor:
+def crop_and_flip(
+    images: Tensor, flips: bool, generator: Generator, shift: float = SHIFT_SHARE, padding: str = "constant"
+) -> Tensor:
     """Shift each image by up to an eighth of its side, filling with black, and mirror half of them."""
     count, _, height, width = images.shape
-    pad_y, pad_x = (max(1, round(side * SHIFT_SHARE)) for side in (height, width))
+    pad_y, pad_x = (max(1, round(side * shift)) for side in (height, width))
     ys = torch.randint(2 * pad_y + 1, (count, 1), generator=generator) + torch.arange(height)
     xs = torch.randint(2 * pad_x + 1, (count, 1), generator=generator) + torch.arange(width)
     if flips:
         xs = torch.where(torch.rand(count, 1, generator=generator) < 0.5, xs.flip(1), xs)
-    padded = functional.pad(images, (pad_x, pad_x, pad_y, pad_y)).permute(0, 2, 3, 1)
+    padded = functional.pad(images, (pad_x, pad_x, pad_y, pad_y), padding).permute(0, 2, 3, 1)
     which = torch.arange(count, device=images.device)[:, None, None]
     return padded[which, ys.to(images.device)[:, :, None], xs.to(images.device)[:, None, :]].permute(
         0, 3, 1, 2
     )
+
+
+def shrink(images: Tensor, size: tuple[int, int]) -> Tensor:
+    return images if images.shape[2:] == size else functional.interpolate(images, size, mode="bilinear")
 
 
 def random_boxes(images: Tensor, shares: Tensor, generator: Generator) -> Tensor:

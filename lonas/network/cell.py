@@ -1,19 +1,30 @@
 """The NAS-Bench-201 network (Dong and Yang, 2020), for scoring at initialisation."""
 
+import torch
 from torch import Tensor, nn
 
 from lonas.cells.nb201 import CELLS_PER_STAGE, KERNELS, STAGE_CHANNELS, Cell201
-from lonas.network.reg import conv_bn, global_mean
+from lonas.network.reg import conv_bn, global_mean, halving_average
 
 
 def _relu_conv_bn(inputs: int, outputs: int, kernel: int, stride: int = 1) -> nn.Module:
     return nn.Sequential(nn.ReLU(), *conv_bn(inputs, outputs, kernel, stride))
 
 
+class PaddedAverage(nn.Module):
+    """A 3×3 average that leaves its padding out of the count."""
+
+    def forward(self, features: Tensor) -> Tensor:
+        # Before 2.14, CUDA's backward pass is wrong for padded channels-last input (PyTorch 188344).
+        if not features.is_cpu and torch.__version__ < "2.14":
+            features = features.contiguous()
+        return nn.functional.avg_pool2d(features, 3, 1, 1, count_include_pad=False)
+
+
 def _operation(name: str, channels: int) -> nn.Module:
     if name in KERNELS:
         return _relu_conv_bn(channels, channels, KERNELS[name])
-    return nn.AvgPool2d(3, 1, 1, count_include_pad=False) if name == "avg_pool_3x3" else nn.Identity()
+    return PaddedAverage() if name == "avg_pool_3x3" else nn.Identity()
 
 
 class CellBlock(nn.Module):
@@ -43,9 +54,7 @@ class Reduction(nn.Module):
     def __init__(self, inputs: int, outputs: int) -> None:
         super().__init__()
         self.branch = nn.Sequential(_relu_conv_bn(inputs, outputs, 3, 2), _relu_conv_bn(outputs, outputs, 3))
-        self.shortcut = nn.Sequential(
-            nn.AvgPool2d(2, ceil_mode=True), nn.Conv2d(inputs, outputs, 1, bias=False)
-        )
+        self.shortcut = nn.Sequential(halving_average(), nn.Conv2d(inputs, outputs, 1, bias=False))
 
     def forward(self, features: Tensor) -> Tensor:
         return self.branch(features) + self.shortcut(features)

@@ -20,6 +20,11 @@ def conv_bn(inputs: int, outputs: int, kernel: int, stride: int = 1, groups: int
     return [convolution, nn.BatchNorm2d(outputs)]
 
 
+def halving_average() -> nn.Module:
+    # There is no padding, but if it counts, compiled gradients are wrong on odd sides (PyTorch 198119).
+    return nn.AvgPool2d(2, ceil_mode=True, count_include_pad=False)
+
+
 class SqueezeExcite(nn.Module):
     """Global mean, linear, ReLU, linear, sigmoid, multiply."""
 
@@ -48,7 +53,7 @@ class RegBlock(nn.Module):
         stride = 1 if pooled else block.stride
 
         def pooling() -> list[nn.Module]:
-            return [nn.AvgPool2d(2, ceil_mode=True)] if pooled else []
+            return [halving_average()] if pooled else []
 
         self.branch = nn.Sequential(
             *conv_bn(in_channels, inner, 1),

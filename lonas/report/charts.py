@@ -8,9 +8,9 @@ from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormat
 
 from lonas.budget import format_count
 from lonas.evolution.summary import logbook
-from lonas.outcome import TrainingSummary
 from lonas.report.records import front_of
 from lonas.store.run import Checkpoint
+from lonas.training.summary import Epoch
 
 BLUE, ORANGE, GREY = "#2563a8", "#d9730d", "#9aa5b1"
 STAGES = ("1: fitness", "2: ageing", "3: fitness")
@@ -84,12 +84,15 @@ def fitness_against_size(checkpoint: Checkpoint) -> str:
     return _svg(axes)
 
 
-def training_curves(summary: TrainingSummary) -> list[str]:
+def training_curves(curve: list[Epoch]) -> list[str]:
     charts = []
-    for name, label in (("loss", "training loss"), ("accuracy", "training accuracy, %")):
+    for name, label in (("loss", "loss"), ("accuracy", "accuracy, %")):
         axes = _axes("epoch", label)
-        values = [getattr(epoch, name) for epoch in summary.curve]
-        axes.plot(range(1, len(values) + 1), values, BLUE, marker=".", markersize=4)
+        for split, prefix, colour in (("training", "", BLUE), ("validation", "validation_", ORANGE)):
+            values = [getattr(epoch, prefix + name) for epoch in curve]
+            if points := [point for point in enumerate(values, 1) if point[1] is not None]:
+                axes.plot(*zip(*points, strict=True), colour, marker=".", markersize=4, label=split)
         axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+        axes.legend()
         charts.append(_svg(axes))
     return charts

@@ -6,9 +6,13 @@ from typing import Any
 
 from lonas.evolution.state import Candidate
 from lonas.evolution.summary import logbook, pareto_front
+from lonas.report.subject import Subject
+from lonas.report.training import training_record
 from lonas.space.genome import Genome
 from lonas.space.layout import NetworkSpec, block_inputs, buildable_cost
 from lonas.store.run import Checkpoint
+from lonas.training.folder import Training
+from lonas.training.summary import Epoch
 
 _OF_A_SEARCH = ("generation", "parent", "removed")
 
@@ -56,22 +60,38 @@ def run_record(checkpoint: Checkpoint) -> dict[str, Any]:
     }
 
 
+def folder_record(subject: Subject) -> dict[str, Any]:
+    first, *more = [*map(training_record, subject.trainings)] or [None]
+    trainings = {"training": first, "other_trainings": [*more, *map(training_record, subject.others)]}
+    return (run_record(subject.search) if subject.search else {}) | trainings
+
+
+def curve_csv(training: Training) -> str:
+    rows = [{"epoch": number, **dict(epoch)} for number, epoch in enumerate(training.curve, 1)]
+    return _as_csv(["epoch", *Epoch.model_fields], rows)
+
+
 def history_csv(checkpoint: Checkpoint) -> str:
     settings = checkpoint.settings
     signals = dict.fromkeys(("ntk_condition", *settings.ranking.signals))
     columns = ["genome", "generation", "stage", "params", "macs", "ntk", *signals, "latency_ms"]
-    text = io.StringIO()
-    writer = csv.DictWriter(
-        text, [*columns, "failure", "parent", "removed"], extrasaction="ignore", lineterminator="\n"
-    )
-    writer.writeheader()
-    for candidate in checkpoint.state.scored:
-        row = candidate_record(candidate) | {
+    rows = [
+        candidate_record(candidate)
+        | {
             "stage": settings.plan.stage(candidate.generation),
             "ntk": settings.ntk,
             "latency_ms": checkpoint.latencies.get(candidate.genome),
         }
-        writer.writerow({name: _as_text_cell(value) for name, value in row.items()})
+        for candidate in checkpoint.state.scored
+    ]
+    return _as_csv([*columns, "failure", "parent", "removed"], rows)
+
+
+def _as_csv(columns: list[str], rows: list[dict[str, Any]]) -> str:
+    text = io.StringIO()
+    writer = csv.DictWriter(text, columns, extrasaction="ignore", lineterminator="\n")
+    writer.writeheader()
+    writer.writerows({name: _as_text_cell(value) for name, value in row.items()} for row in rows)
     return text.getvalue()
 
 

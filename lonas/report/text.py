@@ -7,16 +7,11 @@ from typing import Any
 
 from lonas.budget import format_count
 from lonas.evolution.state import Candidate
-from lonas.outcome import Evaluation
 from lonas.report.records import front_of
+from lonas.report.subject import Subject
+from lonas.report.tables import table
+from lonas.report.training import training_status, training_summary
 from lonas.store.run import Checkpoint, quoted
-
-
-def table(header: Sequence[str], rows: Sequence[Sequence[Any]]) -> str:
-    """Right-aligned columns, and a last one that runs free."""
-    cells = [[str(cell) for cell in row] for row in (header, *rows)]
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    return "\n".join("  ".join([*map(str.rjust, row[:-1], widths), row[-1]]) for row in cells)
 
 
 def candidate_table(
@@ -53,7 +48,15 @@ def run_status(checkpoint: Checkpoint) -> str:
     )
 
 
-def run_summary(checkpoint: Checkpoint, folder: Path) -> str:
+def folder_summary(subject: Subject) -> str:
+    parts = [run_summary(subject.search, subject.folder, bool(subject.trainings))] if subject.search else []
+    parts += map(training_summary, subject.trainings)
+    if subject.others:
+        parts.append("\n".join(f"{each.folder}: {training_status(each)}" for each in subject.others))
+    return "\n\n".join(parts)
+
+
+def run_summary(checkpoint: Checkpoint, folder: Path, trained: bool) -> str:
     settings, state, ranked = checkpoint.settings, checkpoint.state, checkpoint.standings
     lines = [f"{folder}: {settings.dataset}, seed {settings.seed}", run_status(checkpoint)]
     rescored = state.finished and bool(state.finalists)
@@ -75,7 +78,7 @@ def run_summary(checkpoint: Checkpoint, folder: Path) -> str:
         lines.append(f"If it is not running, carry on with: lonas resume {quoted(folder)}")
     elif settings.space != "reg":
         lines.append(f"Next: lonas report {quoted(folder)}")
-    else:
+    elif not trained:
         lines.append(f"Next: lonas retrain {quoted(folder)}")
         if settings.pareto:
             lines.append("Add --member N to train another member of the front.")
@@ -96,12 +99,3 @@ def genome_summary(record: dict[str, Any]) -> str:
     ]
     costs = f"{record['params']:,} parameters, {record['macs']:,} MACs, length {record['length']}"
     return "\n".join([record["genome"], costs, table(["unit", "group", "width", "f", "SE", "output"], rows)])
-
-
-def evaluation_summary(evaluation: Evaluation) -> str:
-    rows = [[f"{each.accuracy:.2f}%", each.images, each.name] for each in evaluation.per_class]
-    return (
-        f"{table(['accuracy', 'images', 'class'], rows)}\n"
-        f"Test accuracy: {evaluation.accuracy:.2f}% on {evaluation.images:,} images "
-        f"(balanced: {evaluation.balanced_accuracy:.2f}%)"
-    )

@@ -47,15 +47,20 @@ class StandIn:
     def logit_sums(self) -> Tensor:
         """Return each image's sum of logits, with BN in training mode and dropout off."""
         modes = [(layer, layer.training) for layer in self._module.modules()]
+        # cuDNN has no backward pass for a recurrent layer in evaluation mode, so its dropout is zeroed.
+        dropouts = [(layer, layer.dropout) for layer, _ in modes if isinstance(layer, nn.RNNBase)]
         try:
+            for recurrent, _ in dropouts:
+                recurrent.dropout = 0.0
             for layer, _ in modes:
-                # cuDNN has no backward pass for a recurrent layer in evaluation mode.
                 layer.training = isinstance(layer, _BatchNorm | nn.RNNBase)
             with _shared_tensors_replaced(self._module, self._tensors):
                 logits = self._module(self.images.clone())
         finally:
             for layer, training in modes:
                 layer.training = training
+            for recurrent, dropout in dropouts:
+                recurrent.dropout = dropout
         if not isinstance(logits, Tensor) or logits.dim() == 0 or len(logits) != len(self.images):
             raise LonasError("The module must return one tensor of logits, with a row for each image.")
         return logits.reshape(len(logits), -1).sum(1)

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from lonas.errors import unknown
 from lonas.scoring.forward import StandIn, scoring_mode
 from lonas.scoring.one_pass import Watch, one_pass_kernel
-from lonas.scoring.rows import kernel_from_rows, rows_at_once
+from lonas.scoring.rows import kernel_from_rows
 
 # A zero eigenvalue comes out as up to this many units of rounding, relative to the largest.
 ROUNDING_UNITS = 4
@@ -17,12 +17,9 @@ ROUNDING_UNITS = 4
 
 def exact_kernel(stand_in: StandIn, watch: Watch) -> Tensor:
     """LoNAS's kernel, in which BN's statistics couple the images."""
-    device = stand_in.images.device
-    before = torch.cuda.memory_allocated(device) if device.type == "cuda" else 0
     with watch():
         outputs = stand_in.logit_sums()
-    activation_bytes = torch.cuda.memory_allocated(device) - before if device.type == "cuda" else 0
-    return kernel_from_rows(outputs, stand_in.weights, rows_at_once(device, activation_bytes))
+    return kernel_from_rows(outputs, stand_in.weights)
 
 
 _METHODS = {"one-pass": one_pass_kernel, "exact": exact_kernel}

@@ -45,7 +45,7 @@ class Patterns(TorchFunctionMode):
         if self._place_values is None:
             image = torch.arange(self._images, device=device)
             word = torch.arange(math.ceil(self._images / _BITS_PER_WORD), device=device)[:, None]
-            self._place_values = ((image // _BITS_PER_WORD == word) << image % _BITS_PER_WORD).float()
+            self._place_values = ((image // _BITS_PER_WORD == word).long() << image % _BITS_PER_WORD).float()
         return self._place_values
 
     def _require_units(self) -> None:
@@ -66,7 +66,7 @@ class Patterns(TorchFunctionMode):
         codes, *words = torch.cat(self._words, dim=1).long()
         for word in words:
             codes = codes * _WORD_BASE + word
-        if codes.is_cuda:
+        if not codes.is_cpu:
             return float(len(codes.unique()))
         # NumPy's vectorised sort is several times as fast as torch's on a CPU.
         return 1.0 + int(np.count_nonzero(np.diff(np.sort(codes.numpy()))))

@@ -71,7 +71,7 @@ def block_diagonal(weight: Tensor, merged: int) -> Tensor:
 def conv_gradients(inputs: Tensor, cotangents: Tensor, geometry: ConvGeometry, merged: int) -> Tensor:
     """Return (images, *weight's shape)."""
     images, fan_out, height, width = cotangents.shape
-    if inputs.is_cuda or height * width <= 4:
+    if not inputs.is_cpu or height * width <= 4:
         return _gradients_from_patches(inputs, cotangents, geometry)
     groups = geometry.groups // merged
     shape = (inputs.shape[1] // groups, *geometry.kernel)

@@ -9,8 +9,10 @@ from pydantic import BaseModel, ValidationError
 
 from lonas.errors import LonasError, unknown
 from lonas.store.settings import PRESETS, Settings
+from lonas.training.recipe import TrainingSettings
 
 MAX_CONFIG_BYTES = 2**20
+TRAINING_KEYS = tuple(TrainingSettings.model_fields)
 Model = TypeVar("Model", bound=BaseModel)
 
 
@@ -62,4 +64,16 @@ def gather(preset: str | None, config: str | Path | None, given: Mapping[str, An
     name = str(preset or preset_in_file or "").lower()
     if name and name not in PRESETS:
         raise unknown("preset", name, PRESETS)
-    return {**PRESETS.get(name, {}), **from_file, **given}
+    # None lifts a search's limit, but of training it says nothing.
+    said = {key: value for key, value in given.items() if value is not None or key not in TRAINING_KEYS}
+    return {**PRESETS.get(name, {}), **from_file, **said}
+
+
+def split_training(values: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Return the values of a search, and those of training."""
+    known = (*Settings.model_fields, *TRAINING_KEYS)
+    for name in values:
+        if name not in known:
+            raise unknown("setting", name, known)
+    of_training = {name: value for name, value in values.items() if name in TRAINING_KEYS}
+    return {name: value for name, value in values.items() if name not in TRAINING_KEYS}, of_training

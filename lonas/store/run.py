@@ -28,6 +28,8 @@ class Checkpoint(Stored):
     latencies: dict[str, float] = Field(default_factory=dict)
     """Milliseconds for each genome that was timed, admitted or not."""
     seconds: float = 0.0
+    training: dict[str, str | int | float | bool] = Field(default_factory=dict)
+    """The training settings that were given with the search. They are `retrain`'s defaults."""
 
     @model_validator(mode="after")
     def _has_its_scores(self) -> Self:

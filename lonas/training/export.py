@@ -11,7 +11,8 @@ from torch import nn
 
 from lonas.errors import LonasError, missing_extra
 from lonas.files import write_atomically
-from lonas.training.model_file import ModelCard, read_model
+from lonas.training.model_card import ModelCard
+from lonas.training.model_file import read_model
 
 CHECKED_BATCHES = (1, 5)
 TOLERANCE = 1e-3
@@ -66,7 +67,7 @@ def _as_onnx(classifier: nn.Module, card: ModelCard) -> bytes:
 def _checked_difference(content: bytes, classifier: nn.Module, card: ModelCard) -> float:
     import onnxruntime
 
-    onnxruntime.disable_telemetry_events()
+    onnxruntime.disable_telemetry_events()  # Windows ignores the variable that `import lonas` sets.
     session = onnxruntime.InferenceSession(content, providers=["CPUExecutionProvider"])
     batches = [_images(count, card) for count in CHECKED_BATCHES]
     found = torch.cat([torch.from_numpy(session.run(None, {"images": each.numpy()})[0]) for each in batches])

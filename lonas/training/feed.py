@@ -8,27 +8,50 @@ from torch.nn import functional
 
 from lonas.data.augment import crop_and_flip, cutout, mix, normalise
 from lonas.data.dataset import ImageData
+from lonas.seeds import derive_seed
 from lonas.training.recipe import Recipe
 
 # Augmenting many batches at once spreads the cost of launching each operation.
-CHUNK_VALUES = {"cpu": 2**21, "cuda": 2**26}
+CPU_CHUNK_VALUES, GPU_CHUNK_VALUES = 2**21, 2**26
 
 
 def batch_size_for(data: ImageData, recipe: Recipe) -> int:
     return min(recipe.batch_size, len(data.train))
 
 
+def _balanced(order: Tensor, labels: Tensor, generator: torch.Generator) -> Tensor:
+    """Return as many positions, with an equal share for each class. A rare class's images take turns."""
+    shuffled = labels[order]
+    classes = order[shuffled.argsort(stable=True)].split(shuffled.unique(return_counts=True)[1].tolist())
+    turns = torch.arange(-(-len(order) // len(classes)))
+    chosen = torch.cat([members[turns % len(members)] for members in classes])
+    return chosen[torch.randperm(len(chosen), generator=generator)[: len(order)]]
+
+
 def epoch_batches(
     data: ImageData, recipe: Recipe, epoch: int, seed: int, device: torch.device
 ) -> Iterator[tuple[Tensor, Tensor]]:
     """Yield (images, class probabilities). The few images past the last full batch sit this epoch out."""
-    generator = torch.Generator().manual_seed(seed)
+    generator = torch.Generator().manual_seed(derive_seed("epoch", seed, epoch))
     batch_size = batch_size_for(data, recipe)
-    order = torch.randperm(len(data.train), generator=generator)[: len(data.train) // batch_size * batch_size]
+    order = torch.randperm(len(data.train), generator=generator)
+    if recipe.balance:
+        order = _balanced(order, data.train.labels, generator)
+    order = order[: len(order) // batch_size * batch_size]
     values_per_batch = batch_size * (data.train.pixels[0].numel() + len(data.classes))
+    chunk_values = CPU_CHUNK_VALUES if device.type == "cpu" else GPU_CHUNK_VALUES
     size = recipe.image_size_at(epoch, data.image_size)
-    for positions in order.split(batch_size * max(1, CHUNK_VALUES[device.type] // values_per_batch)):
-        images = crop_and_flip(data.train.images(positions).to(device), data.flips, generator)
+    for positions in order.split(batch_size * max(1, chunk_values // values_per_batch)):
+        images = data.train.images(positions).to(device)
+        if recipe.alternate_flips and data.flips:
+            mirrored = (
+                torch.randint(2, (len(data.train),), generator=torch.Generator().manual_seed(seed))[positions]
+                + epoch
+            ) % 2 == 1
+            images = torch.where(mirrored.to(device)[:, None, None, None], images.flip(3), images)
+        images = crop_and_flip(
+            images, data.flips and not recipe.alternate_flips, generator, recipe.shift, recipe.padding
+        )
         targets = functional.one_hot(data.train.labels[positions].to(device), len(data.classes)).float()
         if recipe.trivial_augment:
             from lonas.data.trivial_augment import trivial_augment  # torchvision is slow to import.
@@ -40,6 +63,6 @@ def epoch_batches(
         if recipe.mix:
             images, targets = mix(images, targets, generator)
         if size != data.image_size:
-            images = functional.interpolate(images, size, mode="bilinear")
+            images = functional.interpolate(images, size, mode="bilinear", antialias=recipe.antialias)
         images = images.contiguous(memory_format=torch.channels_last)
         yield from zip(images.split(batch_size), targets.split(batch_size), strict=True)

@@ -8,7 +8,7 @@ from PIL import Image
 from torch import Tensor
 
 from lonas.data.dataset import ImageData
-from lonas.outcome import Mistake
+from lonas.training.summary import Mistake
 
 MISTAKES_KEPT = 24
 THUMBNAIL_SIDE = 96

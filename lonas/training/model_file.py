@@ -6,28 +6,10 @@ import torch
 from torch import Tensor, nn
 
 from lonas.errors import LonasError
-from lonas.files import Stored
 from lonas.network.reg import RegNetwork
 from lonas.space.genome import Genome
-from lonas.space.layout import NetworkSpec
 from lonas.tensor_files import read_tensors, write_tensors
-
-MODEL_FILE = "model.safetensors"
-
-
-class ModelCard(Stored):
-    KIND = "lonas-model"
-
-    genome: str
-    network: NetworkSpec
-    classes: list[str]
-    mean: list[float]
-    std: list[float]
-    dataset: str
-    """With the next three, where `evaluate` finds the test images by default."""
-    data_dir: str | None
-    skip_damaged: bool
-    data_fingerprint: str
+from lonas.training.model_card import MODEL_FILE, ModelCard
 
 
 class Classifier(nn.Module):

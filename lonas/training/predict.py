@@ -12,7 +12,7 @@ from torch import Tensor
 from lonas.data.images import Pixels, damage_error, decode_all
 from lonas.data.listing import images_under
 from lonas.errors import LonasError
-from lonas.training.evaluation import BATCH_SIZE, probabilities
+from lonas.training.evaluation import images_at_once, probabilities
 from lonas.training.model_file import read_model
 
 logger = logging.getLogger(__name__)
@@ -48,7 +48,7 @@ def predict(
                 damaged[path] = pixels
                 continue
             batch.append(pixels)
-            if len(batch) == BATCH_SIZE[device.type]:
+            if len(batch) == images_at_once(card.network.image_size, device):
                 yield torch.from_numpy(np.stack(batch))
                 batch = []
         if batch:

@@ -1,27 +1,26 @@
 """Successive halving: train the rivals briefly, keep the better half, and train those for twice as long."""
 
 import math
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
 import torch
-from pydantic import BaseModel, Field
+from pydantic import Field
 
 from lonas.data.dataset import ImageData
 from lonas.data.splits import train_and_validation
 from lonas.files import Stored
 from lonas.training.evaluation import predicted_labels, tally
-from lonas.training.loop import Trainer, TrainingJob
+from lonas.training.job import TrainingJob
+from lonas.training.loop import Trainer
 from lonas.training.model_file import Classifier
-from lonas.training.recipe import Recipe, recipe_values
+from lonas.training.recipe import TrainingSettings, recipe_for
+from lonas.training.summary import Heat
 
 RACE_FILE = "race.json"
-
-
-class Heat(BaseModel):
-    genome: str
-    epochs: int
-    validation_accuracy: float
+Result = tuple[TrainingJob, list[Heat]]
 
 
 class Heats(Stored):
@@ -35,36 +34,62 @@ def first_heat_epochs(rivals: int, full_epochs: int) -> int:
     return max(1, full_epochs // (rivals * max(1, math.ceil(math.log2(rivals)))))
 
 
-def race(
-    jobs: list[TrainingJob], data: ImageData, folder: Path, device: torch.device
-) -> tuple[TrainingJob, list[Heat]]:
-    """Return the winner's job and every heat. Ties go to the earlier job. Test images take no part."""
-    path = folder / RACE_FILE
-    saved = Heats.read(path) if path.exists() else Heats()
-    train, validation = train_and_validation(data) if len(jobs) > 1 else (data.train, data.train)
-
-    def heat_of(job: TrainingJob, epochs: int) -> Heat:
-        # Each heat is a whole short schedule: accuracy in the middle of a long one is mostly noise.
-        recipe = Recipe(**{**recipe_values("quick", epochs, len(train)), "epochs": epochs})
-        short = job.model_copy(update={"recipe": recipe, "data_fingerprint": f"{job.data_fingerprint}-race"})
-        if short.identity not in saved.by_job:
-            trainer = Trainer(short, replace(data, train=train), device)
-            network = trainer.train(folder, f"Heat {len(heats) + 1}")
-            classifier = Classifier(network, data.classes, data.image_size, data.mean, data.std)
-            result = tally(data.classes, validation.labels, predicted_labels(classifier, validation, device))
-            saved.by_job[short.identity] = Heat(
-                genome=job.genome, epochs=epochs, validation_accuracy=result.accuracy
-            )
-            saved.write(path)
-        (folder / short.state_name).unlink(missing_ok=True)
-        return saved.by_job[short.identity]
-
+def _halve(jobs: list[TrainingJob], heat_of: Callable[[TrainingJob, int], Heat]) -> Result:
     heats: list[Heat] = []
     epochs = first_heat_epochs(len(jobs), jobs[0].recipe.epochs)
     while len(jobs) > 1:
-        for job in jobs:
-            heats.append(heat_of(job, epochs))
+        heats += [heat_of(job, epochs) for job in jobs]
         accuracy = {heat.genome: heat.validation_accuracy for heat in heats}
         jobs = sorted(jobs, key=lambda job: -accuracy[job.genome])[: math.ceil(len(jobs) / 2)]
         epochs *= 2
     return jobs[0], heats
+
+
+class Race:
+    """Ties go to the earlier job. Test images take no part."""
+
+    def __init__(
+        self, data: ImageData, settings: TrainingSettings, folder: Path, device: torch.device
+    ) -> None:
+        self._settings, self._folder, self._device = settings, folder, device
+        train, self._validation = train_and_validation(data)
+        self._data = replace(data, train=train, validation=None)
+        self._path = folder / RACE_FILE
+        self._saved = Heats.read(self._path) if self._path.exists() else Heats()
+        self._begun = 0
+
+    def run(self, jobs: list[TrainingJob], has_begun: Callable[[TrainingJob], bool]) -> Result:
+        """Return the winner's job and every heat."""
+        if result := self._recorded(jobs, self._settings):
+            return result
+        # The heats of lonas 0.1 took no flags. Racing again could abandon their winner's training.
+        if (result := self._recorded(jobs, TrainingSettings())) and has_begun(result[0]):
+            return result
+        return _halve(jobs, self._heat)
+
+    def _recorded(self, jobs: list[TrainingJob], settings: TrainingSettings) -> Result | None:
+        with suppress(KeyError):
+            return _halve(jobs, lambda *heat: self._saved.by_job[self._shortened(*heat, settings).identity])
+        return None
+
+    def _shortened(self, job: TrainingJob, epochs: int, settings: TrainingSettings) -> TrainingJob:
+        # Each heat is a whole short schedule: accuracy in the middle of a long one is mostly noise.
+        changes = {"recipe": "fast" if settings.recipe == "fast" else "quick", "epochs": epochs}
+        return job.as_heat(recipe_for(settings.model_copy(update=changes), epochs, len(self._data.train)))
+
+    def _heat(self, job: TrainingJob, epochs: int) -> Heat:
+        data, short = self._data, self._shortened(job, epochs, self._settings)
+        self._begun += 1
+        if short.identity not in self._saved.by_job:
+            trainer = Trainer(short, data, self._device, self._settings.compile)
+            network = trainer.train(self._folder, f"Heat {self._begun}")
+            classifier = Classifier(network, data.classes, data.image_size, data.mean, data.std)
+            predicted = predicted_labels(classifier, self._validation, self._device)
+            result = tally(data.classes, self._validation.labels, predicted)
+            accuracy = result.balanced_accuracy if short.recipe.balance else result.accuracy
+            self._saved.by_job[short.identity] = Heat(
+                genome=job.genome, epochs=epochs, validation_accuracy=accuracy
+            )
+            self._saved.write(self._path)
+        (self._folder / short.state_name).unlink(missing_ok=True)
+        return self._saved.by_job[short.identity]

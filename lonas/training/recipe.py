@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, field_validator
 
 from lonas.errors import unknown
 
@@ -17,11 +17,52 @@ RECIPES: dict[str, dict[str, Any]] = {
         "learning_rate": 0.2,
     },
     "quick": {"learning_rate": 0.2, "warmup": 0.15, "small_images": 0.6},
+    "fast": {
+        "learning_rate": 0.2,
+        "warmup": 0.05,
+        "small_images": 0.5,
+        "muon_rate": 2.0,
+        "muon_first": True,
+        "muon_depthwise": True,
+        "muon_momentum": 0.7,
+        "linear_decay": True,
+        "shift": 1 / 16,
+        "padding": "reflect",
+        "alternate_flips": True,
+    },
 }
 QUICK_SHARE_OF_EPOCHS = 0.1
 FEWEST_QUICK_EPOCHS = 20
 FEWEST_STEPS_PER_EPOCH = 16
 SMALLEST_BATCH = 8
+
+
+class TrainingSettings(BaseModel):
+    """What a user may say about training. None leaves it to the recipe."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    recipe: str = "standard"
+    epochs: int | None = Field(None, ge=1, le=100_000)
+    train_batch_size: int | None = Field(None, ge=2)
+    learning_rate: float | None = Field(None, gt=0, allow_inf_nan=False)
+    weight_decay: float | None = Field(None, ge=0, le=1)
+    balance: bool = False
+    validation: float | None = Field(None, ge=0, lt=1)
+    compile: bool | None = None
+
+    @field_validator("recipe")
+    @classmethod
+    def _known_recipe(cls, name: str) -> str:
+        if name.strip().lower() not in RECIPES:
+            raise unknown("recipe", name, RECIPES)
+        return name.strip().lower()
+
+    @field_validator("validation", mode="before")
+    @classmethod
+    def _share_or_percentage(cls, share: Any) -> Any:
+        is_percentage = isinstance(share, str) and share.strip().endswith("%")
+        return float(share.strip()[:-1]) / 100 if is_percentage else share
 
 
 class Recipe(BaseModel):
@@ -44,11 +85,27 @@ class Recipe(BaseModel):
     averaging: bool = False
     small_images: float = 0.0
     """The share of the epochs that train on shrunken images."""
+    balance: bool = False
+    muon_rate: float = 0.0
+    muon_momentum: float = 0.9
+    muon_first: bool = False
+    muon_depthwise: bool = False
+    scale_boost: float = 1.0
+    bias_boost: float = 1.0
+    residual_scale: float = 1.0
+    linear_decay: bool = False
+    shift: float = 1 / 8
+    padding: str = "constant"
+    alternate_flips: bool = False
+    antialias: bool = False
+    half_share: float = 0.5
 
     def learning_rate_at(self, step: int, steps: int) -> float:
         rising = math.ceil(self.warmup * steps)
         if step < rising:
             return self.learning_rate * (step + 1) / rising
+        if self.linear_decay:
+            return self.learning_rate * (steps - step) / (steps - rising)
         return self.learning_rate * (1 + math.cos(math.pi * (step - rising) / (steps - rising))) / 2
 
     def image_size_at(self, epoch: int, full: tuple[int, int]) -> tuple[int, int]:
@@ -56,18 +113,21 @@ class Recipe(BaseModel):
         small_epochs = int(self.small_images * self.epochs)
         if epoch >= small_epochs or min(full) < 32:
             return full
-        quarters = 2 if epoch < small_epochs // 2 else 3
+        quarters = 2 if epoch < int(small_epochs * self.half_share) else 3
         return full[0] * quarters // 4, full[1] * quarters // 4
 
 
-def recipe_values(name: str, usual_epochs: int, images: int) -> dict[str, Any]:
-    """A named recipe's values for a data set. A small set gets smaller batches, to have enough steps."""
-    name = name.lower()
-    if name not in RECIPES:
-        raise unknown("recipe", name, RECIPES)
+def recipe_for(settings: TrainingSettings, usual_epochs: int, images: int) -> Recipe:
+    """The named recipe for a data set, under the user's changes. A small set gets smaller batches."""
+    name = settings.recipe
     if name == "quick":
         usual_epochs = max(FEWEST_QUICK_EPOCHS, round(QUICK_SHARE_OF_EPOCHS * usual_epochs))
-    recipe = Recipe(name=name, epochs=usual_epochs, **RECIPES[name])
+    recipe = Recipe(name=name, epochs=settings.epochs or usual_epochs, **RECIPES[name])
     batch_size = min(recipe.batch_size, max(SMALLEST_BATCH, images // FEWEST_STEPS_PER_EPOCH))
-    learning_rate = recipe.learning_rate * batch_size / recipe.batch_size
-    return {**dict(recipe), "batch_size": batch_size, "learning_rate": learning_rate}
+    changes = {
+        "batch_size": settings.train_batch_size or batch_size,
+        "learning_rate": settings.learning_rate or recipe.learning_rate * batch_size / recipe.batch_size,
+        "weight_decay": recipe.weight_decay if settings.weight_decay is None else settings.weight_decay,
+        "balance": settings.balance,
+    }
+    return recipe.model_copy(update=changes)

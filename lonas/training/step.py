@@ -1,77 +1,109 @@
 """The forward and backward pass of one batch, as fast as the device allows."""
 
+import logging
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
+from types import FunctionType
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
 from lonas.errors import LonasError
-from lonas.hardware import has_fast_bfloat16
+from lonas.hardware import has_fast_bfloat16, is_out_of_memory
+from lonas.training.replay import Replay, can_replay
 
-WARM_UP_PASSES = 2
+logger = logging.getLogger(__name__)
+
 # Compiling takes a minute or two, which this many images repay.
-IMAGES_WORTH_COMPILING = {"cuda": 4_000_000, "cpu": 1_000_000}
+CPU_IMAGES_WORTH_COMPILING, GPU_IMAGES_WORTH_COMPILING = 1_000_000, 4_000_000
 
 
 def worth_compiling(images: int, device: torch.device) -> bool:
-    return images >= IMAGES_WORTH_COMPILING[device.type] and shutil.which("g++") is not None
+    enough = CPU_IMAGES_WORTH_COMPILING if device.type == "cpu" else GPU_IMAGES_WORTH_COMPILING
+    return images >= enough and shutil.which("g++") is not None
+
+
+def _call(network: nn.Module, images: Tensor) -> Tensor:
+    return network(images)
+
+
+def _compiled_call() -> Callable[[nn.Module, Tensor], Tensor]:
+    # Dynamo silently stops after eight compilations of one code object, so each network gets its own.
+    return torch.compile(FunctionType(_call.__code__.replace(), globals()), dynamic=False)
 
 
 class GradientStep:
     """Leaves a batch's gradients on the network, and adds its loss and accuracy to `totals`."""
 
     def __init__(
-        self, network: nn.Module, label_smoothing: float, device: torch.device, compiled: bool
+        self,
+        network: nn.Module,
+        label_smoothing: float,
+        device: torch.device,
+        compiled: bool = False,
+        must_compile: bool = False,
     ) -> None:
         self._network, self._label_smoothing, self._device = network, label_smoothing, device
         self._bfloat16 = has_fast_bfloat16(device)
-        self._forward: Callable[[Tensor], Tensor] = (
-            torch.compile(network, dynamic=False) if compiled else network
-        )
-        self._recorded: tuple[torch.cuda.CUDAGraph, Tensor, Tensor] | None = None
+        self._forward = _compiled_call() if compiled else _call
+        self._must_compile = must_compile
+        self._shape: torch.Size | None = None
+        self._replay: Replay | None = None
         self.totals = torch.zeros(2, device=device)
 
     def __call__(self, images: Tensor, targets: Tensor) -> None:
-        try:
-            (self._replay if self._device.type == "cuda" else self._pass)(images, targets)
-        except torch._dynamo.exc.BackendCompilerFailed as error:
-            raise LonasError(f"torch.compile failed here. Add --no-compile. {str(error)[:200]}") from error
+        if images.shape != self._shape:
+            self._prepare(images, targets)
+        (self._replay or self._pass)(images, targets)
 
-    def _replay(self, images: Tensor, targets: Tensor) -> None:
-        with torch.cuda.device(self._device):
-            if not self._recorded or self._recorded[1].shape != images.shape:
-                self._recorded = self._record(images.clone(), targets.clone())
-            graph, graph_images, graph_targets = self._recorded
-            graph_images.copy_(images)
-            graph_targets.copy_(targets)
-            graph.replay()
+    def release(self) -> None:
+        """Free the recorded graph, and the gradients, which would keep its memory pool alive."""
+        self._replay = self._shape = None
+        self._network.zero_grad()
+
+    def _prepare(self, images: Tensor, targets: Tensor) -> None:
+        self.release()
+        if self._forward is not _call:
+            self._try_compiling(images, targets)
+        if can_replay(self._device):
+            with self._undone():
+                self._replay = Replay(self._pass, images, targets)
+        self._shape = images.shape
+
+    def _try_compiling(self, images: Tensor, targets: Tensor) -> None:
+        try:
+            with self._undone():
+                self._pass(images, targets)
+        except RuntimeError as error:  # A missing compiler and a missing Triton have no other public base.
+            if is_out_of_memory(error):
+                raise
+            cause = str(error).strip().partition("\n")[0][:200]
+            if self._must_compile:
+                raise LonasError(f"torch.compile failed here. Use --no-compile. {cause}") from error
+            logger.warning("torch.compile failed here, so training goes on without it. %s", cause)
+            self._forward = _call
+
+    @contextmanager
+    def _undone(self) -> Iterator[None]:
+        """Passes in here count for nothing: neither the totals nor BN's statistics keep a trace of them."""
+        touched = [(each, each.clone()) for each in (self.totals, *self._network.buffers())]
+        try:
+            with torch.random.fork_rng(devices=[]):
+                yield
+        finally:
+            for tensor, before in touched:
+                tensor.copy_(before)
 
     def _pass(self, images: Tensor, targets: Tensor) -> None:
         self._network.zero_grad()
-        with torch.autocast(self._device.type, torch.bfloat16, enabled=self._bfloat16, cache_enabled=False):
-            logits = self._forward(images).float()
+        with (
+            torch.autocast(self._device.type, torch.bfloat16, cache_enabled=False)
+            if self._bfloat16
+            else nullcontext()
+        ):
+            logits = self._forward(self._network, images).float()
         loss = functional.cross_entropy(logits, targets, label_smoothing=self._label_smoothing)
         loss.backward()
         self.totals += torch.stack([loss.detach(), (logits.argmax(1) == targets.argmax(1)).float().mean()])
-
-    def _record(self, images: Tensor, targets: Tensor) -> tuple[torch.cuda.CUDAGraph, Tensor, Tensor]:
-        """Record the pass as a CUDA graph: launching its many small kernels is slower than running them."""
-        touched = [self.totals, *self._network.buffers()]
-        before = [tensor.clone() for tensor in touched]
-        autotune, torch.backends.cudnn.benchmark = torch.backends.cudnn.benchmark, True
-        try:
-            stream = torch.cuda.Stream()
-            stream.wait_stream(torch.cuda.current_stream())
-            with torch.cuda.stream(stream):
-                for _ in range(WARM_UP_PASSES):
-                    self._pass(images, targets)
-            torch.cuda.current_stream().wait_stream(stream)
-            graph = torch.cuda.CUDAGraph()
-            with torch.cuda.graph(graph, stream=stream):
-                self._pass(images, targets)
-        finally:
-            torch.backends.cudnn.benchmark = autotune
-        torch._foreach_copy_(touched, before)
-        return graph, images, targets

@@ -31,7 +31,7 @@ def without_api_server() -> Iterator[None]:
 
 def _require_listener(address: str) -> None:
     """Ray retries a dead address for many minutes."""
-    host, _, port = address.removeprefix("ray://").rpartition(":")
+    host, _, port = address.rpartition(":")
     if not host or not port.isdecimal() or int(port) > 65535:
         raise LonasError(f"--ray takes 'local', 'auto' or HOST:PORT, not '{address}'.")
     try:
@@ -42,6 +42,11 @@ def _require_listener(address: str) -> None:
 
 @contextmanager
 def ray_connection(address: str, cpus: int) -> Iterator[None]:
+    if "://" in (os.environ.get("RAY_ADDRESS", "") if address == "auto" else address):
+        raise LonasError(
+            "lonas does not work through Ray Client (ray://). Run it on a node of the cluster, "
+            "with --ray HOST:PORT of the head node, usually port 6379."
+        )
     if address not in ("local", "auto"):
         _require_listener(address)
     if (

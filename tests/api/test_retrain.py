@@ -1,25 +1,11 @@
 import pytest
-import torch
 
 import lonas
-from lonas.outcome import TrainingSummary
 from lonas.progress import listening
 from lonas.store.run import read_checkpoint
 from lonas.training.recipe import Recipe
-from tests.support import GENOME, TINY, as_json, start, wait_until, write_classes
-
-
-def same_weights(first, second):
-    ours, theirs = (lonas.load_model(path).state_dict() for path in (first, second))
-    return all(map(torch.equal, ours.values(), theirs.values()))
-
-
-def stop_at(task, step):
-    def listener(progress):
-        if (progress.task, progress.done) == (task, step):
-            raise KeyboardInterrupt
-
-    return listening(listener)
+from lonas.training.summary import TrainingSummary
+from tests.support import GENOME, TINY, as_json, same_weights, start, stop_at, wait_until, write_classes
 
 
 def test_digits_are_learnt_and_evaluate_agrees():
@@ -40,7 +26,7 @@ def test_sigkill_and_the_same_command_give_the_same_weights(tmp_path):
     assert same_weights("killed", lonas.retrain(GENOME, 6, "whole", device="cpu").model_path)
 
 
-@pytest.mark.parametrize("recipe", ["strong", "quick"])
+@pytest.mark.parametrize("recipe", ["strong", "quick", "fast"])
 def test_every_recipe_resumes_to_the_same_weights(tmp_path, recipe):
     options = {
         "recipe": recipe,

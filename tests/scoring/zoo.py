@@ -94,7 +94,8 @@ ZOO = {
         encoder=nn.TransformerEncoderLayer(8, 2, 16, batch_first=True),
     ),
     "recurrent": lambda: Wired(
-        lambda own, x: own.layer(tokens(x)[:, :5])[0][:, -1], layer=nn.GRU(3, 4, batch_first=True)
+        lambda own, x: own.layer(tokens(x)[:, :5])[0][:, -1],
+        layer=nn.GRU(3, 4, 2, batch_first=True, dropout=0.5),
     ),
 }
 

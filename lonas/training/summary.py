@@ -4,7 +4,7 @@ from collections import Counter
 from statistics import fmean
 from typing import NamedTuple
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from lonas.files import Stored
 
@@ -16,6 +16,26 @@ class Epoch(BaseModel):
     accuracy: float
     """In percent, on the augmented training images."""
     seconds: float
+    """Of training, without validation."""
+    validation_loss: float | None = None
+    validation_accuracy: float | None = None
+
+    @property
+    def training_figures(self) -> str:
+        return f"loss {self.loss:.3f}, training accuracy {self.accuracy:.1f}%"
+
+    @property
+    def validation_figures(self) -> str | None:
+        if self.validation_accuracy is None:
+            return None
+        loss = "not finite" if self.validation_loss is None else f"{self.validation_loss:.3f}"
+        return f"validation loss {loss}, validation accuracy {self.validation_accuracy:.1f}%"
+
+
+class Heat(BaseModel):
+    genome: str
+    epochs: int
+    validation_accuracy: float
 
 
 class ClassResult(NamedTuple):
@@ -78,3 +98,4 @@ class TrainingSummary(Stored):
     curve: list[Epoch]
     test: Evaluation
     mistakes: list[Mistake]
+    heats: list[Heat] = Field(default_factory=list)

@@ -1,0 +1,35 @@
+"""Measurements as committed rows, one a line, which several processes can fill at once."""
+
+import json
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+import torch
+from filelock import FileLock, Timeout
+
+from experiments.common import RESULTS, WORK, provenance
+from lonas.seeds import derive_seed
+
+Row = dict[str, Any]
+
+
+class Rows:
+    def __init__(self, name: str, device: torch.device) -> None:
+        self._path, self._device = RESULTS / f"{name}.jsonl", device
+
+    def find(self, key: Row) -> Row | None:
+        lines = self._path.read_text().splitlines() if self._path.exists() else []
+        return next(
+            (row for row in map(json.loads, lines) if all(row[name] == key[name] for name in key)), None
+        )
+
+    def fill(self, key: Row, measure: Callable[[], Row]) -> None:
+        """Add the row, unless it is there or another process is measuring it."""
+        WORK.mkdir(parents=True, exist_ok=True)
+        with suppress(Timeout), FileLock(WORK / f"{derive_seed(self._path, key):x}.lock", timeout=0):
+            if self.find(key) is None:
+                row = key | measure()
+                print(row, flush=True)
+                with self._path.open("a") as file:
+                    file.write(json.dumps(row | provenance(self._device)) + "\n")

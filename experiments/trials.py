@@ -1,0 +1,87 @@
+"""One training of a small network by a recipe, and its accuracy on held-out images."""
+
+import time
+from dataclasses import dataclass, field, replace
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from experiments.common import WORK
+from experiments.networks import REG_GENOMES, network_named
+from experiments.rows import Row
+from lonas.data.dataset import ImageData
+from lonas.data.sources import load_data
+from lonas.data.splits import hold_out
+from lonas.space.layout import NetworkSpec
+from lonas.training.evaluation import predicted_labels, tally
+from lonas.training.job import TrainingJob
+from lonas.training.loop import Trainer
+from lonas.training.model_file import Classifier
+from lonas.training.recipe import Recipe, TrainingSettings, recipe_for
+
+CPU = torch.device("cpu")
+# For tuning: the share of the training images that validate, and the share of the rest that train.
+TUNING_SHARES = {
+    "cifar10-tuning": (0.1, 1),
+    "cifar10-third": (0.1, 1 / 3),
+    "flowers-tuning": (0.25, 1),
+    "flowers-few": (0.25, 0.14),
+}
+
+
+@cache
+def data_named(name: str, flowers: Path) -> ImageData:
+    """A set for tuning has validation images in the place of the test images."""
+    data = (
+        load_data("cifar10") if name.startswith("cifar10") else load_data(str(flowers), image_size=(64, 64))
+    )
+    if name not in TUNING_SHARES:
+        return data
+    validating, training = TUNING_SHARES[name]
+    train, validation = hold_out(data.train, validating, "validation")
+    return replace(
+        data, train=train if training == 1 else hold_out(train, training, "few")[1], test=validation
+    )
+
+
+@dataclass(frozen=True)
+class Trial:
+    network: str
+    data: str
+    recipe: str
+    epochs: int
+    seed: int = 0
+    changes: dict[str, Any] = field(default_factory=dict)
+
+    def job(self, data: ImageData) -> TrainingJob:
+        recipe = recipe_for(
+            TrainingSettings(recipe=self.recipe, epochs=self.epochs), data.epochs, len(data.train)
+        )
+        return TrainingJob(
+            genome=REG_GENOMES.get(self.network, self.network),
+            network=NetworkSpec(data.channels, data.image_size, len(data.classes)),
+            recipe=Recipe(**dict(recipe) | self.changes),
+            seed=self.seed,
+            flips=data.flips,
+            data_fingerprint=self.data,
+        )
+
+    def key(self, data: ImageData) -> Row:
+        """It has the recipe's values, so a row from other values is never taken for this one."""
+        recipe = self.job(data).recipe.model_dump(exclude_defaults=True)
+        return {"network": self.network, "data": self.data, "seed": self.seed, "recipe": recipe}
+
+    def trainer(self, data: ImageData, compiled: bool = False) -> Trainer:
+        job = self.job(data)
+        return Trainer(job, data, CPU, compiled, network_named(self.network, job.network))
+
+    def measure(self, data: ImageData) -> Row:
+        began, trainer = time.process_time(), self.trainer(data)
+        network = trainer.train(WORK / "trials")
+        seconds = time.process_time() - began
+        classifier = Classifier(network, data.classes, data.image_size, data.mean, data.std)
+        result = tally(data.classes, data.test.labels, predicted_labels(classifier, data.test, CPU))
+        (WORK / "trials" / self.job(data).state_name).unlink()
+        return {"accuracy": round(result.accuracy, 2), "cpu_seconds": round(seconds)}

@@ -1,0 +1,100 @@
+"""One training, from its job to the model and the summary in its folder."""
+
+import logging
+from pathlib import Path
+
+import torch
+
+from lonas.data.dataset import ImageData
+from lonas.progress import rough_duration
+from lonas.store.settings import DataSettings
+from lonas.training.estimate import full_size_epochs, seconds_per_image
+from lonas.training.evaluation import predicted_labels, tally
+from lonas.training.job import TrainingJob
+from lonas.training.loop import Trainer
+from lonas.training.mistakes import some_mistakes
+from lonas.training.model_card import MODEL_FILE, ModelCard
+from lonas.training.model_file import read_model, save_model
+from lonas.training.recipe import TrainingSettings, recipe_for
+from lonas.training.summary import SUMMARY_FILE, Heat, TrainingSummary
+
+logger = logging.getLogger(__name__)
+
+LONG_SECONDS = 3600
+
+
+def foretell_long_training(jobs: list[TrainingJob], data: ImageData, device: torch.device) -> None:
+    """Before anything is compiled or raced, say how long a long training is, and how long `fast` would be."""
+    recipe, fast = jobs[0].recipe, recipe_for(TrainingSettings(recipe="fast"), data.epochs, len(data.train))
+    # A race costs about one more training.
+    per_epoch = min(2, len(jobs)) * len(data.train) * seconds_per_image(jobs[0], device)
+    seconds, by_fast = (per_epoch * full_size_epochs(each, data.image_size) for each in (recipe, fast))
+    if seconds > LONG_SECONDS:
+        notice = f"This will take about {rough_duration(seconds)}."
+        if recipe.name != fast.name:
+            notice += (
+                f" --recipe fast, with its {fast.epochs} epochs, would take about {rough_duration(by_fast)}."
+            )
+        logger.info(notice)
+
+
+def finished_summary(job: TrainingJob, folder: Path) -> TrainingSummary | None:
+    if (folder / SUMMARY_FILE).exists() and (folder / MODEL_FILE).exists():
+        summary = TrainingSummary.read(folder / SUMMARY_FILE)
+        return summary if summary.job == job.identity else None
+    return None
+
+
+def train_and_save(
+    job: TrainingJob,
+    data: ImageData,
+    settings: DataSettings,
+    folder: Path,
+    device: torch.device,
+    compiled: bool | None,
+    heats: list[Heat],
+) -> TrainingSummary:
+    logger.info("Training %s on %s for %d epochs (%s).", job.genome, data.name, job.recipe.epochs, device)
+    trainer = Trainer(job, data, device, compiled)
+    network = trainer.train(folder)
+    card = ModelCard(
+        genome=job.genome,
+        network=job.network,
+        classes=data.classes,
+        mean=data.mean,
+        std=data.std,
+        dataset=settings.dataset,
+        data_dir=settings.data_dir,
+        skip_damaged=settings.skip_damaged,
+        data_fingerprint=data.fingerprint,
+    )
+    _set_aside_earlier_model(folder)
+    save_model(folder / MODEL_FILE, network, card)
+    # The accuracy is that of the file, as anyone who loads it will find.
+    predicted = predicted_labels(read_model(folder)[0], data.test, device)
+    summary = TrainingSummary(
+        job=job.identity,
+        genome=job.genome,
+        dataset=data.name,
+        recipe=job.recipe.name,
+        curve=trainer.curve,
+        test=tally(data.classes, data.test.labels, predicted),
+        mistakes=some_mistakes(data, predicted),
+        heats=heats,
+    )
+    summary.write(folder / SUMMARY_FILE)
+    (folder / job.state_name).unlink()
+    return summary
+
+
+def _set_aside_earlier_model(folder: Path) -> None:
+    if not (folder / MODEL_FILE).exists():
+        return
+    number = 1
+    while (kept := folder / f"earlier-{number}").exists():
+        number += 1
+    kept.mkdir()
+    for name in (SUMMARY_FILE, MODEL_FILE):
+        if (folder / name).exists():
+            (folder / name).rename(kept / name)
+    logger.info("The earlier model is now in %s.", kept)

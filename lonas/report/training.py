@@ -1,0 +1,65 @@
+"""Trainings as plain data and as text."""
+
+from datetime import timedelta
+from typing import Any
+
+from lonas.report.tables import table
+from lonas.store.run import quoted
+from lonas.training.folder import Training
+from lonas.training.summary import Evaluation, Heat
+
+
+def training_record(training: Training) -> dict[str, Any]:
+    summary = training.summary
+    return {
+        "folder": str(training.folder),
+        "genome": training.genome,
+        "finished": summary is not None,
+        "recipe": training.recipe,
+        "epochs": training.epochs,
+        "curve": [epoch.model_dump() for epoch in training.curve],
+        "test_accuracy": summary and summary.test.accuracy,
+        "balanced_accuracy": summary and summary.test.balanced_accuracy,
+        "heats": [heat.model_dump() for heat in summary.heats] if summary else [],
+    }
+
+
+def training_status(training: Training) -> str:
+    spent = timedelta(seconds=round(sum(epoch.seconds for epoch in training.curve)))
+    if not (summary := training.summary):
+        done = f"{len(training.curve)} of {training.epochs} epochs"
+        return f"Not finished: {done} of the {training.recipe} recipe in {spent}."
+    test = summary.test
+    return (
+        f"{test.accuracy:.2f}% on {test.images} test images (balanced: {test.balanced_accuracy:.2f}%), "
+        f"after {training.epochs} epochs of the {training.recipe} recipe on {summary.dataset} in {spent}."
+    )
+
+
+def training_summary(training: Training) -> str:
+    summary = training.summary
+    lines = [heat_table(summary.heats)] if summary and summary.heats else []
+    lines += [f"{'Trained' if summary else 'Training'} {training.genome}", training_status(training)]
+    for last in training.curve[-1:]:
+        lines.append(
+            f"Last epoch: {', '.join(filter(None, (last.training_figures, last.validation_figures)))}"
+        )
+    if summary:
+        lines.append(f"Next: lonas evaluate {quoted(training.folder)}")
+    else:
+        lines.append("If it is not running, the same retrain command carries on.")
+    return "\n".join(lines)
+
+
+def heat_table(heats: list[Heat]) -> str:
+    rows = [[heat.epochs, f"{heat.validation_accuracy:.2f}%", heat.genome] for heat in heats]
+    return table(["epochs", "validation", "genome"], rows)
+
+
+def evaluation_summary(evaluation: Evaluation) -> str:
+    rows = [[f"{each.accuracy:.2f}%", each.images, each.name] for each in evaluation.per_class]
+    return (
+        f"{table(['accuracy', 'images', 'class'], rows)}\n"
+        f"Test accuracy: {evaluation.accuracy:.2f}% on {evaluation.images:,} images "
+        f"(balanced: {evaluation.balanced_accuracy:.2f}%)"
+    )
