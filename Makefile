@@ -9,7 +9,7 @@ DATA_FLAGS := $(if $(DATASET),--dataset "$$DATASET") $(if $(SEED),--seed "$$SEED
 # With neither variable, lonas takes the latest run.
 RUN := $(if $(DATASET)$(SEED),"$$($(BIN)/lonas folder $(DATA_FLAGS))")
 
-.PHONY: search resume retrain test lint bench gpu-check install
+.PHONY: search resume retrain test test-lowest lint bench gpu-check install
 
 search: $(INSTALLED)
 	@$(BIN)/lonas search $(DATA_FLAGS) $(ARGS)
@@ -19,6 +19,13 @@ resume retrain: $(INSTALLED)
 
 test: $(INSTALLED)
 	$(BIN)/pytest $(ARGS)
+
+# Each requirement with a lower bound is installed at exactly that.
+test-lowest:
+	$(PYTHON) -m venv $(VENV)-lowest
+	sed -n '/^dependencies/,/^dev =/p' pyproject.toml | grep -oE '[a-z-]+>=[0-9.]+' | sed 's/>=/==/' > $(VENV)-lowest/bounds.txt
+	$(VENV)-lowest/bin/pip install --constraint $(VENV)-lowest/bounds.txt --editable '.[dev,onnx,ray]'
+	$(VENV)-lowest/bin/pytest $(ARGS)
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

@@ -11,8 +11,9 @@ from scipy.stats import spearmanr
 
 from experiments.common import parser, read_rows, remembered, write_result
 from experiments.summaries import with_interval
+from lonas.api.loading import data_of
 from lonas.api.scorer import Scorer, Scoring, ScoringJob
-from lonas.api.setup import data_of
+from lonas.evolution.state import Outcome
 from lonas.hardware import keep_freed_memory
 from lonas.store.settings import PRESETS, Settings
 
@@ -20,7 +21,7 @@ PROTOCOLS: dict[str, dict[str, Any]] = {
     "exact": {"ntk": "exact", "draws": 3},
     "one-pass": {"ntk": "one-pass", "draws": 6},
     # The logs' own protocol, on other weights and batches. It shows how far noise alone lowers agreement.
-    "replica": PRESETS["paper"] | {"downsample": "stride", "score_seed": 1},
+    "replica": PRESETS["paper"] | {"score_seed": 1},
 }
 FEWEST = 30
 
@@ -35,8 +36,13 @@ def agreement(ours: list[float], reference: list[float]) -> dict[str, Any]:
 
 def conditions(protocol: str, rows: list[dict[str, str]], device: torch.device) -> list[float]:
     settings = Settings.model_validate({"dataset": "cifar10"} | PROTOCOLS[protocol])
-    scorer = Scorer(ScoringJob.create(settings, data_of(settings)), device)
-    steps = [partial(scorer, Scoring(row["genome"], range(settings.draws))) for row in rows]
+    job = ScoringJob.create(settings, data_of(settings))
+    scorer = Scorer(job, device)
+
+    def scores(genome: str) -> Outcome:
+        return job.averaged(scorer(Scoring(genome, range(settings.draws))))
+
+    steps = [partial(scores, row["genome"]) for row in rows]
     return [remembered(f"agreement-{protocol}-{n}", step)["ntk_condition"] for n, step in enumerate(steps)]
 
 

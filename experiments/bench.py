@@ -14,14 +14,13 @@ from torch import Tensor, nn
 import lonas
 from experiments.baselines import stock_loop, torch_func, training_step
 from experiments.common import parser, seconds_for, write_result
-from lonas.api.setup import space_of
 from lonas.evolution.spaces import sample_distinct
 from lonas.hardware import keep_freed_memory
 from lonas.scoring.forward import channels_last, scoring_mode
-from lonas.scoring.signals import SIGNALS
-from lonas.space.genome import Genome
-from lonas.space.layout import NetworkSpec, count_cost
-from lonas.store.settings import PRESETS, Settings
+from lonas.signals import SIGNALS
+from lonas.spaces.registry import space_of
+from lonas.spaces.spec import NetworkSpec
+from lonas.store.config import configuration_of, merge_sources
 
 # From the run logs of gemaymini/LoNAS, with 26M, 119M, 404M and 870M MACs.
 GENOMES = (
@@ -41,7 +40,7 @@ PAPER_ROWS = {"cpu": 2, "cuda": BATCH}
 
 
 def macs_of(genome: str) -> int:
-    return count_cost(Genome.parse(genome), NetworkSpec()).macs
+    return space_of(genome).cost(genome)["macs"]
 
 
 def _batch(device: torch.device) -> Tensor:
@@ -76,7 +75,7 @@ def _tuned_seconds(genome: str, device: torch.device) -> dict[str, float]:
     ways: dict[str, Callable[[], object]] = {
         "one_pass": partial(lonas.ntk_kernel, tuned, images),
         "with_naswot_and_expressivity": partial(signals, ("ntk_condition", "naswot", "expressivity")),
-        "with_all_signals": partial(signals, SIGNALS),
+        "with_all_signals": partial(signals, list(SIGNALS)),
         "step_nchw": training_step(copy.deepcopy(plain), images),
         "step_nhwc": training_step(copy.deepcopy(tuned), channels_last(images)),
         "func_nchw": partial(torch_func, copy.deepcopy(plain), images),
@@ -96,11 +95,11 @@ def _tuned_seconds(genome: str, device: torch.device) -> dict[str, float]:
 
 
 def _paper_protocol(device: torch.device) -> dict[str, float]:
-    """Time some rows of a sample of the article's first population, and extrapolate."""
-    settings, rows = Settings(**PRESETS["paper"]), PAPER_ROWS[device.type]
+    """Time some rows of a sample of the LoNAS paper's first population, and extrapolate."""
+    settings, rows = configuration_of(merge_sources("paper", None, {})).search, PAPER_ROWS[device.type]
     seconds = []
     for genome in sample_distinct(
-        space_of(settings, NetworkSpec(downsample="pool")), PAPER_SAMPLE, Random(0)
+        settings.space_for(NetworkSpec(downsample="pool")), PAPER_SAMPLE, Random(0)
     ):
         loop = partial(stock_loop, _network(genome, device, downsample="pool"), _batch(device))
         loop(rows=1)

@@ -11,11 +11,12 @@ from experiments.signals import merits_of, pool_of
 from experiments.summaries import mean_and_error, tau
 from experiments.tables import table_of
 from lonas.budget import Budget
-from lonas.cells.nb201 import Cell201, Space201
 from lonas.evolution.engine import Evolution
 from lonas.evolution.ranking import Ranking
 from lonas.evolution.state import SearchState
 from lonas.evolution.summary import standings
+from lonas.spaces.nasbench201.cell import Cell201
+from lonas.spaces.nasbench201.space import Space201
 from lonas.store.settings import Settings
 
 SEEDS = range(100, 125)
@@ -39,7 +40,7 @@ class CachedCells:
 
     def __init__(self, known: Container[str], budget: Budget) -> None:
         space, cells = Space201(), shuffled_cells()
-        self.parse, self.cost = space.parse, space.cost
+        self.cost = space.cost
         usable = cells[:SAMPLE] + cells[2 * SAMPLE :]
         self._allowed = {cell for cell in usable if cell in known and budget.allows(space.cost(cell))}
         self._first = [cell for cell in cells[:SAMPLE] if cell in self._allowed]
@@ -62,7 +63,7 @@ def main() -> None:
     pool, plan = pool_of("nasbench201", shuffled_cells()[:SAMPLE], given.device), Settings().plan
     spaces = {
         "no budget": CachedCells(known, Budget()),
-        "0.5M": CachedCells(known, Budget(max_params=500_000)),
+        "0.5M": CachedCells(known, Budget.of(max_params=500_000)),
     }
 
     def found(space: CachedCells, ranking: Ranking, seed: int) -> float:

@@ -1,7 +1,7 @@
 """Whole searches on NAS-Bench-201, judged by their winners' true accuracy, which no search sees."""
 
 from collections.abc import Container
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from random import Random
@@ -13,15 +13,15 @@ from experiments.raw_scores import cached_scores, shuffled_cells
 from experiments.summaries import mean_and_error, with_interval
 from experiments.tables import table_of
 from lonas.budget import Budget
-from lonas.cells.nb201 import Space201
 from lonas.evolution.engine import Evaluator, Evolution
 from lonas.evolution.plan import Plan
 from lonas.evolution.ranking import FITNESSES
 from lonas.evolution.state import Candidate, SearchState
 from lonas.evolution.summary import standings
+from lonas.spaces.nasbench201.space import Space201
 from lonas.store.settings import Settings
 
-BUDGETS = {"no budget": Budget(), "0.5M": Budget(max_params=500_000)}
+BUDGETS = {"no budget": Budget(), "0.5M": Budget.of(max_params=500_000)}
 # One draw throughout leaves no fresh draws for finalists.
 _DEFAULT = Settings(finalists=0).plan
 PLANS = {
@@ -34,11 +34,12 @@ USUAL_PLANS = ("three stages", "random search")
 PAPERS_CASE = ("ntk", "no budget")
 
 
-@dataclass(frozen=True)
 class PreDrawn(Space201):
     """Each seed samples its own stretch of one shuffle, so that searches share cached scores."""
 
-    drawn: tuple[str, ...] = ()
+    def __init__(self, budget: Budget, drawn: tuple[str, ...]) -> None:
+        super().__init__(budget=budget)
+        self.drawn = drawn
 
     def sample(self, rng: Random, seen: Container[str]) -> str | None:
         return next((cell for cell in self.drawn if cell not in seen), None) or super().sample(rng, seen)
@@ -46,7 +47,8 @@ class PreDrawn(Space201):
 
 @cache
 def _shuffled_within(budget: Budget) -> tuple[str, ...]:
-    return tuple(cell for cell in shuffled_cells() if budget.allows(Space201().cost(cell)))
+    space = Space201(budget=budget)
+    return tuple(cell for cell in shuffled_cells() if space.excess(cell) == 0)
 
 
 def winner(budget: Budget, fitness: str, plan: Plan, seed: int, evaluate: Evaluator) -> Candidate:
@@ -59,7 +61,7 @@ def winner(budget: Budget, fitness: str, plan: Plan, seed: int, evaluate: Evalua
 def without_search(
     accuracies: dict[str, float], params: dict[str, float], budget: Budget
 ) -> dict[str, float]:
-    within = [cell for cell in accuracies if params[cell] <= (budget.max_params or params[cell])]
+    within = [cell for cell in accuracies if params[cell] <= budget.limits.get("max_params", params[cell])]
     most = max(params[cell] for cell in within)
     return {
         "random cell": fmean(accuracies[cell] for cell in within),

@@ -24,6 +24,7 @@ from lonas.hardware import choose_device, has_fast_bfloat16, synchronize
 RESULTS = Path("results")
 # Resumable work in progress, which git ignores.
 WORK = RESULTS / "runs" / "experiments"
+_used_origins: dict[str, dict[str, Any]] = {}
 
 
 def parser(description: str | None) -> argparse.ArgumentParser:
@@ -66,19 +67,43 @@ def _rounded(value: Any) -> Any:
 
 
 def write_result(name: str, device: torch.device, figures: dict[str, Any]) -> None:
-    text = json.dumps(_rounded(provenance(device) | figures), indent=1, ensure_ascii=False)
+    origin = provenance(device)
+    if origins := list(
+        _used_origins.values()
+    ):  # Today's versions and hardware may only have added the steps up.
+        origin = {"command": origin["command"]} | (origins[0] if len(origins) == 1 else {"origins": origins})
+    text = json.dumps(_rounded(origin | figures), indent=1, ensure_ascii=False)
     # A list or object of plain values goes on one line.
     text = re.sub(r"[\[{][^\[\]{}]{0,400}[\]}]", lambda flat: re.sub(r"\n *", " ", flat[0]), text)
     write_atomically(RESULTS / f"{name}.json", f"{text}\n".encode())
     print(f"Wrote {RESULTS / name}.json")
 
 
-def remembered(name: str, compute: Callable[[], Any]) -> Any:
+class Step(NamedTuple):
+    """A figure, and the versions and hardware that measured it."""
+
+    value: Any
+    origin: dict[str, Any]
+
+    def used(self) -> Any:
+        """Return the figure, and credit its origin in this process's result file."""
+        _used_origins[json.dumps(self.origin, sort_keys=True)] = self.origin
+        return self.value
+
+
+def stored_step(name: str, compute: Callable[[], Any]) -> Step:
     """Compute a step once, so that a stopped experiment carries on. Delete WORK to start again."""
-    path = WORK / f"{name}.json"
+    path = WORK / "steps" / f"{name}.json"
     if not path.exists():
-        write_atomically(path, json.dumps(compute()).encode())
-    return json.loads(path.read_text())
+        origin = provenance(choose_device())
+        write_atomically(
+            path, json.dumps([compute(), {key: origin[key] for key in ("versions", "hardware")}]).encode()
+        )
+    return Step(*json.loads(path.read_text()))
+
+
+def remembered(name: str, compute: Callable[[], Any]) -> Any:
+    return stored_step(name, compute).used()
 
 
 def seconds_for(work: Callable[[], object], device: torch.device) -> float:

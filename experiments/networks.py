@@ -2,9 +2,10 @@
 
 from torch import Tensor, nn
 
-from lonas.network.reg import RegNetwork, conv_bn, global_mean
-from lonas.space.genome import Genome
-from lonas.space.layout import NetworkSpec
+from lonas.network.layers import conv_bn, global_mean
+from lonas.spaces.reg.genome import Genome
+from lonas.spaces.reg.network import RegNetwork
+from lonas.spaces.spec import NetworkSpec
 
 REG_GENOMES = {
     "reg": "2-8-2-0_2-8-1-1+2-16-2-0_2-16-1-1_4-8-1-0",

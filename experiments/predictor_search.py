@@ -8,11 +8,12 @@ from typing import Any
 
 import torch
 
-from experiments.common import parser, remembered, write_result
+from experiments.common import parser, stored_step, write_result
 from experiments.pretraining import METHODS, encoder_path
 from experiments.summaries import mean_and_error
 from experiments.tables import LABELS, table_of
-from lonas.predictor.guided import POPULATION, QUERIES, Strategy, TableSpace, search_table
+from lonas.predictor.families import family_named
+from lonas.predictor.guided import POPULATION, Strategy, TableSpace, search_table
 from lonas.predictor.pretrain import read_encoder
 
 ARMS = [("random", ""), ("evolution", "")]
@@ -26,7 +27,7 @@ def leaders(tables: Path, space: str, method: str, start: str, seed: int) -> lis
     history = search_table(
         TableSpace(table.family, table.archs, scores.keys()),
         scores.__getitem__,
-        Strategy.model_validate({"method": method, "queries": QUERIES[space], "seed": seed}),
+        Strategy.model_validate({"method": method, "queries": family_named(space).queries, "seed": seed}),
         read_encoder(encoder_path(space, start), table.family) if start in METHODS else None,
     ).history
     ends = range(POPULATION, len(history) + 1, POPULATION)
@@ -50,12 +51,12 @@ def main() -> None:
                 steps = {
                     f"guided-{space}-{method}-{start}-{n}": partial(search, n) for n in range(given.seeds)
                 }
-                runs = list(pool.map(remembered, steps, steps.values()))
+                runs = [step.used() for step in pool.map(stored_step, steps, steps.values())]
                 arms[f"{method}, {start}" if start else method] = {
                     **mean_and_error([[scores[column][arch] for arch in run] for run in runs]),
                     "final_test": mean_and_error([scores["cifar10_test"][run[-1]] for run in runs]),
                 }
-            queries = list(range(POPULATION, QUERIES[space] + 1, POPULATION))
+            queries = list(range(POPULATION, family_named(space).queries + 1, POPULATION))
             figures[space] = {
                 "selected_on": column,
                 "best": max(scores[column].values()),

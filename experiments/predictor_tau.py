@@ -11,19 +11,19 @@ from typing import Any
 import numpy as np
 import torch
 from sklearn.linear_model import RidgeCV
+from torch import Tensor
 
-from experiments.common import parser, remembered, write_result
+from experiments.common import parser, stored_step, write_result
+from experiments.older_encodings import adjacency_encoding, sequence_encoding
 from experiments.pretraining import METHODS, encoder_path
 from experiments.raw_scores import SAMPLE, read_cache, shuffled_cells
 from experiments.summaries import mean_and_error, tau
 from experiments.tables import LABELS, table_of
-from lonas.evolution.ranking import LOWER_IS_BETTER
-from lonas.predictor.encoding import Bits
-from lonas.predictor.families import Family
-from lonas.predictor.fit import fit, standardised_ranks
-from lonas.predictor.older_encodings import adjacency_encoding, sequence_encoding
+from lonas.predictor.fit import Predictor, fit, standardised_ranks
+from lonas.predictor.gin import WIDTH
 from lonas.predictor.pretrain import read_encoder
-from lonas.scoring.signals import SIGNALS
+from lonas.signals import SIGNALS, sign_of
+from lonas.spaces.encoding import Bits, Family
 
 SIZES = (20, 50, 100, 200)
 UNSEEN = 2 * SAMPLE - max(SIZES)
@@ -42,9 +42,25 @@ def training_free_inputs(tables: Path) -> dict[str, list[float]]:
     scores = [outcomes[arch] for arch in cells]
     columns = [[table.scores["params"][arch] for arch in cells]]
     for name in SIGNALS:
-        sign = -1 if name in LOWER_IS_BETTER else 1
+        sign = sign_of(name)
         columns.append([-np.inf if isinstance(each, str) else sign * each[name] for each in scores])
     return dict(zip(cells, np.transpose(list(map(standardised_ranks, columns))).tolist(), strict=True))
+
+
+class WithExtras(Predictor):
+    """Its head also reads each cell's size and signals."""
+
+    def __init__(self, extras: dict[str, list[float]], family: Family, node_features: int) -> None:
+        self.head_inputs = WIDTH + len(next(iter(extras.values())))
+        super().__init__(family, node_features)
+        self._extras = extras
+
+    def inputs(self, archs: Sequence[str]) -> list[Tensor]:
+        return [*super().inputs(archs), torch.tensor([self._extras[arch] for arch in archs])]
+
+    def forward(self, *inputs: Tensor) -> Tensor:
+        *graphs, extras = inputs
+        return self.head(torch.cat([self.encoder(*graphs), extras], dim=1)).flatten()
 
 
 def _ridge(inputs: Any, scores: list[float]) -> Any:
@@ -75,7 +91,7 @@ def taus(tables: Path, space: str, seed: int) -> dict[str, list[float]]:
             extras = training_free_inputs(tables)
             for name, encoder in encoders.items():
                 predictions[f"{name} + signals"] = fit(
-                    family, labelled, seed, encoder, extras=extras
+                    family, labelled, seed, encoder, model=partial(WithExtras, extras)
                 ).predict(unseen)
             predictions["ridge, signals alone"] = _ridge([extras[arch] for arch in both], known)
         for name, predicted in predictions.items():
@@ -95,7 +111,7 @@ def main() -> None:
             steps = {
                 f"tau-{space}-{seed}": partial(taus, given.tables, space, seed) for seed in range(given.seeds)
             }
-            runs = list(pool.map(remembered, steps, steps.values()))
+            runs = [step.used() for step in pool.map(stored_step, steps, steps.values())]
             figures[space] = {name: mean_and_error([run[name] for run in runs]) for name in runs[0]}
     write_result("predictor-tau", torch.device("cpu"), figures)
 

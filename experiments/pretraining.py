@@ -9,8 +9,8 @@ import torch
 
 from experiments.common import WORK, lonas_command, measured, parser, remembered, write_result
 from experiments.tables import LABELS
-from lonas.cells.table_file import read_table_file
 from lonas.predictor.table import read_table
+from lonas.predictor.table_file import read_table_file
 
 METHODS = ("ss-rl", "ss-ccl")
 

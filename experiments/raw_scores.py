@@ -11,15 +11,15 @@ from random import Random
 import torch
 
 from experiments.common import RESULTS, parser, read_rows, write_result
-from lonas.api.evaluators import ScoreGenomes, scoring_service
+from lonas.api.evaluators import evaluator_of, scoring_service
+from lonas.api.loading import data_of
 from lonas.api.scorer import ScoringJob
-from lonas.api.setup import data_of
-from lonas.cells.nb201 import all_cells
 from lonas.evolution.engine import Evaluator
 from lonas.evolution.state import Outcome
 from lonas.files import write_atomically
 from lonas.hardware import keep_freed_memory
-from lonas.scoring.signals import SIGNALS
+from lonas.signals import SIGNALS
+from lonas.spaces.nasbench201.cell import all_cells
 from lonas.store.settings import Settings
 
 CACHE = RESULTS / "raw-scores.json.gz"
@@ -44,7 +44,7 @@ def read_cache() -> dict[str, Outcome]:
 
 @contextmanager
 def cached_scores(
-    space: str, device: torch.device, workers: int = 1, signals: tuple[str, ...] = SIGNALS
+    space: str, device: torch.device, workers: int = 1, signals: tuple[str, ...] = tuple(SIGNALS)
 ) -> Iterator[Evaluator]:
     """An evaluator that scores only what the cache lacks, and adds that to it."""
     known, stack = read_cache(), ExitStack()
@@ -56,11 +56,12 @@ def cached_scores(
             print(f"{len(known)} in the cache", flush=True)
 
     @cache
-    def service() -> ScoreGenomes:
+    def service() -> Evaluator:
         keep_freed_memory()
         chosen = {"dataset": "cifar10", "space": space, "draws": 1, "finalists": 0, "workers": workers}
         settings = Settings.model_validate(chosen | {"device": str(device)})
-        return stack.enter_context(scoring_service(ScoringJob.create(settings, data_of(settings), signals)))
+        job = ScoringJob.create(settings, data_of(settings), signals=signals)
+        return evaluator_of(stack.enter_context(scoring_service(job)), job, range(1))
 
     def is_known(genome: str) -> bool:
         outcome = known.get(genome, {})
@@ -68,7 +69,7 @@ def cached_scores(
 
     def evaluate(genomes: list[str]) -> list[tuple[str, Outcome]]:
         missing = [genome for genome in genomes if not is_known(genome)]
-        for genome, outcome in service()(range(1), missing) if missing else ():
+        for genome, outcome in service()(missing) if missing else ():
             if not isinstance(outcome, str):
                 outcome = {name: float(f"{value:.7g}") for name, value in outcome.items()}
             known[genome] = outcome
@@ -86,13 +87,15 @@ def main() -> None:
     arguments.add_argument("--genomes", type=Path, required=True, help="reg_genomes.csv")
     arguments.add_argument("--cells", type=int, default=2 * SAMPLE)
     arguments.add_argument("--workers", type=int, default=1)
-    given = arguments.parse_args()
+    given, known = arguments.parse_args(), len(read_cache())
     with cached_scores("nasbench201", given.device, given.workers) as evaluate:
         evaluate(shuffled_cells()[: given.cells])
     with cached_scores("reg", given.device) as evaluate:  # One worker: the largest take gigabytes each.
         evaluate([row["genome"] for row in trained_rows(given.genomes)])
     outcomes = read_cache().values()
     failed = sum(isinstance(outcome, str) for outcome in outcomes)
+    if len(outcomes) == known:  # The result file then still tells of the machine that did the scoring.
+        return
     write_result("raw-scores", given.device, {"score_seed": 0, "scored": len(outcomes), "failed": failed})
 
 

@@ -10,7 +10,7 @@ from typing import Any
 import torch
 
 import lonas
-from experiments.common import parser, remembered, write_result
+from experiments.common import parser, stored_step, write_result
 from experiments.summaries import mean_and_error
 from lonas.api.score import score_genomes
 from lonas.hardware import keep_freed_memory
@@ -20,12 +20,12 @@ from lonas.store.settings import Settings
 SCREEN = 10
 SHARED: dict[str, Any] = {"dataset": "digits", "max_params": "300k", "threads": 1, "device": "cpu"}
 # The winners are judged on draws that no search has seen.
-JUDGE = Settings(**SHARED, score_seed=10**6, draws=12)
+JUDGE = Settings.model_validate(SHARED | {"score_seed": 10**6, "draws": 12})
 
 
 def _outcome(folder: str) -> dict[str, float]:
     checkpoint = read_checkpoint(folder)
-    (judged,), _ = score_genomes([checkpoint.standings[0].genome], JUDGE)
+    judged = score_genomes([checkpoint.standings[0].genome], JUDGE)[0].candidate
     return {
         "ntk_condition": (judged.scores or {})["ntk_condition"],
         "seconds": checkpoint.seconds,
@@ -52,9 +52,9 @@ def main() -> None:
     given = arguments.parse_args()
     with ProcessPoolExecutor(given.workers, max_tasks_per_child=1) as pool:
         futures = [
-            pool.submit(remembered, f"screen-{seed}", partial(compare, seed)) for seed in range(given.seeds)
+            pool.submit(stored_step, f"screen-{seed}", partial(compare, seed)) for seed in range(given.seeds)
         ]
-        runs = [future.result() for future in futures]
+        runs = [future.result().used() for future in futures]
     figures: dict[str, Any] = {"screen": SCREEN, "seeds": given.seeds, "settings": SHARED}
     for arm in runs[0]:
         figures[arm] = {name: geometric_mean(run[arm][name] for run in runs) for name in runs[0][arm]}

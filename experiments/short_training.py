@@ -7,11 +7,10 @@ from random import Random
 from typing import Any
 
 import lonas
-from experiments.common import WORK, parser, remembered, write_result
+from experiments.common import WORK, parser, stored_step, write_result
 from experiments.summaries import mean_and_error
-from lonas.api.setup import space_of
 from lonas.hardware import keep_freed_memory
-from lonas.space.layout import NetworkSpec
+from lonas.spaces.spec import NetworkSpec
 from lonas.store.run import CHECKPOINT
 from lonas.store.settings import Settings
 
@@ -21,7 +20,7 @@ SOURCES = ("ntk", "blend", "random")
 
 def trained(source: str, seed: int, epochs: int, device: str) -> dict[str, Any]:
     keep_freed_memory()
-    folder, space = WORK / f"short-{source}-{seed}", space_of(Settings(**LIMITS), NetworkSpec())
+    folder, space = WORK / f"short-{source}-{seed}", Settings.model_validate(LIMITS).space_for(NetworkSpec())
     if source == "random":
         genome = str(space.sample(Random(seed), ()))
     elif (folder / CHECKPOINT).exists():
@@ -33,7 +32,7 @@ def trained(source: str, seed: int, epochs: int, device: str) -> dict[str, Any]:
     result = lonas.retrain(
         genome, epochs, folder, recipe="quick", dataset="cifar10", seed=seed, device=device
     )
-    return {"genome": genome, **space.cost(genome)._asdict(), "test_accuracy": result.test_accuracy}
+    return {"genome": genome, **space.cost(genome), "test_accuracy": result.test_accuracy}
 
 
 def main() -> None:
@@ -45,7 +44,7 @@ def main() -> None:
     with ProcessPoolExecutor(given.workers, multiprocessing.get_context("spawn")) as pool:
         futures = {
             (source, seed): pool.submit(
-                remembered,
+                stored_step,
                 f"short-{source}-{seed}-{given.epochs}",
                 partial(trained, source, seed, given.epochs, str(given.device)),
             )
@@ -54,7 +53,7 @@ def main() -> None:
         }
     figures: dict[str, Any] = {"recipe": "quick", "epochs": given.epochs, "seeds": given.seeds}
     for source in SOURCES:
-        runs = [futures[source, seed].result() for seed in range(given.seeds)]
+        runs = [futures[source, seed].result().used() for seed in range(given.seeds)]
         figures[source] = {**mean_and_error([run["test_accuracy"] for run in runs]), "runs": runs}
     write_result("short-training", given.device, figures)
 

@@ -12,19 +12,18 @@ from experiments.common import parser, write_result
 from experiments.raw_scores import SAMPLE, cached_scores, shuffled_cells, trained_rows
 from experiments.summaries import Values, partial_spearman, partial_tau, tau, with_interval
 from experiments.tables import table_of
-from lonas.api.setup import space_of
-from lonas.evolution.ranking import COSTS, FITNESSES, Ranking
+from lonas.costs import COSTS
+from lonas.evolution.ranking import FITNESSES, Ranking
 from lonas.evolution.state import Candidate
-from lonas.scoring.signals import SIGNALS
-from lonas.space.layout import NetworkSpec
-from lonas.store.settings import Settings
+from lonas.signals import SIGNALS
+from lonas.spaces.registry import space_named
 
 RANKINGS = {"blend": FITNESSES["blend"]} | {name: Ranking((name,)) for name in (*COSTS, *SIGNALS)}
 
 
 def pool_of(space: str, genomes: Sequence[str], device: torch.device) -> list[Candidate]:
-    cost = space_of(Settings.model_validate({"space": space}), NetworkSpec()).cost
-    pool = [Candidate(genome, 0, *cost(genome)) for genome in genomes]
+    cost = space_named(space)().cost
+    pool = [Candidate.of(genome, 0, cost(genome)) for genome in genomes]
     with cached_scores(space, device) as evaluate:
         for candidate, (_, outcome) in zip(pool, evaluate(list(genomes)), strict=True):
             candidate.record(outcome)
@@ -34,7 +33,7 @@ def pool_of(space: str, genomes: Sequence[str], device: torch.device) -> list[Ca
 def merits_of(ranking: Ranking, pool: list[Candidate]) -> Values:
     """A failed genome ranks last, except by a cost alone, which takes no scoring."""
     if not ranking.signals:
-        return np.array([getattr(each, ranking.parts[0]) for each in pool], float)
+        return np.array([each.costs[ranking.parts[0]] for each in pool], float)
     merits = ranking.merits(pool)
     return np.array([merits.get(each.genome, -1e30) for each in pool])
 

@@ -3,8 +3,8 @@
 from functools import cache
 from pathlib import Path
 
-from lonas.cells.table_file import read_table_file
 from lonas.predictor.table import Table, read_table
+from lonas.predictor.table_file import read_table_file
 
 # What a search or a predictor may learn from. NAS-Bench-101's table has test accuracy only.
 LABELS = {"nasbench201": "cifar10_valid", "nasbench101": "cifar10_test"}

@@ -17,7 +17,7 @@ from lonas.data.names import data_folder
 from lonas.data.sources import load_data
 from lonas.hardware import keep_freed_memory, synchronize
 from lonas.progress import listening
-from lonas.space.layout import NetworkSpec
+from lonas.spaces.spec import NetworkSpec
 from lonas.training.job import TrainingJob
 from lonas.training.loop import Trainer
 from lonas.training.recipe import Recipe

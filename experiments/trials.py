@@ -14,11 +14,10 @@ from experiments.rows import Row
 from lonas.data.dataset import ImageData
 from lonas.data.sources import load_data
 from lonas.data.splits import hold_out
-from lonas.space.layout import NetworkSpec
-from lonas.training.evaluation import predicted_labels, tally
+from lonas.spaces.spec import NetworkSpec
+from lonas.training.evaluation import loss_and_accuracy
 from lonas.training.job import TrainingJob
 from lonas.training.loop import Trainer
-from lonas.training.model_file import Classifier
 from lonas.training.recipe import Recipe, TrainingSettings, recipe_for
 
 CPU = torch.device("cpu")
@@ -73,15 +72,20 @@ class Trial:
         recipe = self.job(data).recipe.model_dump(exclude_defaults=True)
         return {"network": self.network, "data": self.data, "seed": self.seed, "recipe": recipe}
 
-    def trainer(self, data: ImageData, compiled: bool = False) -> Trainer:
+    def trainer(self, data: ImageData, part: ImageData | None = None) -> Trainer:
+        """With `part`, it trains on that by the recipe for the whole."""
         job = self.job(data)
-        return Trainer(job, data, CPU, compiled, network_named(self.network, job.network))
+        return Trainer(job, part or data, CPU, False, network_named(self.network, job.network))
 
     def measure(self, data: ImageData) -> Row:
         began, trainer = time.process_time(), self.trainer(data)
         network = trainer.train(WORK / "trials")
         seconds = time.process_time() - began
-        classifier = Classifier(network, data.classes, data.image_size, data.mean, data.std)
-        result = tally(data.classes, data.test.labels, predicted_labels(classifier, data.test, CPU))
+        loss, accuracy = loss_and_accuracy(network, data.test, data, data.image_size, CPU)
         (WORK / "trials" / self.job(data).state_name).unlink()
-        return {"accuracy": round(result.accuracy, 2), "cpu_seconds": round(seconds)}
+        return {
+            "accuracy": round(accuracy, 2),
+            "loss": round(loss, 4),
+            "training_accuracy": round(trainer.curve[-1].accuracy, 2),
+            "cpu_seconds": round(seconds),
+        }

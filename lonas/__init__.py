@@ -11,34 +11,50 @@ from typing import TYPE_CHECKING, Any
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 if TYPE_CHECKING:
+    from lonas.api.evaluate import evaluate
+    from lonas.api.models import export, predict
     from lonas.api.retrain import retrain
     from lonas.api.search import resume, search
     from lonas.errors import LonasError
-    from lonas.network.reg import build_network
     from lonas.scoring.ntk import ntk_condition, ntk_kernel
     from lonas.scoring.signals import score_network
-    from lonas.space.genome import Genome
+    from lonas.spaces.base import Box, Description, Space
+    from lonas.spaces.build import build_network
+    from lonas.spaces.reg.genome import Genome
     from lonas.training.model_file import load_model
 
+__version__ = "0.2.0"
 _HOMES = {
-    "Genome": "space.genome",
+    "Box": "spaces.base",
+    "Description": "spaces.base",
+    "Genome": "spaces.reg.genome",
     "LonasError": "errors",
-    "build_network": "network.reg",
+    "Space": "spaces.base",
+    "build_network": "spaces.build",
+    "evaluate": "api.evaluate",
+    "export": "api.models",
     "load_model": "training.model_file",
     "ntk_condition": "scoring.ntk",
     "ntk_kernel": "scoring.ntk",
+    "predict": "api.models",
     "resume": "api.search",
     "retrain": "api.retrain",
     "score_network": "scoring.signals",
     "search": "api.search",
 }
 __all__ = [
+    "Box",
+    "Description",
     "Genome",
     "LonasError",
+    "Space",
     "build_network",
+    "evaluate",
+    "export",
     "load_model",
     "ntk_condition",
     "ntk_kernel",
+    "predict",
     "resume",
     "retrain",
     "score_network",

@@ -1,79 +1,76 @@
-"""What a network costs, the limits on that cost, and counts as people type them."""
+"""Limits on what a network may cost."""
 
 import math
-import re
 from dataclasses import dataclass
-from decimal import Decimal
-from typing import NamedTuple
 
-from lonas.errors import LonasError
-
-_SUFFIXES = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "b": 10**9}
-_COUNT = re.compile(r"(\d[\d_]*\.?\d*|\.\d+)(e\+?\d{1,2})?\s*([kmgb]?)", re.ASCII)
-_THOUSANDS = re.compile(r"[1-9]\d{0,2}(,\d{3})+")
+from lonas.costs import COSTS, Cost, Costs
 
 
-class Cost(NamedTuple):
-    params: int
-    macs: int
+def limit_settings() -> dict[str, Cost]:
+    """The name of each setting that limits a cost."""
+    return {
+        f"{side}_{cost.name}": cost
+        for cost in COSTS.values()
+        for side in (("min", "max") if cost.has_minimum else ("max",))
+    }
 
 
 @dataclass(frozen=True, slots=True)
 class Budget:
-    min_params: int | None = None
-    max_params: int | None = None
-    max_macs: int | None = None
+    """Pairs of a cost's name and its limit. Both kinds are inclusive."""
 
-    def excess(self, cost: Cost) -> float:
-        """Return how far a cost lies outside the budget, as a sum of log ratios; zero inside."""
-        ratios = (
-            (self.min_params or 0) / cost.params,
-            cost.params / (self.max_params or math.inf),
-            cost.macs / (self.max_macs or math.inf),
+    least: tuple[tuple[str, int], ...] = ()
+    most: tuple[tuple[str, int], ...] = ()
+
+    @classmethod
+    def of(cls, **limits: int | None) -> "Budget":
+        """From settings such as `max_params`."""
+        least, most = (
+            tuple((name, limit) for name in COSTS if (limit := limits.get(f"{side}_{name}")))
+            for side in ("min", "max")
         )
-        return sum(math.log(ratio) for ratio in ratios if ratio > 1)
+        return cls(least, most)
 
-    def allows(self, cost: Cost) -> bool:
-        return self.excess(cost) == 0
+    @property
+    def limits(self) -> dict[str, int]:
+        sides = (("min", self.least), ("max", self.most))
+        return {f"{side}_{name}": limit for side, pairs in sides for name, limit in pairs}
 
-    def loosened(self, cost: Cost, margin: float) -> "Budget":
-        """Return this budget with every limit at least `margin` times clear of the cost."""
+    def excess(self, costs: Costs) -> float:
+        """Return how far the costs lie outside the budget, as a sum of log ratios; zero inside."""
+        below = [limit / max(1, costs[name]) for name, limit in self.least]
+        above = [costs[name] / limit for name, limit in self.most]
+        return sum(math.log(ratio) for ratio in below + above if ratio > 1)
 
-        def raised(limit: int | None, needed: int) -> int | None:
-            return limit and max(limit, _three_digits(needed * margin))
+    def allows(self, costs: Costs) -> bool:
+        return self.excess(costs) == 0
 
-        lowered = self.min_params and min(self.min_params, _three_digits(cost.params / margin))
-        return Budget(lowered, raised(self.max_params, cost.params), raised(self.max_macs, cost.macs))
+    def capped(self, caps: Costs) -> "Budget":
+        """Return this budget with no upper limit above the caps."""
+        most = dict(self.most)
+        return Budget.of(
+            **self.limits | {f"max_{name}": min(cap, most.get(name, cap)) for name, cap in caps.items()}
+        )
+
+    def loosened(self, costs: Costs, margin: float) -> "Budget":
+        """Return this budget with every limit at least `margin` times clear of the costs."""
+        return Budget(
+            tuple((name, min(limit, _three_digits(costs[name] / margin))) for name, limit in self.least),
+            tuple((name, max(limit, _three_digits(costs[name] * margin))) for name, limit in self.most),
+        )
 
     def __str__(self) -> str:
-        limits = {"min-params": self.min_params, "max-params": self.max_params, "max-macs": self.max_macs}
-        return " ".join(f"--{flag} {_exact_count(limit)}" for flag, limit in limits.items() if limit)
+        costs = limit_settings()
+        return " ".join(
+            f"--{name.replace('_', '-')} {_exactly(limit, costs[name])}"
+            for name, limit in self.limits.items()
+        )
 
 
 def _three_digits(value: float) -> int:
     return int(float(f"{value:.3g}"))
 
 
-def _exact_count(count: int) -> str:
-    short = format_count(count)
-    return short if parse_count(short) == count else str(count)
-
-
-def parse_count(text: str) -> int:
-    """Read 2M, 2m, 500k, 1.5e6, 2_000_000 or 2,000,000."""
-    cleaned = text.strip().lower()
-    if _THOUSANDS.fullmatch(cleaned):
-        cleaned = cleaned.replace(",", "")
-    if len(cleaned) < 30 and (match := _COUNT.fullmatch(cleaned)):
-        value = Decimal(match[1].replace("_", "") + (match[2] or "")) * _SUFFIXES[match[3]]
-        if value == int(value):
-            return int(value)
-    raise LonasError(f"'{text[:40]}' is not a whole count. Write it like 2M, 500k, 1.5e6 or 2_000_000.")
-
-
-def format_count(count: int) -> str:
-    rounded = float(f"{count:.3g}")
-    for suffix, size in (("G", 10**9), ("M", 10**6), ("k", 10**3)):
-        if rounded >= size:
-            return f"{rounded / size:g}{suffix}"
-    return str(count)
+def _exactly(amount: int, cost: Cost) -> str:
+    short = cost.format(amount)
+    return short if cost.parse(short) == amount else str(amount)

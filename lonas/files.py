@@ -86,6 +86,8 @@ class Stored(BaseModel):
             return cls.model_validate(document)
         except ValidationError as error:
             first = error.errors()[0]
+            if isinstance(cause := first.get("ctx", {}).get("error"), LonasError):
+                raise LonasError(f"Cannot use {source}. {cause}") from None
             place = ".".join(map(str, first["loc"]))
             raise LonasError(f"{source} is damaged at '{place}': {first['msg']}.") from None
 

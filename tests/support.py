@@ -14,12 +14,11 @@ from PIL import Image
 from typer.testing import CliRunner
 
 import lonas
-from lonas.api.setup import space_of
 from lonas.cli.main import app
 from lonas.evolution.engine import round_seed
 from lonas.evolution.spaces import sample_distinct
 from lonas.progress import listening
-from lonas.space.layout import NetworkSpec
+from lonas.spaces.spec import NetworkSpec
 from lonas.store.run import CHECKPOINT, read_checkpoint
 from lonas.store.settings import Settings
 from lonas.training.job import TrainingJob
@@ -132,4 +131,4 @@ def job_for(data, genome=GENOME, **settings):
 
 
 def first_genomes(count, **settings):
-    return sample_distinct(space_of(Settings(**settings), NetworkSpec()), count, Random(round_seed(0, 0)))
+    return sample_distinct(Settings(**settings).space_for(NetworkSpec()), count, Random(round_seed(0, 0)))

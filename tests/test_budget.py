@@ -1,7 +1,8 @@
 import pytest
 
 from lonas import LonasError
-from lonas.budget import Budget, Cost, format_count, parse_count
+from lonas.budget import Budget
+from lonas.counts import format_count, parse_count
 
 
 @pytest.mark.parametrize("text", ["2M", "2m", " 2 M ", "2000k", "2e6", "0.002G", "2_000_000", "2,000,000"])
@@ -16,9 +17,11 @@ def test_anything_else_is_refused(text):
 
 
 def test_limits_are_inclusive_to_the_unit():
-    budget = Budget(10**6, 2 * 10**6, 10**9)
-    assert budget.allows(Cost(10**6, 10**9)) and budget.allows(Cost(2 * 10**6, 1))
-    assert not any(map(budget.allows, [Cost(10**6 - 1, 1), Cost(2 * 10**6 + 1, 1), Cost(10**6, 10**9 + 1)]))
+    budget = Budget.of(min_params=10**6, max_params=2 * 10**6, max_macs=10**9)
+    costs = [(10**6, 10**9), (2 * 10**6, 1), (10**6 - 1, 1), (2 * 10**6 + 1, 1), (10**6, 10**9 + 1)]
+    assert [budget.allows({"params": params, "macs": macs}) for params, macs in costs] == [True] * 2 + [
+        False
+    ] * 3
 
 
 def test_format_count():

@@ -2,7 +2,7 @@ import pytest
 import torch
 
 import lonas
-from lonas.scoring.signals import SIGNALS
+from lonas.signals import SIGNALS
 from lonas.training.step import GradientStep
 from tests.scoring.oracle import oracle_kernel, relative_error
 from tests.scoring.zoo import ZOO, specimen

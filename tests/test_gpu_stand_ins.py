@@ -13,8 +13,8 @@ import lonas
 from lonas.api.scorer import Scorer
 from lonas.data.sources import load_data
 from lonas.hardware import is_out_of_memory
-from lonas.network.cell import PaddedAverage
-from lonas.scoring.signals import SIGNALS
+from lonas.signals import SIGNALS
+from lonas.spaces.nasbench201.network import PaddedAverage
 from lonas.training import loop
 from lonas.training.evaluation import images_at_once, probabilities
 from lonas.training.recipe import RECIPES

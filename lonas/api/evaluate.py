@@ -5,7 +5,7 @@ from pathlib import Path
 
 import torch
 
-from lonas.api.setup import data_of
+from lonas.api.loading import data_of
 from lonas.data.names import canonical_name
 from lonas.errors import LonasError
 from lonas.hardware import choose_device
@@ -19,16 +19,22 @@ logger = logging.getLogger(__name__)
 
 def evaluate(
     model: str | Path,
-    dataset: str | None = None,
-    data_dir: str | None = None,
+    dataset: str | Path | None = None,
+    *,
+    data_dir: str | Path | None = None,
     skip_damaged: bool | None = None,
     device: str = "auto",
 ) -> Evaluation:
-    """Use the model's own test split, or of other data its test split, or all of it if it has none."""
+    """Measure a saved model.
+
+    Use the model's own test split, or of other data its test split, or all of it if it has none.
+    """
     classifier, card = read_model(model)
     settings = DataSettings(
-        dataset=dataset or card.dataset,
-        data_dir=data_dir or (card.data_dir if card.data_dir and Path(card.data_dir).is_dir() else None),
+        dataset=str(dataset or card.dataset),
+        data_dir=str(data_dir)
+        if data_dir
+        else (card.data_dir if card.data_dir and Path(card.data_dir).is_dir() else None),
         image_size=card.network.image_size,
         skip_damaged=skip_damaged or card.skip_damaged,
     )

@@ -3,20 +3,21 @@
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, closing, contextmanager
+from dataclasses import replace
 from functools import partial
 
 import torch
 
-from lonas.api.scorer import OUT_OF_MEMORY, Scorer, Scoring, ScoringJob
+from lonas.api.scorer import OUT_OF_MEMORY, Draws, Scorer, Scoring, ScoringJob, start_worker
 from lonas.errors import LonasError
-from lonas.evolution.state import Outcome
+from lonas.evolution.engine import Evaluator
 from lonas.hardware import choose_device, using_threads
 from lonas.workers.pool import Pool, Worker
 from lonas.workers.process import ProcessWorker
 from lonas.workers.ray_actors import RayWorker, gpu_share, ray_connection
 
 # Scores genomes on the given draws, and yields each with its outcome in any order.
-ScoreGenomes = Callable[[range, list[str]], Iterable[tuple[str, Outcome]]]
+ScoreGenomes = Callable[[range, list[str]], Iterable[tuple[str, Draws]]]
 
 
 # Long enough for another process to finish a pass and free its memory.
@@ -29,9 +30,11 @@ def scoring_service(job: ScoringJob) -> Iterator[ScoreGenomes]:
         yield partial(_with_a_second_try, score)
 
 
-def _with_a_second_try(
-    score: ScoreGenomes, draws: range, genomes: list[str]
-) -> Iterator[tuple[str, Outcome]]:
+def evaluator_of(score: ScoreGenomes, job: ScoringJob, draws: range) -> Evaluator:
+    return lambda genomes: ((genome, job.averaged(each)) for genome, each in score(draws, genomes))
+
+
+def _with_a_second_try(score: ScoreGenomes, draws: range, genomes: list[str]) -> Iterator[tuple[str, Draws]]:
     """A genome that runs out of memory is scored again at the end, while no other is."""
     starved = []
     for genome, outcome in score(draws, genomes):
@@ -68,7 +71,9 @@ def _scorers(job: ScoringJob) -> Iterator[ScoreGenomes]:
     threads = settings.threads or (
         max(1, torch.get_num_threads() // settings.workers) if on_this_machine else 1
     )
-    setup = partial(job.in_worker, threads)
+    setup = partial(
+        start_worker, replace(job, fitness=None), job.fitness.packed() if job.fitness else None, threads
+    )
     with ExitStack() as stack:
         workers: list[Worker]
         if settings.ray:

@@ -2,18 +2,18 @@
 
 import time
 from collections.abc import Callable, Container
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from random import Random
 from statistics import median
 
 import torch
 
-from lonas.api.scorer import network_of
-from lonas.budget import Cost
+from lonas.costs import Costs
 from lonas.errors import LonasError
 from lonas.evolution.spaces import BudgetedSpace, sample_distinct
 from lonas.hardware import synchronize
-from lonas.space.layout import NetworkSpec
+from lonas.spaces.build import network_of
+from lonas.spaces.spec import NetworkSpec
 
 WARM_UP_PASSES = 3
 TIMED_PASSES = 11
@@ -22,9 +22,10 @@ TIMINGS_PER_MUTATION = 8
 
 
 @torch.no_grad()
-def measure_latency(genome: str, space: str, spec: NetworkSpec, device: torch.device) -> float:
+def measure_latency(genome: str, spec: NetworkSpec, device: torch.device) -> float:
     """Return the median milliseconds for one image, in eager float32."""
-    network = network_of(genome, space, spec, device).eval()
+    network = network_of(genome, spec).eval()
+    network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
     image = torch.rand(1, spec.channels, *spec.image_size, generator=torch.Generator()).to(device)
     seconds = []
     for _ in range(WARM_UP_PASSES + TIMED_PASSES):
@@ -43,10 +44,7 @@ class LatencyLimited:
     limit: float
     latency: Callable[[str], float]
 
-    def parse(self, text: str) -> str:
-        return self.space.parse(text)
-
-    def cost(self, genome: str) -> Cost:
+    def cost(self, genome: str) -> Costs:
         return self.space.cost(genome)
 
     def sample(self, rng: Random, seen: Container[str]) -> str | None:
@@ -60,9 +58,8 @@ class LatencyLimited:
             elif self.latency(genome) <= self.limit:
                 return genome
             else:  # MACs are a poor guide to speed, but fewer is the way to look.
-                space = self.space.within(
-                    replace(self.space.budget, max_macs=int(0.8 * self.cost(genome).macs))
-                )
+                fewer = {"macs": int(0.8 * self.cost(genome)["macs"])}
+                space = self.space.within(self.space.budget.capped(fewer))
         return None
 
     def mutate(self, genome: str, rng: Random, seen: Container[str]) -> str | None:

@@ -3,21 +3,23 @@
 import logging
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from lonas.api.scorer import network_spec
-from lonas.api.setup import data_of, located
+from lonas.api.loading import data_of, network_spec
+from lonas.api.request import with_absolute_paths
 from lonas.api.train import finished_summary, foretell_long_training, train_and_save
 from lonas.data.dataset import ImageData
+from lonas.data.names import canonical_name
 from lonas.data.splits import hold_out
 from lonas.errors import LonasError, unknown
 from lonas.evolution.summary import pareto_front
 from lonas.files import sole_writer
 from lonas.hardware import choose_device
 from lonas.seeds import derive_seed
-from lonas.space.genome import Genome
-from lonas.space.layout import buildable_cost
-from lonas.store.config import checked, gather, split_training
+from lonas.spaces.base import Space
+from lonas.spaces.registry import space_of
+from lonas.spaces.spec import FROM_RULES
+from lonas.store.config import configuration_of, merge_sources
 from lonas.store.run import (
     RUNS,
     Checkpoint,
@@ -34,9 +36,12 @@ from lonas.training.race import Race
 from lonas.training.recipe import TrainingSettings, recipe_for
 from lonas.training.summary import Heat
 
+if TYPE_CHECKING:
+    from lonas.spaces.reg.genome import Genome
+
 logger = logging.getLogger(__name__)
 
-RETRAIN_SETTINGS = (*DataSettings.model_fields, "downsample", "seed", "device")
+RETRAIN_SETTINGS = (*DataSettings.model_fields, *FROM_RULES, "seed", "device")
 
 
 @dataclass(frozen=True)
@@ -52,7 +57,7 @@ class TrainingResult:
 
 
 def retrain(
-    source: str | Path | Genome,
+    source: "str | Path | Genome",
     epochs: int | None = None,
     out: str | Path | None = None,
     *,
@@ -75,27 +80,28 @@ def retrain(
             raise unknown("setting for retrain", name, known)
     if batch_size is not None:
         settings["train_batch_size"] = batch_size
-    given, of_training = split_training(gather(preset, config, settings | {"epochs": epochs}))
-    checked(Settings, given)
-    given = {name: value for name, value in given.items() if name in RETRAIN_SETTINGS}
-    if isinstance(source, Genome) or names_a_genome(source):
+    arguments = settings | {"epochs": epochs}
+    if not isinstance(source, str | Path) or names_a_genome(source):
         if top != 1 or member is not None:
             raise LonasError("--top and --member choose from a run, and this is a single genome.")
-        genomes, chosen = [str(Genome.parse(str(source)))], located(checked(Settings, given))
+        space = space_of(str(source))
+        _require_trainable(type(space))
+        genomes = [space.parse(str(source))]
+        chosen, training = configuration_of(merge_sources(preset, config, arguments | {"space": space.name}))
+        chosen = with_absolute_paths(chosen)
         name = default_folder(chosen.dataset, chosen.seed).name
         folder = RUNS / f"{name}-genome-{derive_seed(genomes[0]) % 16**6:06x}"
     else:
         folder, checkpoint = run_folder(source), read_checkpoint(source)
-        genomes, chosen = (
-            _entrants(checkpoint, folder, top, member),
-            _run_settings(checkpoint.settings, given),
-        )
-        of_training = checkpoint.training | of_training
+        genomes = _entrants(checkpoint, folder, top, member)
+        values = merge_sources(preset, config, arguments | {"space": checkpoint.settings.space})
+        chosen, training = configuration_of(_inherited(checkpoint, values) | values)
+        chosen = with_absolute_paths(chosen)
         if chosen.dataset != checkpoint.settings.dataset:
             folder /= default_folder(chosen.dataset, chosen.seed).name
-        elif member is not None:
+        if member is not None:
             folder /= f"member-{member}"
-    return _race_and_train(genomes, chosen, checked(TrainingSettings, of_training), Path(out or folder))
+    return _race_and_train(genomes, chosen, training, Path(out or folder))
 
 
 def _race_and_train(
@@ -110,7 +116,7 @@ def _race_and_train(
         for genome in genomes
     ]
     for genome in genomes:
-        buildable_cost(Genome.parse(genome), spec)
+        space_of(genome, spec).cost(genome)
 
     def has_begun(job: TrainingJob) -> bool:
         return (folder / job.state_name).exists() or finished_summary(job, folder) is not None
@@ -140,21 +146,23 @@ def _with_validation(data: ImageData, share: float | None) -> tuple[ImageData, f
     return replace(data, train=train, validation=validation), share
 
 
-def _run_settings(searched: Settings, given: dict[str, Any]) -> Settings:
-    """The run's settings under the given ones. Other data gets its own image size and flips."""
-    inherited = {name: getattr(searched, name) for name in RETRAIN_SETTINGS if name != "device"}
-    chosen = located(checked(Settings, inherited | given))
-    if chosen.dataset == searched.dataset:
-        return chosen
-    return located(checked(Settings, inherited | {"image_size": None, "flips": None} | given))
+def _inherited(checkpoint: Checkpoint, values: dict[str, Any]) -> dict[str, Any]:
+    """The run's settings that are defaults here. Other data gets its own image size and flips."""
+    searched = checkpoint.settings.model_dump()
+    names = {*RETRAIN_SETTINGS} - {"device"}
+    if "dataset" in values and canonical_name(str(values["dataset"])) != searched["dataset"]:
+        names -= {"image_size", "flips"}
+    return {name: searched[name] for name in names & searched.keys()} | checkpoint.training
+
+
+def _require_trainable(space: type[Space]) -> None:
+    if space.untrainable_because:
+        raise LonasError(f"This is from the {space.name} space, and {space.untrainable_because}.")
 
 
 def _entrants(checkpoint: Checkpoint, folder: Path, top: int, member: int | None) -> list[str]:
     settings = checkpoint.settings
-    if settings.space != "reg":
-        raise LonasError(
-            f"{folder} searched {settings.space}, whose cells are for judging searches, not retraining."
-        )
+    _require_trainable(settings.space_type)
     if not checkpoint.state.finished:
         raise LonasError(
             f"The search in {folder} is not finished. Finish it with: lonas resume {quoted(folder)}"

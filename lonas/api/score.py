@@ -4,29 +4,29 @@ from collections.abc import Sequence
 
 from lonas.api.evaluators import scoring_service
 from lonas.api.latency import measure_latency
+from lonas.api.loading import data_of
+from lonas.api.own_fitness import OwnFitness
 from lonas.api.scorer import ScoringJob
-from lonas.api.setup import changed, data_of, space_of
-from lonas.evolution.state import Candidate
+from lonas.evolution.state import Candidate, Scored
 from lonas.hardware import choose_device, using_threads
 from lonas.progress import report_progress
+from lonas.spaces.registry import space_of
 from lonas.store.settings import Settings
 
 
 def score_genomes(
-    genomes: Sequence[str], settings: Settings, timed: bool = False
-) -> tuple[list[Candidate], dict[str, float]]:
-    """Return a candidate for each genome, in order, and if `timed` their latencies. No budget applies."""
-    job = ScoringJob.create(changed(settings, finalists=0), data_of(settings))
-    space = space_of(settings, job.spec)
-    names = [space.parse(genome) for genome in genomes]
-    candidates = {name: Candidate(name, 0, *space.cost(name)) for name in names}
+    genomes: Sequence[str], settings: Settings, fitness: OwnFitness | None = None, timed: bool = False
+) -> list[Scored]:
+    """Return a result for each genome, of any space, in order. No budget applies."""
+    job = ScoringJob.create(settings.model_copy(update={"finalists": 0}), data_of(settings), fitness)
+    names = [space_of(genome).parse(genome) for genome in genomes]
+    results = {name: Scored(Candidate.of(name, 0, space_of(name, job.spec).cost(name))) for name in names}
     with scoring_service(job) as score:
-        for done, (genome, outcome) in enumerate(score(range(settings.draws), list(candidates)), 1):
-            candidates[genome].record(outcome)
-            report_progress("Score", done, len(candidates))
+        for done, (genome, draws) in enumerate(score(range(settings.draws), list(results)), 1):
+            results[genome].candidate.record(job.averaged(draws))
+            results[genome].draws = [] if isinstance(draws, str) else draws
+            report_progress("Score", done, len(results))
     with using_threads(settings.threads):
-        latencies = {
-            name: measure_latency(name, settings.space, job.spec, choose_device(settings.device))
-            for name in (candidates if timed else ())
-        }
-    return [candidates[name] for name in names], latencies
+        for name in results if timed else ():
+            results[name].latency = measure_latency(name, job.spec, choose_device(settings.device))
+    return [results[name] for name in names]

@@ -1,7 +1,8 @@
 """From a genome string to its raw scores, here or in a worker."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from random import Random
 from statistics import fmean, geometric_mean
 from typing import NamedTuple
 
@@ -10,40 +11,30 @@ import torch
 from numpy.typing import NDArray
 from torch import nn
 
-from lonas.cells.nb201 import Cell201
+from lonas.api.loading import network_spec
+from lonas.api.own_fitness import OwnFitness, PackedFitness
 from lonas.data.batches import scoring_batch
 from lonas.data.dataset import ImageData
+from lonas.evolution.ranking import OWN, RANDOM
 from lonas.evolution.state import Outcome, Scores
-from lonas.hardware import choose_device, is_out_of_memory, keep_freed_memory
-from lonas.network.cell import CellNetwork
-from lonas.network.reg import RegNetwork
+from lonas.hardware import choose_device, is_out_of_memory, keep_freed_memory, seeded_generators
 from lonas.network.weights import draw_weights
 from lonas.scoring.signals import score_network
 from lonas.seeds import derive_seed
-from lonas.space.genome import Genome
-from lonas.space.layout import NetworkSpec
+from lonas.signals import K_N, SIGNALS
+from lonas.spaces.build import network_of
+from lonas.spaces.registry import space_of
+from lonas.spaces.spec import NetworkSpec
 from lonas.store.settings import Settings
 
 OUT_OF_MEMORY = "out of memory"
+# The scores of each draw, or why there are none.
+Draws = list[Scores] | str
 
 
 class Scoring(NamedTuple):
     genome: str
     draws: range
-
-
-def network_spec(data: ImageData, settings: Settings) -> NetworkSpec:
-    return NetworkSpec(data.channels, data.image_size, len(data.classes), settings.downsample)
-
-
-def network_of(genome: str, space: str, spec: NetworkSpec, device: torch.device) -> nn.Module:
-    with torch.random.fork_rng(devices=[]):
-        network: nn.Module = (
-            RegNetwork(Genome.parse(genome), spec)
-            if space == "reg"
-            else CellNetwork(Cell201.parse(genome), spec.channels, spec.num_classes)
-        )
-    return network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
 
 
 @dataclass(frozen=True)
@@ -54,33 +45,59 @@ class ScoringJob:
     spec: NetworkSpec
     batches: NDArray[np.float32]
     signals: tuple[str, ...]
+    fitness: OwnFitness | None = None
 
     @classmethod
-    def create(cls, settings: Settings, data: ImageData, signals: tuple[str, ...] = ()) -> "ScoringJob":
+    def create(
+        cls,
+        settings: Settings,
+        data: ImageData,
+        fitness: OwnFitness | None = None,
+        signals: tuple[str, ...] = (),
+    ) -> "ScoringJob":
         draws = range(settings.draws + (settings.final_draws if settings.finalists else 0))
         batches = [scoring_batch(data, settings.batch_size, _score_seed(settings), draw) for draw in draws]
-        names = tuple(dict.fromkeys(("ntk_condition", *settings.ranking.signals, *signals)))
-        return cls(settings, network_spec(data, settings), torch.stack(batches).numpy(), names)
+        names = tuple(dict.fromkeys((K_N, *settings.ranking.signals, *signals)))
+        return cls(settings, network_spec(data, settings), torch.stack(batches).numpy(), names, fitness)
 
-    def in_worker(self, threads: int, number: int) -> "Scorer":
-        keep_freed_memory()
-        torch.set_num_threads(threads)
-        device = choose_device(self.settings.device)
-        if device.type == "cuda" and device.index is None:
-            device = torch.device("cuda", number % torch.cuda.device_count())
-        return Scorer(self, device)
+    def averaged(self, draws: Draws) -> Outcome:
+        if isinstance(draws, str):
+            return draws
+        means = {name: fmean(scores[name] for scores in draws) for name in self.signals}
+        if self.settings.mean == "geometric":
+            means[K_N] = geometric_mean(scores[K_N] for scores in draws)
+        return means
+
+
+def start_worker(job: ScoringJob, fitness: PackedFitness | None, threads: int, number: int) -> "Scorer":
+    keep_freed_memory()
+    torch.set_num_threads(threads)
+    device = choose_device(job.settings.device)
+    if device.type == "cuda" and device.index is None:
+        device = torch.device("cuda", number % torch.cuda.device_count())
+    return Scorer(replace(job, fitness=fitness.unpacked() if fitness else None), device)
 
 
 def _score_seed(settings: Settings) -> int:
     return settings.seed if settings.score_seed is None else settings.score_seed
 
 
+def _failure(scores: Scores) -> str | None:
+    if scores[K_N] == math.inf:
+        return "singular kernel"
+    for name, value in scores.items():
+        if not math.isfinite(value):
+            return f"{name} is {'NaN' if math.isnan(value) else 'infinite'}"
+    return None
+
+
 class Scorer:
     def __init__(self, job: ScoringJob, device: torch.device) -> None:
         self._job, self._device = job, device
         self._batches = torch.tensor(job.batches, device=device)
+        self._signals = [name for name in job.signals if name in SIGNALS]
 
-    def __call__(self, scoring: Scoring) -> Outcome:
+    def __call__(self, scoring: Scoring) -> Draws:
         try:
             return self._score(scoring)
         except (RuntimeError, MemoryError) as error:
@@ -89,21 +106,28 @@ class Scorer:
         torch.cuda.empty_cache()
         return OUT_OF_MEMORY
 
-    def _score(self, scoring: Scoring) -> Outcome:
-        settings = self._job.settings
-        network = network_of(scoring.genome, settings.space, self._job.spec, self._device)
+    def _score(self, scoring: Scoring) -> Draws:
+        settings, genome, seed = self._job.settings, scoring.genome, _score_seed(self._job.settings)
+        network = self._network(genome).to(memory_format=torch.channels_last)
+        blocks = space_of(genome, self._job.spec).blocks_of(network)
         results: list[Scores] = []
         for draw in scoring.draws:
             if settings.fresh_weights or not results:
-                draw_weights(network, derive_seed("weights", _score_seed(settings), scoring.genome, draw))
-            scores = score_network(network, self._batches[draw], self._job.signals, method=settings.ntk)
-            if scores["ntk_condition"] == math.inf:
-                return "singular kernel"
-            for name, value in scores.items():
-                if not math.isfinite(value):
-                    return f"{name} is {'NaN' if math.isnan(value) else 'infinite'}"
+                draw_weights(network, weights_seed := derive_seed("weights", seed, genome, draw))
+            scores = score_network(
+                network, self._batches[draw], self._signals, blocks=blocks, method=settings.ntk
+            )
+            if RANDOM in self._job.signals:
+                scores[RANDOM] = Random(derive_seed(RANDOM, seed, genome)).random()
+            if self._job.fitness and not _failure(scores):
+                # It gets a network and images of its own, which it may change.
+                draw_weights(spare := self._network(genome), weights_seed)
+                with seeded_generators(derive_seed(OWN, seed, genome, draw), self._device):
+                    scores[OWN] = self._job.fitness(spare, self._batches[draw].clone(), genome)
+            if failure := _failure(scores):
+                return failure
             results.append(scores)
-        means = {name: fmean(scores[name] for scores in results) for name in self._job.signals}
-        if settings.mean == "geometric":
-            means["ntk_condition"] = geometric_mean(scores["ntk_condition"] for scores in results)
-        return means
+        return results
+
+    def _network(self, genome: str) -> nn.Module:
+        return network_of(genome, self._job.spec).to(self._device)

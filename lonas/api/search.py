@@ -8,21 +8,25 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from lonas.api.evaluators import scoring_service
+from lonas.api.evaluators import evaluator_of, scoring_service
 from lonas.api.latency import LatencyLimited, measure_latency
-from lonas.api.scorer import ScoringJob, network_spec
-from lonas.api.setup import changed, data_of, located, space_of
+from lonas.api.loading import data_of, network_spec
+from lonas.api.own_fitness import FitnessFunction, OwnFitness, own_fitness
+from lonas.api.request import Request, read_request, with_absolute_paths
+from lonas.api.scorer import ScoringJob
 from lonas.data.dataset import ImageData
 from lonas.errors import LonasError
 from lonas.evolution.engine import Evolution, round_seed
-from lonas.evolution.spaces import Space, require_workable_budget
+from lonas.evolution.ranking import fitness_name, names_a_function
+from lonas.evolution.spaces import GenomeSource, require_workable_budget
 from lonas.evolution.state import Candidate, SearchState
 from lonas.evolution.summary import best_so_far
 from lonas.files import sole_writer
 from lonas.hardware import choose_device, using_threads
+from lonas.predictor.families import family_named
 from lonas.predictor.screen import fitted_screen
 from lonas.progress import report_progress
-from lonas.store.config import checked, gather, split_training
+from lonas.signals import K_N
 from lonas.store.run import (
     CHECKPOINT,
     Checkpoint,
@@ -32,7 +36,7 @@ from lonas.store.run import (
     run_folder,
 )
 from lonas.store.settings import Settings
-from lonas.training.recipe import TrainingSettings
+from lonas.validation import validated, without_none
 
 logger = logging.getLogger(__name__)
 
@@ -52,28 +56,32 @@ def search(
     config: str | Path | None = None,
     **settings: Any,
 ) -> SearchResult:
-    """Run a new search into the folder `out`. Any setting in docs/settings.md can be a keyword."""
-    given = settings if dataset is None else {**settings, "dataset": dataset}
-    of_search, of_training = split_training(gather(preset, config, given))
-    chosen, training = located(checked(Settings, of_search)), checked(TrainingSettings, of_training)
-    chosen = changed(chosen, stage_ends=chosen.plan.stage_ends)
+    """Run a new search into the folder `out`. Any setting in docs/settings.md can be a keyword.
+
+    `fitness` may also be a function of a module and a batch of images, for which higher is better.
+    """
+    return run_search(read_request(preset, config, settings | without_none(dataset=dataset)), out)
+
+
+def run_search(request: Request, out: str | Path | None) -> SearchResult:
+    chosen = request.settings.model_copy(update={"stage_ends": request.settings.plan.stage_ends})
     folder = Path(out) if out else default_folder(chosen.dataset, chosen.seed)
     refuse_to_overwrite(folder)
     _require_device(chosen)
     data = data_of(chosen)
     spec = network_spec(data, chosen)
-    require_workable_budget(space_of(chosen, spec), chosen.population, round_seed(chosen.seed, 0))
+    require_workable_budget(chosen.space_for(spec), chosen.population, round_seed(chosen.seed, 0))
     checkpoint = Checkpoint(
         settings=chosen,
         network=spec,
         data_fingerprint=data.fingerprint,
-        training=training.model_dump(exclude_unset=True),
+        training=request.training.model_dump(exclude_unset=True),
     )
     if isinstance(space := _limited_space(checkpoint, lambda: None), LatencyLimited):
         space.require_workable(chosen.population, round_seed(chosen.seed, 0), checkpoint.latencies)
     with sole_writer(folder):
         refuse_to_overwrite(folder)
-        return _run(folder, checkpoint, data)
+        return _run(folder, checkpoint, data, request.fitness)
 
 
 def resume(
@@ -86,15 +94,16 @@ def resume(
     workers: int | None = None,
     threads: int | None = None,
     ray: str | None = None,
+    fitness: FitnessFunction | str | None = None,
 ) -> SearchResult:
     """Carry on from a run's checkpoint. `generations` is a new total; the added rounds are stage 3.
 
-    `dataset` and `data_dir` say where the same data is now. `ray="none"` leaves a cluster.
+    `dataset` and `data_dir` say where the same data is now. `ray="none"` leaves a cluster. A search by
+    your own function needs it again, as `fitness`.
     """
     folder = run_folder(run)
-    given = {"generations": generations, "dataset": dataset, "data_dir": data_dir, "device": device}
-    given |= {"workers": workers, "threads": threads, "ray": ray}
-    changes: dict[str, Any] = {name: value for name, value in given.items() if value is not None}
+    changes = without_none(generations=generations, dataset=dataset, data_dir=data_dir)
+    changes |= without_none(device=device, workers=workers, threads=threads, ray=ray)
     if ray == "none":
         changes["ray"] = None
     with sole_writer(folder):
@@ -106,7 +115,10 @@ def resume(
             state.finished, state.finalists = False, []
         if state.finished:
             return _result(folder, checkpoint)
-        checkpoint.settings = located(changed(checkpoint.settings, **changes))
+        function = _same_fitness(checkpoint.settings.fitness, fitness, folder)
+        checkpoint.settings = with_absolute_paths(
+            validated(Settings, checkpoint.settings.model_dump() | changes)
+        )
         _require_device(checkpoint.settings)
         data = data_of(checkpoint.settings)
         if data.fingerprint != checkpoint.data_fingerprint:
@@ -114,7 +126,22 @@ def resume(
                 f"The data has changed since {folder} began ({checkpoint.settings.dataset}), so new scores "
                 "would not compare with the old. Restore the data, or start another search."
             )
-        return _run(folder, checkpoint, data)
+        return _run(folder, checkpoint, data, function)
+
+
+def _same_fitness(stored: str, argument: FitnessFunction | str | None, folder: Path) -> OwnFitness | None:
+    function = own_fitness(argument)
+    if not names_a_function(stored):
+        if function or (argument is not None and fitness_name(str(argument)) != stored):
+            raise LonasError(f"{folder} searches by {stored}, and a search cannot change its fitness.")
+    elif not function:
+        raise LonasError(
+            f"{folder} searches by the function {stored}, and lonas runs no code that a file names. "
+            "Give it again, with --fitness package.module:function, or fitness= in Python."
+        )
+    elif function.name.partition(":")[2] != stored.partition(":")[2]:
+        logger.warning("This search began with %s. %s must give the same scores.", stored, function.name)
+    return function
 
 
 def _require_device(settings: Settings) -> None:
@@ -126,25 +153,25 @@ def _result(folder: Path, checkpoint: Checkpoint) -> SearchResult:
     return SearchResult(folder, checkpoint.standings[0], checkpoint.state.history)
 
 
-def _limited_space(checkpoint: Checkpoint, save: Callable[[], None]) -> Space:
+def _limited_space(checkpoint: Checkpoint, save: Callable[[], None]) -> GenomeSource:
     settings, timings = checkpoint.settings, checkpoint.latencies
 
     def latency(genome: str) -> float:
         if genome not in timings:
             with using_threads(settings.threads):
                 device = choose_device(settings.device)
-                timings[genome] = measure_latency(genome, settings.space, checkpoint.network, device)
+                timings[genome] = measure_latency(genome, checkpoint.network, device)
             save()
             if not checkpoint.state.history:
                 fast = sum(timing <= (settings.max_latency or 0) for timing in timings.values())
                 report_progress("Find fast genomes", min(fast, settings.population), settings.population)
         return timings[genome]
 
-    space = space_of(settings, checkpoint.network)
+    space = settings.space_for(checkpoint.network)
     return LatencyLimited(space, settings.max_latency, latency) if settings.max_latency else space
 
 
-def _run(folder: Path, checkpoint: Checkpoint, data: ImageData) -> SearchResult:
+def _run(folder: Path, checkpoint: Checkpoint, data: ImageData, fitness: OwnFitness | None) -> SearchResult:
     settings = checkpoint.settings
     began = time.monotonic() - checkpoint.seconds
 
@@ -156,18 +183,26 @@ def _run(folder: Path, checkpoint: Checkpoint, data: ImageData) -> SearchResult:
         save()
         _report(state, settings)
 
-    with scoring_service(ScoringJob.create(settings, data)) as score:
-        logger.info("Searching %s in %s", data.name, folder, extra={"run": folder})
+    job = ScoringJob.create(settings, data, fitness)
+    with scoring_service(job) as score:
+        logger.info(
+            "Searching %s in %s",
+            data.name,
+            folder,
+            extra={"run": folder, "fitness": fitness and fitness.name},
+        )
         on_change(checkpoint.state)
         Evolution(
             _limited_space(checkpoint, save),
-            partial(score, range(settings.draws)),
+            evaluator_of(score, job, range(settings.draws)),
             settings.ranking,
             settings.plan,
             settings.seed,
-            rescore=partial(score, range(settings.draws, settings.draws + settings.final_draws)),
+            rescore=evaluator_of(score, job, range(settings.draws, settings.draws + settings.final_draws)),
             on_change=on_change,
-            screen=partial(fitted_screen, settings.ranking) if settings.screen > 1 else None,
+            screen=partial(fitted_screen, family_named(settings.space), settings.ranking)
+            if settings.screen > 1
+            else None,
             screened=settings.screen,
         ).run(checkpoint.state)
     return _result(folder, checkpoint)
@@ -183,7 +218,9 @@ def _report(state: SearchState, settings: Settings) -> None:
     else:
         note = "first population"
     if (best := best_so_far(state, settings.ranking)) and best.scores:
-        note += f", best so far: {settings.ntk} K_N {best.scores['ntk_condition']:.4g}"
+        part = settings.ranking.sole_part or K_N
+        title = f"{settings.ntk} K_N" if part == K_N else part
+        note += f", best so far: {title} {(best.costs | best.scores)[part]:.4g}"
     total = plan.scorings + min(plan.finalists, plan.population)
     done = len(state.scored) + sum(finalist.is_scored for finalist in state.finalists)
     report_progress("Search", total if state.finished else done, total, note)

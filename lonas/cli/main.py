@@ -1,10 +1,12 @@
 """The `lonas` command."""
 
 import sys
+from typing import Annotated
 
 import typer
 
-from lonas.cli import models, predictors, searching
+from lonas import __version__
+from lonas.cli import models, predictors, reading, searching
 
 app = typer.Typer(
     help="Find a small, accurate image classifier without training the candidates.",
@@ -17,8 +19,9 @@ for command in (
     searching.resume,
     models.retrain,
     searching.score,
-    searching.show,
-    searching.report,
+    reading.show,
+    reading.report,
+    reading.compare,
     models.evaluate,
     models.predict,
     models.export,
@@ -27,6 +30,21 @@ for command in (
     app.command()(command)
 app.add_typer(predictors.app, name="predictor")
 app.command("folder", hidden=True)(searching.run_folder_name)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        typer.echo(f"lonas {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _before_any_command(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print it and exit.")
+    ] = False,
+) -> None:
+    pass
 
 
 def main() -> None:

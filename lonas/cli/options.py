@@ -1,24 +1,64 @@
-"""Options that several commands share. None means "not given", so that files and presets can fill it."""
+"""Options, each declared once. A command takes whole groups of them through `with_settings`."""
 
+import inspect
+from collections.abc import Callable
+from functools import wraps
 from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from lonas.store.settings import Settings
+from lonas.budget import limit_settings
+from lonas.costs import COSTS, Cost
+from lonas.spaces.registry import OWN_SPACES
+from lonas.spaces.spec import FROM_RULES
+from lonas.validation import without_none
+
+# From the name of a setting to the annotation of its option.
+Group = dict[str, Any]
+Flags = dict[str, Any]
+Command = Callable[..., None]
 
 
-def _option(panel: str, text: str, *names: str, metavar: str | None = None) -> Any:
-    return Option(*names, help=text, rich_help_panel=panel, show_default=False, metavar=metavar)
+def with_settings(*groups: Group) -> Callable[[Command], Command]:
+    """Add the groups' options to a command. Those that the user typed reach it as its argument `flags`."""
+    options = {name: annotation for group in groups for name, annotation in group.items()}
+
+    def decorate(command: Command) -> Command:
+        @wraps(command)
+        def collecting(**arguments: Any) -> None:
+            flags = without_none(**{name: arguments.pop(name) for name in options})
+            command(flags, **arguments)
+
+        own = list(inspect.signature(command).parameters.values())[1:]
+        added = [
+            inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
+            for name, annotation in options.items()
+        ]
+        collecting.__signature__ = inspect.Signature(own + added)  # type: ignore[attr-defined]
+        collecting.__annotations__ = {each.name: each.annotation for each in own + added}
+        return collecting
+
+    return decorate
 
 
-def given(**values: Any) -> dict[str, Any]:
-    return {name: value for name, value in values.items() if value is not None}
+def only(group: Group, *names: str) -> Group:
+    return {name: group[name] for name in names}
 
 
-def settings_among(arguments: dict[str, Any]) -> dict[str, Any]:
-    """Pick the settings that were given from a command's arguments. --pareto is a switch, not the setting."""
-    return given(**{name: arguments.get(name) for name in Settings.model_fields if name != "pareto"})
+def _option(kind: type, panel: str | None, text: str, *names: str, metavar: str | None = None) -> Any:
+    return Annotated[
+        kind | None, Option(*names, help=text, rich_help_panel=panel, show_default=False, metavar=metavar)
+    ]
+
+
+def _limit(name: str, cost: Cost) -> Any:
+    if name.startswith("min"):
+        return _option(str, "Budget", f"Fewest {cost.meaning}.", metavar="N")
+    default = (
+        f", or 'none'. Default: {cost.format(cost.default_limit)}" if cost.default_limit else ", like 30M"
+    )
+    return _option(str, "Budget", f"Most {cost.meaning}{default}.", metavar="N")
 
 
 Run = Annotated[
@@ -29,46 +69,65 @@ RunOrGenome = Annotated[
 ]
 Model = Annotated[Path, Argument(help="A model.safetensors, or the folder that holds it.")]
 AsJson = Annotated[bool, Option("--json", help="Print JSON, and nothing else, on standard output.")]
-Seed = Annotated[int | None, Option(help="Default: 0.", show_default=False)]
-Preset = Annotated[str | None, Option(help="'paper' is the article's protocol.", show_default=False)]
+Preset = Annotated[str | None, Option(help="'paper' is the LoNAS paper's protocol.", show_default=False)]
 Config = Annotated[
     Path | None, Option(metavar="FILE.toml", help="Any settings. Flags win.", show_default=False)
 ]
 
-Dataset = Annotated[
-    str | None,
-    _option("Data", "digits (default), cifar10, cifar100, imagenet16, an image folder or an .npz."),
-]
-DataDir = Annotated[str | None, _option("Data", "Data sets and caches. Default: $LONAS_DATA_DIR, or data.")]
-ImageSize = Annotated[str | None, _option("Data", "N, or HEIGHTxWIDTH. Default: the images' own, up to 64.")]
-Flips = Annotated[
-    bool | None, _option("Data", "Mirror images. Default: on, except digits.", "--flips/--no-flips")
-]
-SkipDamaged = Annotated[bool | None, _option("Data", "Leave out unreadable images.", "--skip-damaged")]
-
-Space = Annotated[str | None, _option("Space", "reg (default) or nasbench201.")]
-Downsample = Annotated[str | None, _option("Space", "stride (default) or pool.")]
-MinParams = Annotated[str | None, _option("Space", "Fewest parameters.", metavar="N")]
-MaxParams = Annotated[str | None, _option("Space", "Most parameters, or 'none'. Default: 2M.", metavar="N")]
-MaxMacs = Annotated[str | None, _option("Space", "Most multiply-adds for one image, like 30M.", metavar="N")]
-MaxLatency = Annotated[float | None, _option("Space", "Most milliseconds for one image here.", metavar="MS")]
-MinProduct = Annotated[int | None, _option("Space", "Smallest group × width. Default: 64.")]
-
-Fitness = Annotated[str | None, _option("Scoring", "ntk (default) or blend.")]
-Ntk = Annotated[str | None, _option("Scoring", "one-pass (default) or exact.")]
-Draws = Annotated[int | None, _option("Scoring", "Batches for each score. Default: 3.")]
-ScoringBatch = Annotated[int | None, _option("Scoring", "Images in each. Default: 32.")]
-
-Population = Annotated[int | None, _option("Evolution", "Default: 40.")]
-Generations = Annotated[int | None, _option("Evolution", "Rounds in all. Default: 50.")]
-Tournaments = Annotated[
-    int | None, _option("Evolution", "Tournaments a round, to feed more workers. Default: 1.")
-]
-Pareto = Annotated[bool, _option("Evolution", "Trade fitness against size with NSGA-II.", "--pareto")]
-ParetoCost = Annotated[str | None, _option("Evolution", "The size for --pareto: params (default) or macs.")]
-Screen = Annotated[int | None, _option("Evolution", "Breed N for each child, and score a predictor's pick.")]
-
-Device = Annotated[str | None, _option("Hardware", "auto (default), cpu, cuda or cuda:N.")]
-Workers = Annotated[int | None, _option("Hardware", "Scoring processes. Default: 1.")]
-Threads = Annotated[int | None, _option("Hardware", "Threads of each. Default: an equal share of the cores.")]
-Ray = Annotated[str | None, _option("Hardware", "A Ray cluster's address, or 'local'.", metavar="ADDRESS")]
+SEED: Group = {"seed": _option(int, None, "Default: 0.")}
+DATA: Group = {
+    "dataset": _option(
+        str, "Data", "digits (default), cifar10, cifar100, imagenet16, an image folder or an .npz."
+    ),
+    "data_dir": _option(str, "Data", "Data sets and caches. Default: $LONAS_DATA_DIR, or data."),
+    "image_size": _option(str, "Data", "N, or HEIGHTxWIDTH. Default: the images' own, up to 64."),
+    "flips": _option(bool, "Data", "Mirror images. Default: on, except digits.", "--flips/--no-flips"),
+    "skip_damaged": _option(bool, "Data", "Leave out unreadable images.", "--skip-damaged"),
+}
+SPACE: Group = {
+    "space": _option(str, "Space", f"{', '.join(OWN_SPACES)}, or an installed one. Default: reg.")
+}
+RULES: Group = {
+    name: _option(str, "Space", rule.description)
+    for space in OWN_SPACES.values()
+    for name, rule in space.Rules.model_fields.items()
+    if rule.description
+}
+NETWORK = only(RULES, *FROM_RULES)
+BUDGET: Group = {name: _limit(name, cost) for name, cost in limit_settings().items()} | {
+    "max_latency": _option(float, "Budget", "Most milliseconds for one image here.", metavar="MS")
+}
+EVOLUTION: Group = {
+    "population": _option(int, "Evolution", "Default: 40."),
+    "generations": _option(int, "Evolution", "Rounds in all. Default: 50."),
+    "tournaments": _option(int, "Evolution", "Tournaments a round, to feed more workers. Default: 1."),
+    "screen": _option(int, "Evolution", "Breed N for each child, and score a predictor's pick."),
+}
+Pareto = _option(bool, "Evolution", "Trade fitness against size with NSGA-II.", "--pareto")
+ParetoCost = _option(str, "Evolution", f"The size for --pareto: {', '.join(COSTS)}. Default: params.")
+SCORING: Group = {
+    "fitness": _option(str, "Scoring", "ntk (default), blend, a signal, a cost, random, or module:function."),
+    "ntk": _option(str, "Scoring", "one-pass (default) or exact."),
+    "draws": _option(int, "Scoring", "Batches for each score. Default: 3."),
+    "batch_size": _option(int, "Scoring", "Images in each. Default: 32."),
+}
+TRAINING: Group = {
+    "recipe": _option(str, "Training", "standard (default), fast, quick or strong."),
+    "epochs": _option(int, "Training", "Default: what suits the recipe and the data."),
+    "train_batch_size": _option(
+        int, "Training", "Default: the recipe's.", "--train-batch-size", "--batch-size"
+    ),
+    "learning_rate": _option(float, "Training", "Default: the recipe's."),
+    "weight_decay": _option(float, "Training", "Default: the recipe's."),
+    "balance": _option(bool, "Training", "Draw every class equally often.", "--balance/--no-balance"),
+    "validation": _option(str, "Training", "Validate on this share of the training images.", metavar="SHARE"),
+    "compile": _option(
+        bool, "Training", "torch.compile. Default: for long schedules.", "--compile/--no-compile"
+    ),
+}
+DEVICE: Group = {"device": _option(str, "Hardware", "auto (default), cpu, cuda or cuda:N.")}
+HARDWARE: Group = DEVICE | {
+    "workers": _option(int, "Hardware", "Scoring processes. Default: 1."),
+    "threads": _option(int, "Hardware", "Threads of each. Default: an equal share of the cores."),
+    "ray": _option(str, "Hardware", "A Ray cluster's address, or 'local'.", metavar="ADDRESS"),
+}

@@ -7,16 +7,19 @@ import typer
 from typer import Argument, Option
 
 from lonas.cli import options
-from lonas.cli.options import given
 from lonas.cli.terminal import computing, out, print_json, running
 from lonas.predictor.families import family_of
 from lonas.report import tables
+from lonas.validation import without_none
 
 app = typer.Typer(help="Predict the scores of architectures from a few known ones.", no_args_is_help=True)
 
 Table = Annotated[Path, Argument(help="A CSV of architectures. docs/predictors.md has the format.")]
 Score = Annotated[
-    str | None, Option(metavar="COLUMN", help="Higher is better. Default: score, or a validation accuracy.")
+    str | None, Option(metavar="COLUMN", help="Default: score, a validation accuracy, or fitness.")
+]
+Direction = Annotated[
+    bool | None, Option("--lower-is-better/--higher-is-better", help="Default: by the column's name.")
 ]
 Encoder = Annotated[Path | None, Option(metavar="FILE", help="From pretrain. Default: random weights.")]
 Output = Annotated[Path, Option("--out", metavar="F.safetensors")]
@@ -58,8 +61,10 @@ def pretrain(
     seed: int = 0,
 ) -> None:
     """Pre-train an encoder without labels. Run it again to carry on."""
-    changes = given(epochs=epochs, cells_per_epoch=cells_per_epoch, batch_size=batch_size, anchors=anchors)
-    changes |= given(learning_rate=learning_rate, seed=seed)
+    changes = without_none(
+        epochs=epochs, cells_per_epoch=cells_per_epoch, batch_size=batch_size, anchors=anchors
+    )
+    changes |= without_none(learning_rate=learning_rate, seed=seed)
     with computing(resumable=True):
         from lonas.api.predictors import pretrain_encoder
 
@@ -74,6 +79,7 @@ def fit(
     table: Table,
     path: Output,
     score: Score = None,
+    lower: Direction = None,
     encoder: Encoder = None,
     epochs: Epochs = None,
     learning_rate: LearningRate = None,
@@ -83,8 +89,8 @@ def fit(
     with computing():
         from lonas.api.predictors import fit_predictor
 
-        schedule = given(epochs=epochs, learning_rate=learning_rate)
-        column, labels = fit_predictor(table, path, score, encoder, seed, **schedule)
+        schedule = without_none(epochs=epochs, learning_rate=learning_rate)
+        column, labels = fit_predictor(table, path, score, lower, encoder, seed, **schedule)
         out.print(f"Saved {path}: fitted to the {column} of {labels:,} architectures.")
 
 
@@ -115,6 +121,7 @@ def search(
     method: Annotated[str, Option(help="npenas, npenas-fixed, evolution or random.")] = "npenas",
     queries: Annotated[int | None, Option(help="Default: 100, or 150 on NAS-Bench-101.")] = None,
     score: Score = None,
+    lower: Direction = None,
     encoder: Encoder = None,
     seed: int = 0,
     path: Annotated[
@@ -127,7 +134,12 @@ def search(
         from lonas.api.predictors import search_table
 
         result = search_table(
-            table, score, encoder, path, **given(method=method.lower(), queries=queries, seed=seed)
+            table,
+            score,
+            lower,
+            encoder,
+            path,
+            **without_none(method=method.lower(), queries=queries, seed=seed),
         )
         figures = {result.score: result.history[result.best], **result.test}
         if as_json:

@@ -49,7 +49,8 @@ class _Display(logging.Handler):
 
     def emit(self, record: logging.LogRecord) -> None:
         if run := getattr(record, "run", None):
-            self.resume_command = shlex.join(["lonas", "resume", str(run)])
+            again = ["--fitness", name] if (name := getattr(record, "fitness", None)) else []
+            self.resume_command = shlex.join(["lonas", "resume", str(run), *again])
         err.print(("Warning: " if record.levelno >= logging.WARNING else "") + record.getMessage())
 
     def update(self, progress: Progress) -> None:

@@ -10,7 +10,7 @@ from lonas.errors import LonasError
 from lonas.evolution.individuals import Individual, as_individuals
 from lonas.evolution.plan import Plan
 from lonas.evolution.ranking import Ranking
-from lonas.evolution.spaces import Space, sample_distinct
+from lonas.evolution.spaces import GenomeSource, sample_distinct
 from lonas.evolution.state import Candidate, Outcome, SearchState
 from lonas.seeds import derive_seed
 
@@ -28,7 +28,7 @@ def round_seed(seed: int, generation: int) -> int:
 class Evolution:
     """Advances a state, calling `on_change` whenever it is worth saving. Any saved state can be run on."""
 
-    space: Space
+    space: GenomeSource
     evaluate: Evaluator
     ranking: Ranking
     plan: Plan
@@ -93,7 +93,7 @@ class Evolution:
         return as_individuals(state.population, self.ranking.merits(state.history), self.plan.pareto)
 
     def candidate(self, genome: str, generation: int, parent: str | None = None) -> Candidate:
-        return Candidate(genome, generation, *self.space.cost(genome), parent)
+        return Candidate.of(genome, generation, self.space.cost(genome), parent)
 
     def _brood(self, state: SearchState, generation: int, rng: Random) -> list[Candidate]:
         if generation:

@@ -30,6 +30,6 @@ def as_individuals(
 
     def fitness(candidate: Candidate) -> base.Fitness:
         merit = merits[candidate.genome]
-        return MeritAndCost((merit, getattr(candidate, against))) if against else Merit((merit,))
+        return MeritAndCost((merit, candidate.costs[against])) if against else Merit((merit,))
 
     return [Individual(each.genome, each, fitness(each)) for each in candidates if each.genome in merits]

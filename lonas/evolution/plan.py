@@ -17,7 +17,7 @@ def youngest(individuals: list[Individual], count: int) -> list[Individual]:
 
 @dataclass(frozen=True, slots=True)
 class Plan:
-    """The article's three stages: remove the least fit, then the oldest, then the least fit."""
+    """The LoNAS paper's three stages: remove the least fit, then the oldest, then the least fit."""
 
     population: int
     generations: int

@@ -6,15 +6,17 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from lonas.costs import COSTS
 from lonas.errors import unknown
 from lonas.evolution.state import Candidate
+from lonas.signals import K_N, SIGNALS, sign_of
 
-COSTS = ("params", "macs")
-LOWER_IS_BETTER = frozenset({"ntk_condition"})
+# The names under which a user's function, and the control, keep their scores.
+OWN, RANDOM = "custom", "random"
 
 
 def average_ranks(values: ArrayLike) -> NDArray[np.float64]:
-    """Rank from 1, smallest first, with ties sharing their mean. Spares `show` the import of scipy."""
+    """Rank from 1, smallest first, with ties sharing their mean."""
     ordered = np.sort(values)
     return (np.searchsorted(ordered, values, "left") + np.searchsorted(ordered, values, "right") + 1) / 2
 
@@ -32,11 +34,16 @@ class Ranking:
         """What takes a scoring."""
         return tuple(part for part in (self.guard, *self.parts) if part and part not in COSTS)
 
+    @property
+    def sole_part(self) -> str | None:
+        """The part whose signed values are the merits, unless those are a blend of ranks."""
+        return self.parts[0] if len(self.parts) == 1 and not self.guard else None
+
     def merits(self, pool: Sequence[Candidate]) -> dict[str, float]:
         """Return a number for each genome that has scores. Higher is better."""
         viable = [candidate for candidate in pool if candidate.scores is not None]
         columns = [[signed_value(candidate, part) for candidate in viable] for part in self.parts]
-        if len(columns) > 1 or self.guard:
+        if not self.sole_part:
             ranks = [average_ranks(column) for column in columns]
             if self.guard:
                 guarded = average_ranks([signed_value(candidate, self.guard) for candidate in viable])
@@ -47,17 +54,28 @@ class Ranking:
 
 
 def signed_value(candidate: Candidate, part: str) -> float:
-    value = getattr(candidate, part) if part in COSTS else (candidate.scores or {})[part]
-    return -value if part in LOWER_IS_BETTER else value
+    return candidate.costs[part] if part in COSTS else sign_of(part) * (candidate.scores or {})[part]
 
 
 FITNESSES = {
-    "ntk": Ranking(("ntk_condition",)),
-    "blend": Ranking(("swap", "progressivity", "params"), guard="ntk_condition"),
+    "ntk": Ranking((K_N,)),
+    "blend": Ranking(("swap", "progressivity", "params"), guard=K_N),
 }
 
 
+def names_a_function(fitness: str) -> bool:
+    return ":" in fitness
+
+
+def fitness_name(text: str) -> str:
+    name = text.strip()
+    if names_a_function(name):
+        return name
+    known = [*FITNESSES, *SIGNALS, *COSTS, RANDOM]
+    if (name := name.lower().replace("-", "_")) not in known:
+        raise unknown("fitness", text, [*known, "package.module:function"])
+    return "ntk" if name == K_N else name
+
+
 def ranking_named(fitness: str) -> Ranking:
-    if fitness not in FITNESSES:
-        raise unknown("fitness", fitness, FITNESSES)
-    return FITNESSES[fitness]
+    return FITNESSES.get(fitness) or Ranking((OWN if names_a_function(fitness) else fitness,))

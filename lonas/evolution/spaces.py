@@ -4,32 +4,34 @@ from collections.abc import Container
 from random import Random
 from typing import Protocol
 
-from lonas.budget import Budget, Cost
+from lonas.budget import Budget
+from lonas.costs import Costs
 from lonas.errors import LonasError
 
 
-class Space(Protocol):
+class GenomeSource(Protocol):
     """Genomes are strings. `sample` and `mutate` return one that is allowed and unseen, or None."""
 
-    def parse(self, text: str) -> str: ...
-
-    def cost(self, genome: str) -> Cost: ...
+    def cost(self, genome: str) -> Costs: ...
 
     def sample(self, rng: Random, seen: Container[str]) -> str | None: ...
 
     def mutate(self, genome: str, rng: Random, seen: Container[str]) -> str | None: ...
 
 
-class BudgetedSpace(Space, Protocol):
+class BudgetedSpace(GenomeSource, Protocol):
     @property
     def budget(self) -> Budget: ...
+
+    @property
+    def way_to_smaller_networks(self) -> str | None: ...
 
     def within(self, budget: Budget) -> "BudgetedSpace": ...
 
     def nearest(self, rng: Random) -> str: ...
 
 
-def sample_distinct(space: Space, count: int, rng: Random) -> list[str]:
+def sample_distinct(space: GenomeSource, count: int, rng: Random) -> list[str]:
     """Return `count` different genomes, or as many as the space gives."""
     genomes: dict[str, None] = {}
     while len(genomes) < count and (genome := space.sample(rng, genomes)):
@@ -49,8 +51,11 @@ def require_workable_budget(space: BudgetedSpace, population: int, seed: int) ->
     for margin in (1.1, 1.25, 1.5, 2, 4, 16, 256):
         wider = space.budget.loosened(closest, margin)
         if fills(wider):
+            way = space.way_to_smaller_networks if wider.most != space.budget.most else None
+            advice = f" ({way})" if way else ""
             raise LonasError(
-                f"The budget {space.budget} cannot fill a population of {population}. This one does: {wider}"
+                f"The budget {space.budget} cannot fill a population of {population}{advice}. "
+                f"This one does: {wider}"
             )
     raise LonasError(
         f"The space's rules leave fewer than {population} genomes. Lower --population, or widen them."

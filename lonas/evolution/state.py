@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass, field
 
+from lonas.costs import Costs
+
 Scores = dict[str, float]
 # Raw scores, or why there are none.
 Outcome = Scores | str
@@ -20,6 +22,16 @@ class Candidate:
     failure: str | None = None
     removed: int | None = None
     """The generation in which it left the population."""
+    other_costs: dict[str, int] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, genome: str, generation: int, costs: Costs, parent: str | None = None) -> "Candidate":
+        others = dict(costs)
+        return cls(genome, generation, others.pop("params"), others.pop("macs"), parent, other_costs=others)
+
+    @property
+    def costs(self) -> dict[str, int]:
+        return {"params": self.params, "macs": self.macs, **self.other_costs}
 
     @property
     def is_scored(self) -> bool:
@@ -31,6 +43,15 @@ class Candidate:
     def lived_in(self, generation: int) -> bool:
         born = self.scores is not None and self.generation <= generation
         return born and (self.removed is None or self.removed > generation)
+
+
+@dataclass(slots=True)
+class Scored:
+    """A genome that was scored outside a search."""
+
+    candidate: Candidate
+    draws: list[Scores] = field(default_factory=list)
+    latency: float | None = None
 
 
 @dataclass(slots=True)

@@ -18,15 +18,19 @@ def best_so_far(state: SearchState, ranking: Ranking) -> Candidate | None:
     return hall[0].candidate if hall else None
 
 
+def final_merits(state: SearchState, ranking: Ranking) -> dict[str, float]:
+    """Everything's merit, where a finished search's finalists count with their new scores."""
+    fresh = {finalist.genome: finalist for finalist in state.finalists if state.finished}
+    return ranking.merits([fresh.get(each.genome, each) for each in state.scored])
+
+
 def standings(state: SearchState, ranking: Ranking) -> list[Candidate]:
     """The population, best first. In a finished search the finalists lead, by their new scores."""
     scored = state.scored
     alive = [candidate for candidate in scored if candidate.removed is None]
     order = _best_first(alive, ranking.merits(scored))
     fresh = {finalist.genome: finalist for finalist in state.finalists if state.finished}
-    leaders = _best_first(
-        list(fresh.values()), ranking.merits([fresh.get(each.genome, each) for each in scored])
-    )
+    leaders = _best_first(list(fresh.values()), final_merits(state, ranking))
     rest = [candidate for candidate in order if candidate.genome not in fresh]
     failed_again = [each for each in order if each.genome in fresh and fresh[each.genome].failure]
     return leaders + rest + failed_again
@@ -41,7 +45,7 @@ def pareto_front(state: SearchState, ranking: Ranking, cost: str) -> list[Candid
     scored = state.scored
     front = tools.ParetoFront()
     front.update(as_individuals(scored, ranking.merits(scored), cost))
-    return sorted((each.candidate for each in front), key=lambda candidate: getattr(candidate, cost))
+    return sorted((each.candidate for each in front), key=lambda candidate: candidate.costs[cost])
 
 
 def logbook(state: SearchState, ranking: Ranking, plan: Plan) -> tools.Logbook:

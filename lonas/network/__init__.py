@@ -1,1 +1,1 @@
-"""Genomes and cells as PyTorch modules."""
+"""The layers and the seeded weights that the spaces' networks share."""

@@ -1,7 +1,7 @@
 """A predictor of scores: an encoder and one linear layer, trained on the few labelled architectures."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -14,9 +14,11 @@ from lonas.errors import LonasError
 from lonas.evolution.ranking import average_ranks
 from lonas.files import Stored
 from lonas.hardware import using_threads
-from lonas.predictor.families import FAMILIES, Family
+from lonas.predictor.families import family_named
 from lonas.predictor.gin import WEIGHT_DECAY, WIDTH, Encoder, seeded
+from lonas.schedules import cosine_decay
 from lonas.seeds import derive_seed
+from lonas.spaces.encoding import Family
 from lonas.tensor_files import read_tensors, write_tensors
 
 EPOCHS = 40
@@ -24,23 +26,22 @@ LEARNING_RATE = 5e-3
 BATCH_SIZE = 16
 MOST_BATCHES = 64
 PREDICTED_AT_ONCE = 4096
-# Further inputs for each architecture, such as training-free scores, already standardised.
-Extras = Mapping[str, Sequence[float]]
 
 
 class Predictor(nn.Module):
-    def __init__(self, family: Family, node_features: int, extras: Extras | None = None) -> None:
+    head_inputs = WIDTH
+
+    def __init__(self, family: Family, node_features: int) -> None:
         super().__init__()
-        self.family, self.node_features, self._extras = family, node_features, extras
+        self.family = family
         self.encoder = Encoder(node_features)
-        self.head = nn.Linear(WIDTH + (len(next(iter(extras.values()))) if extras else 0), 1)
+        self.head = nn.Linear(self.head_inputs, 1)
 
     def inputs(self, archs: Sequence[str]) -> list[Tensor]:
-        extras = torch.tensor([self._extras[arch] if self._extras else () for arch in archs])
-        return [*map(torch.from_numpy, self.family.graphs(archs)), extras]
+        return list(map(torch.from_numpy, self.family.graphs(archs)))
 
-    def forward(self, features: Tensor, edges: Tensor, extras: Tensor) -> Tensor:
-        return self.head(torch.cat([self.encoder(features, edges), extras], dim=1)).flatten()
+    def forward(self, *inputs: Tensor) -> Tensor:
+        return self.head(self.encoder(*inputs)).flatten()
 
     @torch.no_grad()
     def predict(self, archs: Sequence[str]) -> list[float]:
@@ -73,14 +74,14 @@ def fit(
     *,
     epochs: int = EPOCHS,
     learning_rate: float = LEARNING_RATE,
-    extras: Extras | None = None,
+    model: Callable[[Family, int], Predictor] = Predictor,
 ) -> Predictor:
     """Fine-tune from a pre-trained encoder's weights, or without one from random weights."""
     archs = list(labelled)
     if len(archs) < 2:
         raise LonasError("Fitting needs at least two different architectures with scores.")
     types = family.graphs(archs[:1]).features.shape[2]
-    predictor = seeded(lambda: Predictor(family, types, extras), derive_seed("predictor", seed))
+    predictor = seeded(lambda: model(family, types), derive_seed("predictor", seed))
     if encoder is not None:
         _load(predictor.encoder, encoder)
     inputs = predictor.inputs(archs)
@@ -90,7 +91,7 @@ def fit(
     # One thread is as fast at this size, and gives the same predictor however many cores there are.
     with using_threads(1), torch.enable_grad():
         for epoch in range(epochs):
-            optimiser.param_groups[0]["lr"] = learning_rate * (1 + math.cos(math.pi * epoch / epochs)) / 2
+            optimiser.param_groups[0]["lr"] = learning_rate * cosine_decay(epoch, epochs)
             order = torch.randperm(len(archs), generator=generator)
             for batch in order.tensor_split(min(MOST_BATCHES, math.ceil(len(archs) / BATCH_SIZE))):
                 optimiser.zero_grad()
@@ -117,8 +118,8 @@ def save_predictor(path: Path, predictor: Predictor, score: str, labels: int) ->
 def read_predictor(path: Path) -> Predictor:
     header, weights = read_tensors(path, PredictorFile)
     first = weights.get("encoder.layers.0.0.weight")
-    if header.space not in FAMILIES or first is None:
-        raise LonasError(f"{path} is damaged: it is not a predictor of a known space.")
-    predictor = seeded(lambda: Predictor(FAMILIES[header.space], first.shape[-1]), 0)
+    if first is None:
+        raise LonasError(f"{path} is damaged: it has no encoder.")
+    predictor = seeded(lambda: Predictor(family_named(header.space), first.shape[-1]), 0)
     _load(predictor, weights)
     return predictor.eval()

@@ -10,20 +10,18 @@ from typing import Literal
 from pydantic import BaseModel, ConfigDict, Field
 from torch import Tensor
 
-from lonas.budget import Cost
+from lonas.costs import Costs
 from lonas.errors import LonasError
 from lonas.evolution.engine import Evolution, distinct_children
 from lonas.evolution.plan import Plan
 from lonas.evolution.ranking import Ranking
 from lonas.evolution.state import Candidate, SearchState
-from lonas.predictor.families import Family
 from lonas.predictor.fit import Predictor, fit
+from lonas.spaces.encoding import Family
 
 POPULATION = 10
 TOURNAMENT = 5
 CANDIDATES = 100
-QUERIES = {"nasbench101": 150, "nasbench201": 100, "reg": 100}
-FIXED_AFTER = {"nasbench101": 90, "nasbench201": 50, "reg": 50}
 SCORE = "score"
 
 
@@ -43,11 +41,8 @@ class TableSpace:
     archs: list[str]
     members: Container[str]
 
-    def parse(self, text: str) -> str:
-        return self.family.parse(text)
-
-    def cost(self, genome: str) -> Cost:
-        return Cost(0, 0)
+    def cost(self, genome: str) -> Costs:
+        return {"params": 0, "macs": 0}
 
     def sample(self, rng: Random, seen: Container[str]) -> str | None:
         return next(
@@ -117,5 +112,5 @@ def search_table(
         on_change=on_change,
         train=lambda labelled: fit(space.family, labelled, seed * 10**4 + len(labelled), encoder),
         queries=queries,
-        most_labels=FIXED_AFTER[space.family.name] if strategy.method == "npenas-fixed" else queries,
+        most_labels=space.family.fixed_after if strategy.method == "npenas-fixed" else queries,
     ).run(state)

@@ -6,9 +6,8 @@ import torch
 from torch import Generator, Tensor, nn
 from torch.nn import functional
 
-from lonas.predictor.encoding import normalised_ged
-from lonas.predictor.families import Family
 from lonas.predictor.gin import WIDTH, Encoder
+from lonas.spaces.encoding import Family, normalised_ged
 
 TEMPERATURE = 0.07
 SPREAD_WEIGHT = 0.5

@@ -13,11 +13,12 @@ from torch import Tensor
 
 from lonas.errors import LonasError, unknown
 from lonas.files import Stored, sole_writer
-from lonas.predictor.families import Family
 from lonas.predictor.gin import WEIGHT_DECAY, seeded
 from lonas.predictor.pretext import CentralContrast, Regression, Unlabelled
 from lonas.progress import report_progress
+from lonas.schedules import cosine_decay
 from lonas.seeds import derive_seed
+from lonas.spaces.encoding import Family
 from lonas.tensor_files import read_tensors, with_prefix, without_prefix, write_tensors
 
 logger = logging.getLogger(__name__)
@@ -116,8 +117,7 @@ def _train(cells: Unlabelled, header: EncoderFile, saved: dict[str, Tensor], pat
             optimiser.state[parameter] = without_prefix(f"adam/{name}", saved)
     for epoch in range(len(header.losses), schedule.epochs):
         generator = torch.Generator().manual_seed(derive_seed("pretraining", schedule.seed, epoch))
-        decay = (1 + math.cos(math.pi * epoch / schedule.epochs)) / 2
-        optimiser.param_groups[0]["lr"] = schedule.learning_rate * decay
+        optimiser.param_groups[0]["lr"] = schedule.learning_rate * cosine_decay(epoch, schedule.epochs)
         order = torch.randperm(header.cells, generator=generator)[: schedule.cells_per_epoch]
         losses = []
         # Batches of equal size, so that none is too small to have neighbours.

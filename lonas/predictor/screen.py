@@ -5,18 +5,18 @@ from collections.abc import Callable
 
 from lonas.evolution.ranking import Ranking
 from lonas.evolution.state import Candidate
-from lonas.predictor.families import REG
 from lonas.predictor.fit import fit
+from lonas.spaces.encoding import Family
 
 # The newest genomes only, so that a round's cost stops growing in a long search.
 FITTED_ON = 512
 
 
 def fitted_screen(
-    ranking: Ranking, history: list[Candidate], seed: int
+    family: Family, ranking: Ranking, history: list[Candidate], seed: int
 ) -> Callable[[list[str]], list[float]]:
     merits = ranking.merits(history)
     labelled = {each.genome: merits.get(each.genome, -math.inf) for each in history[-FITTED_ON:]}
     if len(labelled) < 2:
         return lambda genomes: [0.0] * len(genomes)
-    return fit(REG, labelled, seed).predict
+    return fit(family, labelled, seed).predict

@@ -8,13 +8,16 @@ from itertools import islice
 from pathlib import Path
 from statistics import fmean
 
-from lonas.cells.table_file import ARCHITECTURE_COLUMNS, TableFile
 from lonas.errors import LonasError
-from lonas.predictor.families import Family, family_of
+from lonas.predictor.families import family_of
+from lonas.predictor.table_file import ARCHITECTURE_COLUMNS, TableFile
+from lonas.signals import sign_of
+from lonas.spaces.encoding import Family
 
 logger = logging.getLogger(__name__)
 
 _NUMBER = re.compile(r"[-+−]?[\d.,]+(e[-+]?\d+)? ?%?", re.IGNORECASE)
+_LOWER_IS_BETTER = {"loss", "error", "err", "latency"}
 _NOT_SCORES = {*ARCHITECTURE_COLUMNS, "ops", "params", "macs", ""}
 
 
@@ -29,11 +32,12 @@ class Table:
 
 
 def score_column(file: TableFile, given: str | None) -> str:
-    """The given column; else `score`; else the first validation accuracy; else the only one of numbers."""
+    """The given column; else `score`; else a validation accuracy; else `fitness`; else the only numbers."""
     if given:
         return file.columns[file.index(given)]
     others = [name for name in file.columns if name not in _NOT_SCORES]
     usual = [name for name in others if name == "score"] or [name for name in others if is_validation(name)]
+    usual = sorted(usual, key=_names_a_loss) or [name for name in others if name == "fitness"]
     if not usual and len(others) > 1:
         first_rows = [cells for _, cells in islice(file.rows(), 100)]
         others = [
@@ -45,12 +49,24 @@ def score_column(file: TableFile, given: str | None) -> str:
     raise file.error(file.header_line, f"There is no column 'score'.{hint}")
 
 
+def _names_a_loss(column: str) -> bool:
+    return bool(_LOWER_IS_BETTER & set(column.split("_")))
+
+
+def lower_is_better(column: str, stated: bool | None) -> bool:
+    """Unless the user has stated it, the column's name says which way it points."""
+    if stated is None and (sign_of(column) < 0 or _names_a_loss(column)):
+        logger.info("Taking a lower %s as better. --higher-is-better turns that round.", column)
+        return True
+    return bool(stated)
+
+
 def is_validation(column: str) -> bool:
     return bool({"val", "valid", "validation"} & set(column.split("_")))
 
 
 def read_table(file: TableFile, columns: Sequence[str] = ()) -> Table:
-    """A blank score leaves its architecture unlabelled."""
+    """A blank or NaN score leaves its architecture unlabelled."""
     named = next(name for name in ARCHITECTURE_COLUMNS if name in file.columns)
     parts = [file.index(name) for name in (("adjacency", "ops") if named == "adjacency" else (named,))]
     values: dict[int, dict[str, list[float]]] = {file.index(name): {} for name in columns}
@@ -67,7 +83,7 @@ def read_table(file: TableFile, columns: Sequence[str] = ()) -> Table:
             raise file.error(row, error) from None
         archs[arch] = None
         for index, found in values.items():
-            if cells[index]:
+            if cells[index].lower() not in ("", "nan"):
                 found.setdefault(arch, []).append(file.number(cells[index], row, file.columns[index]))
     if family is None:
         raise LonasError(f"{file.path} has no rows below its header.")

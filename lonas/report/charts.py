@@ -1,4 +1,4 @@
-"""The report's plots, as SVG. No text of the user's goes into them."""
+"""The report's plots, as SVG."""
 
 import io
 
@@ -6,10 +6,14 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormatter
 
-from lonas.budget import format_count
+from lonas.costs import COSTS
+from lonas.evolution.ranking import OWN
 from lonas.evolution.summary import logbook
-from lonas.report.records import front_of
+from lonas.report.records import RunRecords
+from lonas.report.tables import score_title
+from lonas.signals import K_N, sign_of
 from lonas.store.run import Checkpoint
+from lonas.store.settings import Settings
 from lonas.training.summary import Epoch
 
 BLUE, ORANGE, GREY = "#2563a8", "#d9730d", "#9aa5b1"
@@ -30,17 +34,24 @@ def _svg(axes: Axes) -> str:
     return "<svg" + text.getvalue().partition("<svg")[2]
 
 
+def label_fitness(axes: Axes, settings: Settings) -> int:
+    """Name the y axis, and return the sign that turns a merit into what it shows."""
+    part = settings.ranking.sole_part or "blend of ranks"
+    sign = sign_of(part)
+    title = settings.fitness if part == OWN else score_title(part, settings.ntk)
+    axes.set_ylabel(f"{title} ({'higher' if sign > 0 else 'lower'} is better)", parse_math=False)
+    if part == K_N:
+        axes.set_yscale("log")
+        axes.yaxis.set_major_locator(LogLocator(subs=(1, 2, 3, 5, 7)))
+        axes.yaxis.set(
+            major_formatter=FuncFormatter(lambda value, _: f"{value:g}"), minor_formatter=NullFormatter()
+        )
+    return sign
+
+
 def _fitness_axes(checkpoint: Checkpoint, x_label: str) -> tuple[Axes, int]:
-    """Return the axes, and the sign that turns a merit into what they show."""
-    if checkpoint.settings.fitness != "ntk":
-        return _axes(x_label, "blend of ranks (higher is better)"), 1
-    axes = _axes(x_label, f"{checkpoint.settings.ntk} K_N (lower is better)")
-    axes.set_yscale("log")
-    axes.yaxis.set_major_locator(LogLocator(subs=(1, 2, 3, 5, 7)))
-    axes.yaxis.set(
-        major_formatter=FuncFormatter(lambda value, _: f"{value:g}"), minor_formatter=NullFormatter()
-    )
-    return axes, -1
+    axes = _axes(x_label, "")
+    return axes, label_fitness(axes, checkpoint.settings)
 
 
 def fitness_by_generation(checkpoint: Checkpoint) -> str:
@@ -66,20 +77,28 @@ def fitness_by_generation(checkpoint: Checkpoint) -> str:
 
 
 def fitness_against_size(checkpoint: Checkpoint) -> str:
-    cost, scored = checkpoint.settings.pareto or "params", checkpoint.state.scored
-    axes, sign = _fitness_axes(checkpoint, "MACs" if cost == "macs" else "parameters")
-    merits = checkpoint.settings.ranking.merits(scored)
+    cost, records = COSTS[checkpoint.settings.pareto or "params"], RunRecords(checkpoint)
+    axes, sign = _fitness_axes(checkpoint, cost.noun)
+    viable = [each for each in records.history if each["fitness"] is not None]
     groups = (
-        ("scored", [each for each in scored if each.genome in merits], "o", 12, GREY),
-        ("front", front_of(checkpoint), "o", 24, BLUE),
-        ("best", checkpoint.standings[:1], "*", 160, ORANGE),
+        ("scored", viable, "o", 12, GREY),
+        ("front", records.front, "o", 24, BLUE),
+        (
+            "best",
+            [each for each in viable if each["genome"] == records.standings[0]["genome"]],
+            "*",
+            160,
+            ORANGE,
+        ),
     )
     for label, members, marker, area, colour in groups:
         if members:
-            sizes = [getattr(each, cost) for each in members]
-            values = [sign * merits[each.genome] for each in members]
+            sizes, values = (
+                [each[cost.name] for each in members],
+                [sign * each["fitness"] for each in members],
+            )
             axes.scatter(sizes, values, area, colour, marker=marker, label=label)
-    axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: format_count(int(value))))
+    axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: cost.format(int(value))))
     axes.legend()
     return _svg(axes)
 

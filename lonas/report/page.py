@@ -8,33 +8,38 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from lonas.budget import format_count
-from lonas.cells.nb201 import Cell201
+from lonas.costs import COSTS
 from lonas.files import write_atomically
 from lonas.report import charts
-from lonas.report.records import front_of, genome_record
+from lonas.report.records import RunRecords, score_names
 from lonas.report.subject import Subject
-from lonas.report.text import run_status
-from lonas.report.training import training_status
-from lonas.space.genome import Genome
-from lonas.space.layout import NetworkSpec, stem_layers
+from lonas.report.tables import block_table, score_title
+from lonas.report.text import leaders, run_status
+from lonas.report.training import heat_table, training_status
+from lonas.signals import K_N
+from lonas.spaces.base import Box
+from lonas.spaces.registry import space_of
+from lonas.spaces.spec import NetworkSpec
 from lonas.store.run import Checkpoint, quoted
 from lonas.training.folder import Training
 from lonas.training.summary import Evaluation
 
 REPORT_FILE = "report.html"
 CLASSES_IN_MATRIX = 25
-LISTED = 10
 
 
 def _drawing(genome: str, spec: NetworkSpec) -> dict[str, Any]:
-    if genome.startswith("|"):
-        return {"edges": Cell201.parse(genome).edges}
-    blocks = genome_record(Genome.parse(genome), spec)["blocks"]
-    for block in blocks:
-        block["height"] = max(30, round(24 * math.log2(block["output"].channels) - 110))
-    units = [list(members) for _, members in groupby(blocks, lambda block: block["unit"])]
-    return {"units": units, "stem": stem_layers(spec)[-1].result, "classes": spec.num_classes}
+    description = space_of(genome, spec).describe(genome)
+
+    def height(box: Box) -> int:
+        return max(30, round(24 * math.log2(box.output[0]) - 110)) if box.searched else 34
+
+    frames = [
+        (title, [(box, height(box)) for box in boxes])
+        for title, boxes in groupby(description.boxes, lambda box: box.group)
+    ]
+    blocks = block_table(description.blocks) if description.blocks and not frames else None
+    return {"frames": frames, "table": blocks, "caption": description.caption}
 
 
 def _matrix(evaluation: Evaluation) -> dict[str, Any]:
@@ -53,15 +58,21 @@ def _matrix(evaluation: Evaluation) -> dict[str, Any]:
 
 
 def _search_part(checkpoint: Checkpoint) -> dict[str, Any]:
-    ranked, plots = checkpoint.standings, (charts.fitness_by_generation, charts.fitness_against_size)
-    return {
-        "name": f"{Path(checkpoint.settings.dataset).name}, seed {checkpoint.settings.seed}",
-        "settings": checkpoint.settings,
+    settings, records = checkpoint.settings, RunRecords(checkpoint)
+    part: dict[str, Any] = {
+        "name": f"{Path(settings.dataset).name}, seed {settings.seed}",
         "status": run_status(checkpoint),
-        "best": ranked[0] if ranked else None,
-        "drawing": _drawing(ranked[0].genome, checkpoint.network) if ranked else None,
-        "search_charts": [plot(checkpoint) for plot in plots] if ranked else [],
-        "listed": front_of(checkpoint) or ranked[: len(checkpoint.state.finalists) or LISTED],
+    }
+    if not (best := records.best):
+        return part | {"best": None}
+    figures = {cost.noun: cost.format(best[name]) for name, cost in COSTS.items() if name in best}
+    shown = [name for name in score_names(settings) if name in (K_N, settings.ranking.sole_part)]
+    return part | {
+        "best": best,
+        "figures": figures | {score_title(name, settings.ntk): f"{best[name]:.4g}" for name in shown},
+        "drawing": _drawing(best["genome"], checkpoint.network),
+        "search_charts": [charts.fitness_by_generation(checkpoint), charts.fitness_against_size(checkpoint)],
+        "leaders": leaders(checkpoint, records),
     }
 
 
@@ -73,6 +84,7 @@ def _training_part(training: Training) -> dict[str, Any]:
         "last": training.curve[-1],
         "curves": charts.training_curves(training.curve),
         "summary": training.summary,
+        "heats": training.summary and training.summary.heats and heat_table(training.summary.heats),
         "matrix": training.summary and _matrix(training.summary.test),
     }
 
@@ -81,7 +93,6 @@ def write_report(subject: Subject) -> Path:
     environment = Environment(
         loader=PackageLoader(__package__, ""), autoescape=True, undefined=StrictUndefined
     )
-    environment.filters["short"] = format_count
     search = (
         _search_part(subject.search)
         if subject.search

@@ -2,28 +2,36 @@
 
 import csv
 import io
+import math
+from statistics import stdev
 from typing import Any
 
-from lonas.evolution.state import Candidate
-from lonas.evolution.summary import logbook, pareto_front
+from lonas.costs import COSTS
+from lonas.evolution.state import Candidate, Scored
+from lonas.evolution.summary import final_merits, logbook, pareto_front
 from lonas.report.subject import Subject
 from lonas.report.training import training_record
-from lonas.space.genome import Genome
-from lonas.space.layout import NetworkSpec, block_inputs, buildable_cost
+from lonas.signals import K_N
+from lonas.spaces.base import Space
 from lonas.store.run import Checkpoint
-from lonas.training.folder import Training
+from lonas.store.settings import Settings
 from lonas.training.summary import Epoch
 
+Record = dict[str, Any]
 _OF_A_SEARCH = ("generation", "parent", "removed")
+LISTED = 5
 
 
-def candidate_record(candidate: Candidate) -> dict[str, Any]:
+def score_names(settings: Settings) -> list[str]:
+    return list(dict.fromkeys((K_N, *settings.ranking.signals)))
+
+
+def candidate_record(candidate: Candidate) -> Record:
     return {
         "genome": candidate.genome,
         "generation": candidate.generation,
-        "params": candidate.params,
-        "macs": candidate.macs,
-        "ntk_condition": None,
+        **candidate.costs,
+        K_N: None,
         **(candidate.scores or {}),
         "failure": candidate.failure,
         "parent": candidate.parent,
@@ -31,28 +39,76 @@ def candidate_record(candidate: Candidate) -> dict[str, Any]:
     }
 
 
-def score_record(candidate: Candidate, rank: int, ntk: str, latencies: dict[str, float]) -> dict[str, Any]:
-    record = {name: value for name, value in candidate_record(candidate).items() if name not in _OF_A_SEARCH}
-    timing = {"latency_ms": latencies[candidate.genome]} if latencies else {}
-    return {**record, "ntk": ntk, "rank": rank, **timing}
+def score_records(results: list[Scored], settings: Settings) -> list[Record]:
+    merits = settings.ranking.merits(
+        list({each.candidate.genome: each.candidate for each in results}.values())
+    )
+    records = []
+    for each in results:
+        merit = merits.get(each.candidate.genome)
+        draws = {name: [scores[name] for scores in each.draws] for name in each.candidate.scores or ()}
+        records.append(
+            {
+                name: value
+                for name, value in candidate_record(each.candidate).items()
+                if name not in _OF_A_SEARCH
+            }
+            | {
+                "ntk": settings.ntk,
+                "fitness": merit,
+                # A failed genome ranks below every other.
+                "rank": 1 + sum(other > (-math.inf if merit is None else merit) for other in merits.values()),
+                "draws": draws,
+                "spread": {name: stdev(values) for name, values in draws.items() if len(values) > 1},
+            }
+            | ({} if each.latency is None else {"latency_ms": each.latency})
+        )
+    return records
 
 
-def front_of(checkpoint: Checkpoint) -> list[Candidate]:
-    settings = checkpoint.settings
-    return pareto_front(checkpoint.state, settings.ranking, settings.pareto) if settings.pareto else []
+class RunRecords:
+    """A search's genomes, each with its fitness: higher is better, and None if it failed."""
+
+    def __init__(self, checkpoint: Checkpoint) -> None:
+        settings, state = checkpoint.settings, checkpoint.state
+        merits, final = settings.ranking.merits(state.scored), final_merits(state, settings.ranking)
+        searched: dict[str, Record] = {
+            each.genome: candidate_record(each) | {"fitness": merits.get(each.genome)}
+            for each in state.scored
+        }
+        fresh: dict[str, Record] = {
+            each.genome: candidate_record(each)
+            | {
+                "fitness": final.get(each.genome) if state.finished else None,
+                "in_search": {
+                    name: searched[each.genome][name] for name in (*score_names(settings), "fitness")
+                },
+            }
+            for each in state.finalists
+        }
+        rescored = {
+            name: record for name, record in fresh.items() if state.finished and not record["failure"]
+        }
+        front = pareto_front(state, settings.ranking, settings.pareto) if settings.pareto else []
+        self.history, self.finalists = list(searched.values()), list(fresh.values())
+        self.front = [searched[each.genome] for each in front]
+        self.standings = [rescored.get(each.genome) or searched[each.genome] for each in checkpoint.standings]
+        self.best = self.standings[0] if self.standings else None
+        self.listed = self.front or self.standings[: len(fresh) or LISTED]
+        """Those that `--member` numbers."""
 
 
-def run_record(checkpoint: Checkpoint) -> dict[str, Any]:
-    settings, state, ranked = checkpoint.settings, checkpoint.state, checkpoint.standings
+def run_record(checkpoint: Checkpoint) -> Record:
+    settings, state, records = checkpoint.settings, checkpoint.state, RunRecords(checkpoint)
     return {
         "finished": state.finished,
         "ended_early": state.exhausted,
         "ntk": settings.ntk,
-        "best": candidate_record(ranked[0]) if ranked else None,
-        "population": [candidate.genome for candidate in ranked],
-        "finalists": [candidate_record(candidate) for candidate in state.finalists],
-        "front": [candidate_record(candidate) for candidate in front_of(checkpoint)],
-        "history": [candidate_record(candidate) for candidate in state.scored],
+        "best": records.best,
+        "population": [each["genome"] for each in records.standings],
+        "finalists": records.finalists,
+        "front": records.front,
+        "history": records.history,
         "logbook": list(logbook(state, settings.ranking, settings.plan)),
         "latencies_ms": checkpoint.latencies,
         "seconds": checkpoint.seconds,
@@ -60,34 +116,34 @@ def run_record(checkpoint: Checkpoint) -> dict[str, Any]:
     }
 
 
-def folder_record(subject: Subject) -> dict[str, Any]:
-    first, *more = [*map(training_record, subject.trainings)] or [None]
-    trainings = {"training": first, "other_trainings": [*more, *map(training_record, subject.others)]}
+def folder_record(subject: Subject) -> Record:
+    own, others = ([training_record(each) for each in group] for group in (subject.trainings, subject.others))
+    trainings = {"training": own[0] if own else None, "other_trainings": own[1:] + others}
     return (run_record(subject.search) if subject.search else {}) | trainings
 
 
-def curve_csv(training: Training) -> str:
-    rows = [{"epoch": number, **dict(epoch)} for number, epoch in enumerate(training.curve, 1)]
-    return _as_csv(["epoch", *Epoch.model_fields], rows)
-
-
-def history_csv(checkpoint: Checkpoint) -> str:
+def folder_csv(subject: Subject) -> str:
+    if not (checkpoint := subject.search):
+        rows = [
+            {"epoch": number, **dict(epoch)} for number, epoch in enumerate(subject.trainings[0].curve, 1)
+        ]
+        return _as_csv(["epoch", *Epoch.model_fields], rows)
     settings = checkpoint.settings
-    signals = dict.fromkeys(("ntk_condition", *settings.ranking.signals))
-    columns = ["genome", "generation", "stage", "params", "macs", "ntk", *signals, "latency_ms"]
     rows = [
-        candidate_record(candidate)
+        each
         | {
-            "stage": settings.plan.stage(candidate.generation),
+            "stage": settings.plan.stage(each["generation"]),
             "ntk": settings.ntk,
-            "latency_ms": checkpoint.latencies.get(candidate.genome),
+            "latency_ms": checkpoint.latencies.get(each["genome"]),
         }
-        for candidate in checkpoint.state.scored
+        for each in RunRecords(checkpoint).history
     ]
-    return _as_csv([*columns, "failure", "parent", "removed"], rows)
+    first = ["genome", "generation", "stage", "params", "macs", "ntk", *score_names(settings), "latency_ms"]
+    # Programs may count columns, so further costs come last.
+    return _as_csv(list(dict.fromkeys([*first, "failure", "parent", "removed", "fitness", *COSTS])), rows)
 
 
-def _as_csv(columns: list[str], rows: list[dict[str, Any]]) -> str:
+def _as_csv(columns: list[str], rows: list[Record]) -> str:
     text = io.StringIO()
     writer = csv.DictWriter(text, columns, extrasaction="ignore", lineterminator="\n")
     writer.writeheader()
@@ -100,22 +156,6 @@ def _as_text_cell(value: Any) -> Any:
     return f"'{value}" if isinstance(value, str) and value.startswith(tuple("=+-@\t\r")) else value
 
 
-def genome_record(genome: Genome, spec: NetworkSpec) -> dict[str, Any]:
-    units = [number for number, unit in enumerate(genome.units, 1) for _ in unit]
-    blocks = [
-        {
-            "unit": unit,
-            "group": block.group,
-            "width": block.width,
-            "f": block.stride,
-            "se": block.has_se,
-            "output": source.then(block.out_channels, block.stride),
-        }
-        for unit, (block, source) in zip(units, block_inputs(genome, spec), strict=True)
-    ]
-    return {
-        "genome": str(genome),
-        **buildable_cost(genome, spec)._asdict(),
-        "length": genome.length,
-        "blocks": blocks,
-    }
+def genome_record(genome: str, space: Space) -> Record:
+    description = space.describe(genome)
+    return {"genome": genome, **space.cost(genome), **description.facts, "blocks": description.blocks}

@@ -1,36 +1,26 @@
-"""Runs and genomes as plain text. Genomes end a line and are never wrapped, so they can be copied."""
+"""Runs and genomes as plain text."""
 
-from collections.abc import Sequence
 from datetime import timedelta
 from pathlib import Path
-from typing import Any
 
-from lonas.budget import format_count
-from lonas.evolution.state import Candidate
-from lonas.report.records import front_of
+from lonas.costs import COSTS, in_words
+from lonas.evolution.ranking import names_a_function
+from lonas.report.records import Record, RunRecords, score_names
 from lonas.report.subject import Subject
-from lonas.report.tables import table
+from lonas.report.tables import WHY_FINALISTS_DIFFER, Table, block_table, genome_table
 from lonas.report.training import training_status, training_summary
+from lonas.signals import K_N
+from lonas.spaces.base import Space
 from lonas.store.run import Checkpoint, quoted
+from lonas.store.settings import Settings
 
 
-def candidate_table(
-    candidates: Sequence[Candidate], numbers: Sequence[int], ntk: str, first: str, latencies: dict[str, float]
-) -> str:
-    signals = list(dict.fromkeys(name for each in candidates for name in each.scores or ["ntk_condition"]))
-    titles = [f"K_N ({ntk})" if name == "ntk_condition" else name for name in signals]
-    rows = [
-        [
-            number,
-            format_count(each.params),
-            format_count(each.macs),
-            *(f"{each.scores[name]:.4g}" if each.scores else "-" for name in signals),
-            *([f"{latencies[each.genome]:.2f}"] if latencies else []),
-            each.genome + (f"  (failed: {each.failure})" if each.failure else ""),
-        ]
-        for number, each in zip(numbers, candidates, strict=True)
-    ]
-    return table([first, "params", "MACs", *titles, *(["ms"] if latencies else []), "genome"], rows)
+def score_table(records: list[Record], settings: Settings) -> str:
+    latencies = {each["genome"]: each["latency_ms"] for each in records if "latency_ms" in each}
+    text = str(genome_table(records, score_names(settings), settings.ntk, latencies))
+    if any(each["spread"] for each in records):
+        text += f"\n± is the standard deviation over the {settings.draws} draws."
+    return text
 
 
 def run_status(checkpoint: Checkpoint) -> str:
@@ -48,35 +38,38 @@ def run_status(checkpoint: Checkpoint) -> str:
     )
 
 
+def leaders(checkpoint: Checkpoint, records: RunRecords) -> tuple[str, Table, str]:
+    """Return a title, the table, and a note for below it."""
+    settings = checkpoint.settings
+    table = genome_table(records.listed, score_names(settings), settings.ntk, checkpoint.latencies)
+    if settings.pareto:
+        return f"The front of fitness against {settings.pareto}", table, ""
+    if any("in_search" in each for each in records.listed):
+        return "The finalists, on fresh draws (and in the search)", table, WHY_FINALISTS_DIFFER
+    return "The fittest", table, ""
+
+
 def folder_summary(subject: Subject) -> str:
-    parts = [run_summary(subject.search, subject.folder, bool(subject.trainings))] if subject.search else []
+    parts = [_run_summary(subject.search, subject.folder, bool(subject.trainings))] if subject.search else []
     parts += map(training_summary, subject.trainings)
     if subject.others:
         parts.append("\n".join(f"{each.folder}: {training_status(each)}" for each in subject.others))
     return "\n\n".join(parts)
 
 
-def run_summary(checkpoint: Checkpoint, folder: Path, trained: bool) -> str:
-    settings, state, ranked = checkpoint.settings, checkpoint.state, checkpoint.standings
+def _run_summary(checkpoint: Checkpoint, folder: Path, trained: bool) -> str:
+    settings, state, records = checkpoint.settings, checkpoint.state, RunRecords(checkpoint)
     lines = [f"{folder}: {settings.dataset}, seed {settings.seed}", run_status(checkpoint)]
-    rescored = state.finished and bool(state.finalists)
-    if ranked:
-        listed = front_of(checkpoint) or ranked[: len(state.finalists) or 5]
-        title = "The finalists, on fresh draws" if rescored else "The fittest"
-        lines += ["", f"The front of fitness against {settings.pareto}:" if settings.pareto else f"{title}:"]
-        lines.append(
-            candidate_table(listed, range(1, len(listed) + 1), settings.ntk, "#", checkpoint.latencies)
-        )
-        best = ranked[0]
-        lines += [
-            "",
-            f"Best genome{'' if state.finished else ' so far'}: {best.genome}",
-            f"{best.params:,} parameters, {best.macs:,} MACs, "
-            f"K_N {(best.scores or {})['ntk_condition']:.4g} ({settings.ntk})",
-        ]
+    if best := records.best:
+        title, table, note = leaders(checkpoint, records)
+        costs = in_words({name: best[name] for name in COSTS if name in best})
+        lines += ["", f"{title}:", *filter(None, (str(table), note)), ""]
+        lines.append(f"Best genome{'' if state.finished else ' so far'}: {best['genome']}")
+        lines.append(f"{costs}, K_N {best[K_N]:.4g} ({settings.ntk})")
     if not state.finished:
-        lines.append(f"If it is not running, carry on with: lonas resume {quoted(folder)}")
-    elif settings.space != "reg":
+        again = " --fitness MODULE:FUNCTION" if names_a_function(settings.fitness) else ""
+        lines.append(f"If it is not running, carry on with: lonas resume {quoted(folder)}{again}")
+    elif settings.space_type.untrainable_because:
         lines.append(f"Next: lonas report {quoted(folder)}")
     elif not trained:
         lines.append(f"Next: lonas retrain {quoted(folder)}")
@@ -85,17 +78,8 @@ def run_summary(checkpoint: Checkpoint, folder: Path, trained: bool) -> str:
     return "\n".join(lines)
 
 
-def genome_summary(record: dict[str, Any]) -> str:
-    rows = [
-        [
-            each["unit"],
-            each["group"],
-            each["width"],
-            each["f"],
-            "yes" if each["se"] else "no",
-            "×".join(map(str, each["output"])),
-        ]
-        for each in record["blocks"]
-    ]
-    costs = f"{record['params']:,} parameters, {record['macs']:,} MACs, length {record['length']}"
-    return "\n".join([record["genome"], costs, table(["unit", "group", "width", "f", "SE", "output"], rows)])
+def genome_summary(genome: str, space: Space) -> str:
+    description = space.describe(genome)
+    facts = [in_words(space.cost(genome)), *(f"{name} {value}" for name, value in description.facts.items())]
+    blocks = [str(block_table(description.blocks))] if description.blocks else []
+    return "\n".join([genome, ", ".join(facts), *blocks])

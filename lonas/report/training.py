@@ -3,7 +3,7 @@
 from datetime import timedelta
 from typing import Any
 
-from lonas.report.tables import table
+from lonas.report.tables import Table, table
 from lonas.store.run import quoted
 from lonas.training.folder import Training
 from lonas.training.summary import Evaluation, Heat
@@ -38,7 +38,7 @@ def training_status(training: Training) -> str:
 
 def training_summary(training: Training) -> str:
     summary = training.summary
-    lines = [heat_table(summary.heats)] if summary and summary.heats else []
+    lines = [str(heat_table(summary.heats))] if summary and summary.heats else []
     lines += [f"{'Trained' if summary else 'Training'} {training.genome}", training_status(training)]
     for last in training.curve[-1:]:
         lines.append(
@@ -51,9 +51,9 @@ def training_summary(training: Training) -> str:
     return "\n".join(lines)
 
 
-def heat_table(heats: list[Heat]) -> str:
+def heat_table(heats: list[Heat]) -> Table:
     rows = [[heat.epochs, f"{heat.validation_accuracy:.2f}%", heat.genome] for heat in heats]
-    return table(["epochs", "validation", "genome"], rows)
+    return Table(["epochs", "validation", "genome"], rows)
 
 
 def evaluation_summary(evaluation: Evaluation) -> str:

@@ -11,6 +11,7 @@ from torch.overrides import TorchFunctionMode
 
 from lonas.errors import LonasError
 from lonas.scoring.per_image import by_position, gram
+from lonas.signals import Need
 
 _RELUS = {functional.relu, functional.relu6, torch.relu, torch.relu_, Tensor.relu, Tensor.relu_}
 _BITS_PER_WORD = 16
@@ -21,9 +22,11 @@ _WORD_BASE = 2**16 + 3
 class Patterns(TorchFunctionMode):
     """Watches the ReLU calls of one forward pass, whether modules or functions make them."""
 
-    def __init__(self, images: int, signals: set[str]) -> None:
+    RECORDS = frozenset({Need.UNIT_PAIRS, Need.UNIT_PATTERNS})
+
+    def __init__(self, images: int, needs: set[Need]) -> None:
         super().__init__()
-        self._images, self._signals = images, signals
+        self._images, self._needs = images, needs
         self._units = 0
         self._both_on: list[Tensor] = []
         self._words: list[Tensor] = []
@@ -34,9 +37,9 @@ class Patterns(TorchFunctionMode):
         if func in _RELUS and result.dim() > 1 and len(result) == self._images:
             on = by_position(result.detach()).flatten(1).sign().float()
             self._units += on.shape[1]
-            if "naswot" in self._signals:
+            if Need.UNIT_PAIRS in self._needs:
                 self._both_on.append(gram(on))
-            if "swap" in self._signals:
+            if Need.UNIT_PATTERNS in self._needs:
                 self._words.append(self._packer(on.device) @ on)
         return result
 

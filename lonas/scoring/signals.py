@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass
 
 from torch import Tensor, nn
 
@@ -10,10 +11,19 @@ from lonas.scoring.forward import is_own_network
 from lonas.scoring.ntk import condition_number, watched_kernel
 from lonas.scoring.patterns import Patterns
 from lonas.scoring.spectra import Spectra
+from lonas.signals import SIGNALS
 
-OF_UNITS = ("naswot", "swap")
-OF_BLOCKS = ("expressivity", "progressivity", "trainability")
-SIGNALS = ("ntk_condition", *OF_UNITS, *OF_BLOCKS)
+
+@dataclass(frozen=True)
+class Observed:
+    """What one forward pass left for the signals to read."""
+
+    kernel: Tensor
+    units: Patterns
+    blocks: Spectra
+
+    def condition_number(self) -> float:
+        return condition_number(self.kernel)
 
 
 def score_network(
@@ -34,32 +44,25 @@ def score_network(
     for name in names:
         if name not in SIGNALS:
             raise unknown("signal", name, SIGNALS)
-    of_units, of_blocks = set(names) & set(OF_UNITS), set(names) & set(OF_BLOCKS)
-    watched = _resolve(module, blocks) if of_blocks else []
-    patterns, spectra = Patterns(len(images), of_units), Spectra(of_blocks, not is_own_network(module))
+    needs = {SIGNALS[name].needs for name in names}
+    watched = _resolve(module, blocks) if needs & Spectra.RECORDS else []
+    patterns, spectra = Patterns(len(images), needs), Spectra(needs, not is_own_network(module))
 
     @contextmanager
     def watch() -> Iterator[None]:
-        with patterns if of_units else nullcontext(), spectra.watching(watched):
+        with patterns if needs & Patterns.RECORDS else nullcontext(), spectra.watching(watched):
             yield
 
-    kernel = watched_kernel(module, images, method, watch)
-    readers = {
-        "ntk_condition": lambda: condition_number(kernel),
-        "naswot": patterns.naswot,
-        "swap": patterns.swap,
-        "expressivity": spectra.expressivity,
-        "progressivity": spectra.progressivity,
-        "trainability": spectra.trainability,
-    }
-    return {name: readers[name]() for name in names}
+    observed = Observed(watched_kernel(module, images, method, watch), patterns, spectra)
+    return {name: SIGNALS[name].read(observed) for name in names}
 
 
 def _resolve(module: nn.Module, blocks: Sequence[nn.Module | str] | None) -> list[nn.Module]:
     if blocks is None and is_own_network(module):
         return list(module.get_submodule("blocks").children())
     if not blocks:
-        raise LonasError(f"{', '.join(OF_BLOCKS)} need blocks=[...], the sub-modules to measure.")
+        of_blocks = [name for name, signal in SIGNALS.items() if signal.needs in Spectra.RECORDS]
+        raise LonasError(f"{', '.join(of_blocks)} need blocks=[...], the sub-modules to measure.")
     named = dict(module.named_modules(remove_duplicate=False))
     for block in blocks:
         if isinstance(block, str) and block not in named:

@@ -14,6 +14,7 @@ from torch.nn import functional
 
 from lonas.errors import LonasError
 from lonas.scoring.per_image import by_position, gram
+from lonas.signals import Need
 
 _SMALLEST_GAIN = 1e-6
 
@@ -21,8 +22,10 @@ _SMALLEST_GAIN = 1e-6
 class Spectra:
     """Watches the blocks during one forward pass. Dimension 1 of their tensors is the channels."""
 
-    def __init__(self, signals: set[str], protect_inputs: bool) -> None:
-        self._signals, self._protect_inputs = signals, protect_inputs
+    RECORDS = frozenset({Need.BLOCK_COVARIANCES, Need.BLOCK_GAINS})
+
+    def __init__(self, needs: set[Need], protect_inputs: bool) -> None:
+        self._needs, self._protect_inputs = needs, protect_inputs
         self._covariances: list[Tensor] = []
         self._gains: list[Tensor] = []
         self._inputs: list[Tensor] = []
@@ -31,7 +34,7 @@ class Spectra:
     def watching(self, blocks: Sequence[nn.Module]) -> Iterator[None]:
         with ExitStack() as hooks:
             for block in dict.fromkeys(blocks):
-                if "trainability" in self._signals:
+                if Need.BLOCK_GAINS in self._needs:
                     hooks.enter_context(block.register_forward_pre_hook(self._before))
                 hooks.enter_context(block.register_forward_hook(self._after))
             yield
@@ -43,10 +46,10 @@ class Spectra:
         return self._inputs[-1].clone() if self._protect_inputs else self._inputs[-1], *others
 
     def _after(self, block: nn.Module, arguments: Any, outputs: Tensor) -> None:
-        if self._signals & {"expressivity", "progressivity"}:
+        if Need.BLOCK_COVARIANCES in self._needs:
             pixels = by_position(outputs.detach()).flatten(0, 1)
             self._covariances.append(_smaller_gram(pixels - pixels.mean(0)))
-        if "trainability" in self._signals:
+        if Need.BLOCK_GAINS in self._needs:
             pixels = _signs(outputs.numel(), outputs.device).to(outputs.dtype).view(-1, outputs.shape[1])
             noise = pixels.view(len(outputs), *outputs.shape[2:], -1).movedim(-1, 1)
             (back,) = torch.autograd.grad(outputs, self._inputs.pop(), noise, retain_graph=True)

@@ -1,34 +1,23 @@
-"""From what a user gave to checked settings, with errors in the user's terms."""
+"""From flags, a settings file and a preset to the settings of a search and of a training."""
 
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, TypeVar
-
-from pydantic import BaseModel, ValidationError
+from typing import Any, NamedTuple
 
 from lonas.errors import LonasError, unknown
+from lonas.spaces.registry import DEFAULT_SPACE, space_named
+from lonas.spaces.rules import space_with_rule
 from lonas.store.settings import PRESETS, Settings
 from lonas.training.recipe import TrainingSettings
+from lonas.validation import validated
 
 MAX_CONFIG_BYTES = 2**20
-TRAINING_KEYS = tuple(TrainingSettings.model_fields)
-Model = TypeVar("Model", bound=BaseModel)
 
 
-def checked(model: type[Model], values: Mapping[str, Any]) -> Model:
-    for name in values:
-        if name not in model.model_fields:
-            raise unknown("setting", name, model.model_fields)
-    try:
-        return model.model_validate(values)
-    except ValidationError as error:
-        first = error.errors()[0]
-        cause = first["msg"].removeprefix("Value error, ").rstrip(".?")
-        if not first["loc"]:
-            raise LonasError(f"Bad settings: {first['msg'].removeprefix('Value error, ')}") from None
-        name = str(first["loc"][0])
-        raise LonasError(f"Bad value for {name} ({str(values.get(name))[:60]}): {cause}.") from None
+class Configuration(NamedTuple):
+    search: Settings
+    training: TrainingSettings
 
 
 def read_config(path: Path) -> dict[str, Any]:
@@ -51,29 +40,34 @@ def read_config(path: Path) -> dict[str, Any]:
         name = key.lower().replace("-", "_")
         if name in values:
             raise LonasError(f"{path} sets {name} twice.")
-        if isinstance(value, dict) and name not in Settings.model_fields and not name.endswith("weights"):
-            raise LonasError(f"{path} has a section [{key}]. Settings go at the top level, under no heading.")
         values[name] = value
+        if isinstance(value, dict) and not space_with_rule(name):
+            raise LonasError(f"{path} has a section [{key}]. Settings go at the top level, under no heading.")
     return values
 
 
-def gather(preset: str | None, config: str | Path | None, given: Mapping[str, Any]) -> dict[str, Any]:
-    """Merge what was given. Arguments beat the file, and the file beats the preset."""
+def merge_sources(
+    preset: str | None, config: str | Path | None, arguments: Mapping[str, Any], space: str | None = None
+) -> dict[str, Any]:
+    """Arguments beat the file, and the file beats the preset. `space` is the default space."""
     from_file = read_config(Path(config)) if config else {}
     preset_in_file = from_file.pop("preset", None)
     name = str(preset or preset_in_file or "").lower()
     if name and name not in PRESETS:
         raise unknown("preset", name, PRESETS)
     # None lifts a search's limit, but of training it says nothing.
-    said = {key: value for key, value in given.items() if value is not None or key not in TRAINING_KEYS}
-    return {**PRESETS.get(name, {}), **from_file, **said}
+    said = {
+        key: value
+        for key, value in arguments.items()
+        if value is not None or key not in TrainingSettings.model_fields
+    }
+    values = {"space": space or DEFAULT_SPACE.name} | from_file | said
+    rules = space_named(str(values["space"])).presets.get(name, {})
+    return {**PRESETS.get(name, {}), **rules, **values}
 
 
-def split_training(values: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
-    """Return the values of a search, and those of training."""
-    known = (*Settings.model_fields, *TRAINING_KEYS)
-    for name in values:
-        if name not in known:
-            raise unknown("setting", name, known)
-    of_training = {name: value for name, value in values.items() if name in TRAINING_KEYS}
-    return {name: value for name, value in values.items() if name not in TRAINING_KEYS}, of_training
+def configuration_of(values: Mapping[str, Any]) -> Configuration:
+    """This is the one place where what a user gave is validated."""
+    of_training = {name: value for name, value in values.items() if name in TrainingSettings.model_fields}
+    of_search = {name: value for name, value in values.items() if name not in of_training}
+    return Configuration(validated(Settings, of_search), validated(TrainingSettings, of_training))

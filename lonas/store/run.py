@@ -11,7 +11,9 @@ from lonas.errors import LonasError
 from lonas.evolution.state import Candidate, SearchState
 from lonas.evolution.summary import standings
 from lonas.files import Stored
-from lonas.space.layout import NetworkSpec
+from lonas.signals import K_N
+from lonas.spaces.registry import looks_like_a_genome
+from lonas.spaces.spec import NetworkSpec
 from lonas.store.settings import Settings
 
 RUNS = Path("results/runs")
@@ -33,7 +35,7 @@ class Checkpoint(Stored):
 
     @model_validator(mode="after")
     def _has_its_scores(self) -> Self:
-        needed = {"ntk_condition", *self.settings.ranking.signals}
+        needed = {K_N, *self.settings.ranking.signals}
         for candidate in (*self.state.history, *self.state.brood, *self.state.finalists):
             if candidate.scores is not None and not needed <= candidate.scores.keys():
                 raise ValueError(f"scores are missing for {candidate.genome}")
@@ -74,8 +76,9 @@ def read_checkpoint(run: str | Path) -> Checkpoint:
 def names_a_genome(source: str | Path) -> bool:
     """Tell RUN from GENOME. A mistyped genome counts, so that its error says what is wrong with it."""
     text = str(source).strip()
-    looks_like_one = text.startswith("|") or re.fullmatch(r"[+_-]?\d+-[\w+\-.,\s]*", text) is not None
-    return looks_like_one and not (len(text) < 255 and Path(text).exists())
+    return looks_like_a_genome(text) and not (
+        len(text.encode(errors="replace")) < 255 and Path(text).exists()
+    )
 
 
 def refuse_to_overwrite(folder: Path) -> None:

@@ -1,25 +1,48 @@
-"""Every setting of a search. The same flat names serve flags, TOML files and Python arguments."""
+"""Every setting of a search. The same flat names serve flags, TOML files, keywords and checkpoints."""
 
 import re
+from collections.abc import Callable, Mapping
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator, model_validator
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    SerializeAsAny,
+    field_validator,
+    model_serializer,
+    model_validator,
+)
 
-from lonas.budget import Budget, parse_count
+from lonas.budget import Budget, limit_settings
+from lonas.costs import COSTS
+from lonas.errors import LonasError, unknown
 from lonas.evolution.plan import Plan
-from lonas.evolution.ranking import Ranking, ranking_named
-from lonas.space.layout import Downsample
-from lonas.space.rules import Positive, SpaceRules
+from lonas.evolution.ranking import Ranking, fitness_name, ranking_named
+from lonas.spaces.base import Rules, Space
+from lonas.spaces.registry import DEFAULT_SPACE, space_named
+from lonas.spaces.rules import rules_of
+from lonas.spaces.spec import NetworkSpec
+from lonas.training.recipe import TrainingSettings
+from lonas.validation import AnyCase, Positive
 
 MAX_SCORINGS = 50_000
 
 
-def _limit(value: Any) -> Any:
-    if isinstance(value, bool):
-        raise ValueError("write a count, or 'none' for no limit")
-    if isinstance(value, str):
-        return None if value.strip().lower() == "none" else parse_count(value)
-    return value
+def _limits(values: Mapping[str, Any]) -> dict[str, Any]:
+    limits = {}
+    for name, cost in limit_settings().items():
+        value = values.get(name, cost.default_limit if name.startswith("max") else None)
+        try:
+            if isinstance(value, bool):
+                raise LonasError("write a count, or 'none' for no limit.")
+            if isinstance(value, str):
+                value = None if value.strip().lower() == "none" else cost.parse(value)
+        except LonasError as error:
+            raise LonasError(f"Bad value for {name} ({str(value)[:60]}): {error}") from None
+        limits[name] = value
+    return limits
 
 
 def _height_and_width(value: Any) -> Any:
@@ -29,7 +52,6 @@ def _height_and_width(value: Any) -> Any:
     return value
 
 
-Limit = Annotated[Annotated[int, Field(ge=1, le=10**15)] | None, BeforeValidator(_limit)]
 Side = Annotated[int, Field(ge=4, le=1024)]
 ImageSize = Annotated[tuple[Side, Side] | None, BeforeValidator(_height_and_width)]
 
@@ -49,12 +71,11 @@ class DataSettings(BaseModel):
         return value.__fspath__() if hasattr(value, "__fspath__") else value
 
 
-class Settings(DataSettings, SpaceRules):
-    space: Literal["reg", "nasbench201"] = "reg"
-    downsample: Downsample = "stride"
-    min_params: Limit = None
-    max_params: Limit = 2_000_000
-    max_macs: Limit = None
+class Settings(DataSettings):
+    space: Annotated[str, AnyCase] = DEFAULT_SPACE.name
+    # These two are written flat, among the other settings.
+    rules: SerializeAsAny[Rules] = Rules()
+    limits: dict[str, Annotated[int, Field(ge=1, le=10**15)] | None] = Field(default_factory=dict)
     max_latency: float | None = Field(None, gt=0, allow_inf_nan=False)
 
     seed: int = 0
@@ -64,16 +85,16 @@ class Settings(DataSettings, SpaceRules):
     tournament_size: Positive = 5
     parents: tuple[Positive, Positive, Positive] = (3, 1, 3)
     tournaments: Positive = 1
-    pareto: Literal["params", "macs"] | None = None
+    pareto: Annotated[str | None, AnyCase] = None
     screen: int = Field(1, ge=1, le=1_000)
 
     fitness: str = "ntk"
-    ntk: Literal["one-pass", "exact"] = "one-pass"
+    ntk: Annotated[Literal["one-pass", "exact"], AnyCase] = "one-pass"
     score_seed: int | None = None
     batch_size: int = Field(32, ge=2, le=1_024)
     draws: int = Field(3, ge=1, le=100)
     fresh_weights: bool = True
-    mean: Literal["geometric", "arithmetic"] = "geometric"
+    mean: Annotated[Literal["geometric", "arithmetic"], AnyCase] = "geometric"
     finalists: int = Field(5, ge=0)
     final_draws: int = Field(6, ge=1, le=100)
 
@@ -82,14 +103,38 @@ class Settings(DataSettings, SpaceRules):
     threads: int | None = Field(None, ge=1, le=1_024)
     ray: str | None = None
 
-    @field_validator("fitness", "ntk", "space", "pareto", "mean", "downsample", "halving", mode="before")
+    @model_validator(mode="before")
     @classmethod
-    def _ignore_case(cls, value: Any) -> Any:
-        return value.strip().lower() if isinstance(value, str) else value
+    def _from_flat(cls, values: Any) -> Any:
+        if not isinstance(values, Mapping):
+            return values
+        plain = [name for name in cls.model_fields if name not in ("rules", "limits")]
+        limits = _limits(values)
+        rest = {name: value for name, value in values.items() if name not in (*plain, *limits)}
+        space = space_named(str(values.get("space", DEFAULT_SPACE.name)))
+        rules = rules_of(space, rest, (*plain, *limits, *TrainingSettings.model_fields))
+        return {name: values[name] for name in plain if name in values} | {"rules": rules, "limits": limits}
+
+    @model_serializer(mode="wrap")
+    def _as_flat(self, nested: Callable[[Self], dict[str, Any]]) -> dict[str, Any]:
+        values = nested(self)
+        rules, limits = values.pop("rules"), values.pop("limits")
+        return values | limits | rules
+
+    @field_validator("fitness")
+    @classmethod
+    def _known_fitness(cls, text: str) -> str:
+        return fitness_name(text)
+
+    @field_validator("pareto")
+    @classmethod
+    def _known_cost(cls, name: str | None) -> str | None:
+        if name is not None and name not in COSTS:
+            raise unknown("cost", name, COSTS)
+        return name
 
     @model_validator(mode="after")
     def _agree(self) -> Self:
-        ranking_named(self.fitness)
         if self.population < self.tournament_size:
             raise ValueError(
                 f"a population of {self.population} is smaller than the tournament of {self.tournament_size}"
@@ -104,13 +149,16 @@ class Settings(DataSettings, SpaceRules):
             raise ValueError(
                 f"this search has {self.plan.scorings:,} scorings, and the limit is {MAX_SCORINGS:,}"
             )
-        if self.screen > 1 and self.space != "reg":
-            raise ValueError("screen works in the reg space only")
+        if self.screen > 1 and not self.space_type.encoding:
+            raise ValueError(f"screen needs an encoding, and the {self.space} space has none")
         return self
 
     @property
-    def budget(self) -> Budget:
-        return Budget(self.min_params, self.max_params, self.max_macs)
+    def space_type(self) -> type[Space]:
+        return space_named(self.space)
+
+    def space_for(self, spec: NetworkSpec) -> Space:
+        return self.space_type(spec, Budget.of(**self.limits), self.rules)
 
     @property
     def ranking(self) -> Ranking:
@@ -118,7 +166,7 @@ class Settings(DataSettings, SpaceRules):
 
     @property
     def plan(self) -> Plan:
-        # The article's stages end after rounds 15 and 30 of 50.
+        # The LoNAS paper's stages end after rounds 15 and 30 of 50.
         first, second = ((tenths * self.generations + 5) // 10 for tenths in (3, 6))
         return Plan(
             self.population,
@@ -132,14 +180,13 @@ class Settings(DataSettings, SpaceRules):
         )
 
 
+# Each space adds the rules that a preset sets in it.
 PRESETS: dict[str, dict[str, Any]] = {
     "paper": {
         "ntk": "exact",
         "draws": 10,
         "fresh_weights": False,
         "mean": "arithmetic",
-        "downsample": "pool",
-        "halving": "block",
         "max_params": None,
         "finalists": 0,
     }

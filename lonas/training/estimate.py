@@ -14,6 +14,7 @@ FIRST_BATCH = 8
 ENOUGH_SECONDS = 0.25
 
 
+@torch.random.fork_rng(devices=[])
 def seconds_per_image(job: TrainingJob, device: torch.device) -> float:
     """Uncompiled, at the full size. Batches stop growing once slow, so a large network answers soon."""
     step, spec = GradientStep(new_network(job, device), 0.0, device), job.network

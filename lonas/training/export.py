@@ -5,6 +5,7 @@ import logging
 import warnings
 from importlib.util import find_spec
 from pathlib import Path
+from typing import NamedTuple
 
 import torch
 from torch import nn
@@ -19,8 +20,14 @@ TOLERANCE = 1e-3
 """Of the largest logit."""
 
 
-def export_onnx(model: Path, out: Path) -> float:
-    """Write the file, and return the largest difference between its logits and PyTorch's."""
+class Exported(NamedTuple):
+    path: Path
+    difference: float
+    """The largest one between the file's logits and PyTorch's."""
+
+
+def export_onnx(model: Path, out: Path | None) -> Exported:
+    out = out or (model / "model.onnx" if model.is_dir() else model.with_suffix(".onnx"))
     if not all(map(find_spec, ("onnx", "onnxruntime", "onnxscript"))):
         raise missing_extra("export", "onnx")
     if out.suffix.lower() != ".onnx":
@@ -29,7 +36,7 @@ def export_onnx(model: Path, out: Path) -> float:
     content = _as_onnx(classifier, card)
     difference = _checked_difference(content, classifier, card)
     write_atomically(out, content)
-    return difference
+    return Exported(out, difference)
 
 
 def _images(count: int, card: ModelCard) -> torch.Tensor:

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from lonas.data.augment import crop_and_flip, cutout, mix, normalise
+from lonas.data.augment import crop_and_flip, cutout, mix, normalise, shrink
 from lonas.data.dataset import ImageData
 from lonas.seeds import derive_seed
 from lonas.training.recipe import Recipe
@@ -41,16 +41,17 @@ def epoch_batches(
     values_per_batch = batch_size * (data.train.pixels[0].numel() + len(data.classes))
     chunk_values = CPU_CHUNK_VALUES if device.type == "cpu" else GPU_CHUNK_VALUES
     size = recipe.image_size_at(epoch, data.image_size)
+    alternating = data.flips and recipe.light_crops
+    phases = torch.randint(
+        2, (len(data.train),), generator=torch.Generator().manual_seed(derive_seed("flips", seed))
+    )
+    mirrored = (phases + epoch) % 2 == 1
     for positions in order.split(batch_size * max(1, chunk_values // values_per_batch)):
         images = data.train.images(positions).to(device)
-        if recipe.alternate_flips and data.flips:
-            mirrored = (
-                torch.randint(2, (len(data.train),), generator=torch.Generator().manual_seed(seed))[positions]
-                + epoch
-            ) % 2 == 1
-            images = torch.where(mirrored.to(device)[:, None, None, None], images.flip(3), images)
+        if alternating:
+            images = torch.where(mirrored[positions].to(device)[:, None, None, None], images.flip(3), images)
         images = crop_and_flip(
-            images, data.flips and not recipe.alternate_flips, generator, recipe.shift, recipe.padding
+            images, data.flips and not alternating, generator, recipe.shift, recipe.light_crops
         )
         targets = functional.one_hot(data.train.labels[positions].to(device), len(data.classes)).float()
         if recipe.trivial_augment:
@@ -62,7 +63,5 @@ def epoch_batches(
             images = cutout(images, data.cutout, generator)
         if recipe.mix:
             images, targets = mix(images, targets, generator)
-        if size != data.image_size:
-            images = functional.interpolate(images, size, mode="bilinear", antialias=recipe.antialias)
-        images = images.contiguous(memory_format=torch.channels_last)
+        images = shrink(images, size).contiguous(memory_format=torch.channels_last)
         yield from zip(images.split(batch_size), targets.split(batch_size), strict=True)

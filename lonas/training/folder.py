@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from lonas.errors import LonasError
-from lonas.space.layout import NetworkSpec
+from lonas.spaces.spec import NetworkSpec
 from lonas.tensor_files import read_header
 from lonas.training.job import STATE_FILES, TrainingState
 from lonas.training.model_card import MODEL_FILE, ModelCard
@@ -58,4 +58,8 @@ def trainings_in(folder: Path) -> list[Training]:
 
 def trainings_below(folder: Path) -> list[Training]:
     """Those of other members and other data, and the earlier models."""
-    return [each for inner in sorted(folder.glob("*/")) for each in trainings_in(inner)]
+    return [
+        each
+        for inner in sorted([*folder.glob("*/"), *folder.glob("*/member-*/")])
+        for each in trainings_in(inner)
+    ]

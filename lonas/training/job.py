@@ -6,7 +6,7 @@ from typing import Any
 from pydantic import BaseModel, Field
 
 from lonas.files import Stored
-from lonas.space.layout import NetworkSpec
+from lonas.spaces.spec import NetworkSpec
 from lonas.training.recipe import Recipe
 from lonas.training.summary import Epoch
 
@@ -31,17 +31,10 @@ _IMPLIED: dict[str, Any] = {
         "balance": False,
         "muon_rate": 0.0,
         "muon_momentum": 0.9,
-        "muon_first": False,
-        "muon_depthwise": False,
-        "scale_boost": 1.0,
-        "bias_boost": 1.0,
-        "residual_scale": 1.0,
+        "norm_boost": 1.0,
         "linear_decay": False,
         "shift": 1 / 8,
-        "padding": "constant",
-        "alternate_flips": False,
-        "antialias": False,
-        "half_share": 0.5,
+        "light_crops": False,
     },
 }
 

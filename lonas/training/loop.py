@@ -13,11 +13,11 @@ from torch.optim.swa_utils import get_ema_multi_avg_fn
 
 from lonas.data.dataset import ImageData
 from lonas.errors import LonasError
-from lonas.network.reg import RegNetwork
+from lonas.hardware import seeded_generators
 from lonas.network.weights import draw_weights
 from lonas.progress import report_progress
 from lonas.seeds import derive_seed
-from lonas.space.genome import Genome
+from lonas.spaces.build import network_of
 from lonas.tensor_files import read_tensors, with_prefix, write_tensors
 from lonas.training.evaluation import loss_and_accuracy
 from lonas.training.feed import batch_size_for, epoch_batches
@@ -36,12 +36,8 @@ SECONDS_BETWEEN_READINGS = 0.5
 
 def new_network(job: TrainingJob, device: torch.device, network: nn.Module | None = None) -> nn.Module:
     """Return the job's network, or the given one, with the job's first weights."""
-    with torch.random.fork_rng(devices=[]):
-        network = network or RegNetwork(Genome.parse(job.genome), job.network)
+    network = network or network_of(job.genome, job.network)
     draw_weights(network, derive_seed("training", job.seed, job.genome))
-    if job.recipe.residual_scale != 1:
-        for block in getattr(network, "blocks", ()):
-            nn.init.constant_(block.branch[-1].weight, job.recipe.residual_scale)
     return network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
 
 
@@ -84,7 +80,9 @@ class Trainer:
             self._restore(path)
             logger.info("Carrying on after epoch %d of %d.", len(self.curve), self._job.recipe.epochs)
         while len(self.curve) < self._job.recipe.epochs:
-            self.run_epoch(task)
+            # A network with dropout draws from the global generator.
+            with seeded_generators(derive_seed("dropout", self._job.seed, len(self.curve)), self._device):
+                self.run_epoch(task)
             write_tensors(path, TrainingState(job=self._job, curve=self.curve), self._tensors())
         return self._result()
 

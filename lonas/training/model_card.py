@@ -1,7 +1,7 @@
 """What a model file says of itself. No torch."""
 
 from lonas.files import Stored
-from lonas.space.layout import NetworkSpec
+from lonas.spaces.spec import NetworkSpec
 
 MODEL_FILE = "model.safetensors"
 

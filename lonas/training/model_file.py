@@ -6,8 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from lonas.errors import LonasError
-from lonas.network.reg import RegNetwork
-from lonas.space.genome import Genome
+from lonas.spaces.build import network_of
 from lonas.tensor_files import read_tensors, write_tensors
 from lonas.training.model_card import MODEL_FILE, ModelCard
 
@@ -50,8 +49,7 @@ def read_model(path: str | Path) -> tuple[Classifier, ModelCard]:
         card.network.channels
     }:
         raise LonasError(f"{path} is damaged: its classes or normalisation do not fit its network.")
-    with torch.random.fork_rng(devices=[]):
-        network = RegNetwork(Genome.parse(card.genome), card.network)
+    network = network_of(card.genome, card.network)
     try:
         network.load_state_dict(weights)
     except RuntimeError:

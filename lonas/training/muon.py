@@ -9,7 +9,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 # Of the odd quintic that each Newton-Schulz iteration applies to the singular values.
 LINEAR, CUBIC, QUINTIC = 3.4445, -4.7750, 2.0315
@@ -36,9 +36,9 @@ def _as_rows(weight: Tensor) -> Tensor:
 class Muon:
     """Updates convolution weights that BN follows, holding their norm where others use weight decay."""
 
-    def __init__(self, weights: Iterable[nn.Parameter], momentum: float) -> None:
+    def __init__(self, weights: Iterable[Tensor], momentum: float) -> None:
         self._momentum = momentum
-        by_shape: dict[torch.Size, list[nn.Parameter]] = defaultdict(list)
+        by_shape: dict[torch.Size, list[Tensor]] = defaultdict(list)
         for weight in weights:
             by_shape[_as_rows(weight).shape].append(weight)
         # Weights of one shape are updated as one stack, which saves launching many tiny products.
@@ -52,8 +52,10 @@ class Muon:
     @torch.no_grad()
     def step(self, rate: float) -> None:
         for group, momenta in self._stacks:
-            gradients = torch.stack([_as_rows(weight.grad) for weight in group if weight.grad is not None])
+            gradients = torch.stack(
+                [_as_rows(torch.zeros_like(each) if each.grad is None else each.grad) for each in group]
+            )
             momenta.mul_(self._momentum).add_(gradients)
             updates = orthogonalised(gradients.add_(momenta, alpha=self._momentum))
             for weight, update in zip(map(_as_rows, group), updates, strict=True):
-                weight.mul_(math.sqrt(len(weight)) / weight.norm()).sub_(update, alpha=rate)
+                weight.mul_(math.sqrt(len(weight)) / weight.norm().clamp(min=1e-12)).sub_(update, alpha=rate)

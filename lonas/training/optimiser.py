@@ -9,15 +9,9 @@ from lonas.training.muon import Muon
 from lonas.training.recipe import Recipe
 
 
-def _orthogonalised_weights(network: nn.Module, recipe: Recipe) -> list[Any]:
-    if not recipe.muon_rate:
-        return []
-    convolutions = [layer for layer in network.modules() if isinstance(layer, nn.Conv2d)]
-    return [
-        layer.weight
-        for layer in convolutions[0 if recipe.muon_first else 1 :]
-        if (layer.weight.shape[1] > 1 or recipe.muon_depthwise) and layer.bias is None
-    ]
+def _orthogonalised_weights(network: nn.Module) -> list[Tensor]:
+    """A convolution without a bias is taken to have BN after it, which makes its weight's norm irrelevant."""
+    return [each.weight for each in network.modules() if isinstance(each, nn.Conv2d) and each.bias is None]
 
 
 class Optimiser:
@@ -25,32 +19,28 @@ class Optimiser:
 
     def __init__(self, network: nn.Module, recipe: Recipe) -> None:
         self._recipe = recipe
-        self._muon = Muon(_orthogonalised_weights(network, recipe), recipe.muon_momentum)
-        plain = {name: each for name, each in network.named_parameters() if each not in self._muon.momenta}
+        self._muon = Muon(_orthogonalised_weights(network) if recipe.muon_rate else [], recipe.muon_momentum)
+        plain = [each for each in network.parameters() if each not in self._muon.momenta]
+        of_norms = {
+            each
+            for layer in network.modules()
+            if isinstance(layer, nn.BatchNorm2d)
+            for each in layer.parameters()
+        }
+        vectors = [each for each in plain if each.dim() <= 1]
         groups: list[dict[str, Any]] = [
-            {"params": [each for each in plain.values() if each.dim() > 1], "boost": 1.0},
-            {
-                "params": [each for n, each in plain.items() if each.dim() == 1 and not n.endswith("bias")],
-                "weight_decay": 0.0,
-                "boost": recipe.scale_boost,
-            },
-            {
-                "params": [each for n, each in plain.items() if each.dim() == 1 and n.endswith("bias")],
-                "weight_decay": 0.0,
-                "boost": recipe.bias_boost,
-            },
+            {"params": [each for each in plain if each.dim() > 1], "weight_decay": recipe.weight_decay},
+            {"params": [each for each in vectors if each not in of_norms]},
+            {"params": [each for each in vectors if each in of_norms], "boost": recipe.norm_boost},
         ]
-        self._sgd = torch.optim.SGD(
-            groups, momentum=recipe.momentum, weight_decay=recipe.weight_decay, nesterov=True, foreach=True
-        )
-        momenta = self._muon.momenta | {each: torch.zeros_like(each) for each in plain.values()}
-        for parameter in plain.values():
+        self._sgd = torch.optim.SGD(groups, momentum=recipe.momentum, nesterov=True, foreach=True)
+        momenta = self._muon.momenta | {each: torch.zeros_like(each) for each in plain}
+        for parameter in plain:
             self._sgd.state[parameter]["momentum_buffer"] = momenta[parameter]
-        self.momenta: dict[str, Tensor] = {name: momenta[each] for name, each in network.named_parameters()}
+        self.momenta = {name: momenta[each] for name, each in network.named_parameters()}
 
     def step(self, step: int, steps: int) -> None:
-        rate = self._recipe.learning_rate_at(step, steps)
         for group in self._sgd.param_groups:
-            group["lr"] = rate * group["boost"]
+            group["lr"] = self._recipe.learning_rate_at(step, steps) * group.get("boost", 1)
         self._sgd.step()
-        self._muon.step(rate / self._recipe.learning_rate * self._recipe.muon_rate / steps**0.5)
+        self._muon.step(self._recipe.muon_rate_at(step, steps))

@@ -22,6 +22,8 @@ class Prediction(NamedTuple):
     file: str
     label: str
     probability: float
+    top: dict[str, float]
+    """The likeliest labels with their probabilities, likeliest first."""
 
 
 def _files_of(source: Path) -> list[Path]:
@@ -33,8 +35,8 @@ def _files_of(source: Path) -> list[Path]:
     return files
 
 
-def predict(
-    model: Path, sources: Sequence[Path], device: torch.device, skip_damaged: bool
+def label_files(
+    model: Path, sources: Sequence[Path], top: int, device: torch.device, skip_damaged: bool
 ) -> list[Prediction]:
     classifier, card = read_model(model)
     files = [path for source in sources for path in _files_of(source)]
@@ -54,14 +56,19 @@ def predict(
         if batch:
             yield torch.from_numpy(np.stack(batch))
 
-    best = [
-        (card.classes[label], probability)
+    likeliest = [
+        {card.classes[label]: probability for probability, label in zip(values, labels, strict=True)}
         for batch in probabilities(classifier, batches(), device)
-        for label, probability in zip(batch.argmax(1).tolist(), batch.amax(1).tolist(), strict=True)
+        for values, labels in zip(
+            *(part[:, :top].tolist() for part in batch.sort(descending=True, stable=True)), strict=True
+        )
     ]
     if damaged and not skip_damaged:
         raise damage_error(damaged)
     for path, cause in damaged.items():
         logger.warning("Skipping %s: %s.", path, cause)
     readable = (path for path in files if path not in damaged)
-    return [Prediction(str(path), *answer) for path, answer in zip(readable, best, strict=True)]
+    return [
+        Prediction(str(path), *next(iter(labels.items())), labels)
+        for path, labels in zip(readable, likeliest, strict=True)
+    ]

@@ -69,7 +69,9 @@ class Race:
 
     def _recorded(self, jobs: list[TrainingJob], settings: TrainingSettings) -> Result | None:
         with suppress(KeyError):
-            return _halve(jobs, lambda *heat: self._saved.by_job[self._shortened(*heat, settings).identity])
+            return _halve(
+                jobs, lambda job, epochs: self._saved.by_job[self._shortened(job, epochs, settings).identity]
+            )
         return None
 
     def _shortened(self, job: TrainingJob, epochs: int, settings: TrainingSettings) -> TrainingJob:

@@ -6,6 +6,7 @@ from typing import Any
 from pydantic import BaseModel, ConfigDict, Field, field_validator
 
 from lonas.errors import unknown
+from lonas.schedules import cosine_decay
 
 RECIPES: dict[str, dict[str, Any]] = {
     "standard": {"cutout": True},
@@ -18,22 +19,25 @@ RECIPES: dict[str, dict[str, Any]] = {
     },
     "quick": {"learning_rate": 0.2, "warmup": 0.15, "small_images": 0.6},
     "fast": {
-        "learning_rate": 0.2,
+        "learning_rate": 0.4,
         "warmup": 0.05,
-        "small_images": 0.5,
-        "muon_rate": 2.0,
-        "muon_first": True,
-        "muon_depthwise": True,
+        "small_images": 0.75,
+        "muon_rate": 3.0,
         "muon_momentum": 0.7,
+        "norm_boost": 5.0,
         "linear_decay": True,
         "shift": 1 / 16,
-        "padding": "reflect",
-        "alternate_flips": True,
+        "light_crops": True,
     },
 }
 QUICK_SHARE_OF_EPOCHS = 0.1
 FEWEST_QUICK_EPOCHS = 20
-FEWEST_STEPS_PER_EPOCH = 16
+# The default epochs of `fast` are this over the square root of the number of images: 12 for CIFAR.
+FAST_EPOCHS_SCALE = 2_700
+FEWEST_FAST_EPOCHS = 10
+FEWEST_STEPS_PER_EPOCH, FEWEST_FAST_STEPS_PER_EPOCH = 16, 32
+# Below this many steps, Muon's rate stops growing.
+FEWEST_MUON_STEPS = 100
 SMALLEST_BATCH = 8
 
 
@@ -66,7 +70,7 @@ class TrainingSettings(BaseModel):
 
 
 class Recipe(BaseModel):
-    """Nesterov SGD with a linear warm-up and cosine decay. Crop and flip are always on."""
+    """Every value of a training. A new field also needs its place in `job._IMPLIED`."""
 
     model_config = ConfigDict(extra="forbid", frozen=True)
 
@@ -87,18 +91,15 @@ class Recipe(BaseModel):
     """The share of the epochs that train on shrunken images."""
     balance: bool = False
     muon_rate: float = 0.0
+    """Muon's peak rate times the square root of the number of steps. At zero, SGD trains everything."""
     muon_momentum: float = 0.9
-    muon_first: bool = False
-    muon_depthwise: bool = False
-    scale_boost: float = 1.0
-    bias_boost: float = 1.0
-    residual_scale: float = 1.0
+    norm_boost: float = 1.0
+    """BN's learning rate, as a multiple of the others'."""
     linear_decay: bool = False
     shift: float = 1 / 8
-    padding: str = "constant"
-    alternate_flips: bool = False
-    antialias: bool = False
-    half_share: float = 0.5
+    """The largest shift of a crop, as a share of the side."""
+    light_crops: bool = False
+    """Crops reflect the border, and each image is mirrored in every other epoch, not at random."""
 
     def learning_rate_at(self, step: int, steps: int) -> float:
         rising = math.ceil(self.warmup * steps)
@@ -106,28 +107,45 @@ class Recipe(BaseModel):
             return self.learning_rate * (step + 1) / rising
         if self.linear_decay:
             return self.learning_rate * (steps - step) / (steps - rising)
-        return self.learning_rate * (1 + math.cos(math.pi * (step - rising) / (steps - rising))) / 2
+        return self.learning_rate * cosine_decay(step - rising, steps - rising)
+
+    def muon_rate_at(self, step: int, steps: int) -> float:
+        # Its steps are a random walk on a sphere, so this keeps their reach the same on every schedule.
+        peak = self.muon_rate / math.sqrt(max(steps, FEWEST_MUON_STEPS))
+        return peak * self.learning_rate_at(step, steps) / self.learning_rate
 
     def image_size_at(self, epoch: int, full: tuple[int, int]) -> tuple[int, int]:
         """Half the side, then three quarters, then the whole. Tiny images have nothing to spare."""
         small_epochs = int(self.small_images * self.epochs)
         if epoch >= small_epochs or min(full) < 32:
             return full
-        quarters = 2 if epoch < int(small_epochs * self.half_share) else 3
+        quarters = 2 if epoch < small_epochs // 2 else 3
         return full[0] * quarters // 4, full[1] * quarters // 4
 
 
 def recipe_for(settings: TrainingSettings, usual_epochs: int, images: int) -> Recipe:
     """The named recipe for a data set, under the user's changes. A small set gets smaller batches."""
     name = settings.recipe
-    if name == "quick":
-        usual_epochs = max(FEWEST_QUICK_EPOCHS, round(QUICK_SHARE_OF_EPOCHS * usual_epochs))
-    recipe = Recipe(name=name, epochs=settings.epochs or usual_epochs, **RECIPES[name])
-    batch_size = min(recipe.batch_size, max(SMALLEST_BATCH, images // FEWEST_STEPS_PER_EPOCH))
+    recipe = Recipe(
+        name=name, epochs=settings.epochs or _default_epochs(name, usual_epochs, images), **RECIPES[name]
+    )
+    fewest_steps = FEWEST_FAST_STEPS_PER_EPOCH if name == "fast" else FEWEST_STEPS_PER_EPOCH
+    batch_size = min(recipe.batch_size, max(SMALLEST_BATCH, images // fewest_steps))
+    usual_rate = recipe.learning_rate * batch_size / recipe.batch_size
+    rate = settings.learning_rate or usual_rate
     changes = {
         "batch_size": settings.train_batch_size or batch_size,
-        "learning_rate": settings.learning_rate or recipe.learning_rate * batch_size / recipe.batch_size,
+        "learning_rate": rate,
+        "muon_rate": recipe.muon_rate * (rate / usual_rate),
         "weight_decay": recipe.weight_decay if settings.weight_decay is None else settings.weight_decay,
         "balance": settings.balance,
     }
     return recipe.model_copy(update=changes)
+
+
+def _default_epochs(name: str, usual: int, images: int) -> int:
+    if name == "quick":
+        return max(FEWEST_QUICK_EPOCHS, round(QUICK_SHARE_OF_EPOCHS * usual))
+    if name == "fast":
+        return min(usual, max(FEWEST_FAST_EPOCHS, round(FAST_EPOCHS_SCALE / math.sqrt(images))))
+    return usual

@@ -88,3 +88,9 @@ def test_few_images_and_a_last_batch_of_one(tmp_path, images):
 def test_the_learning_rate_warms_up_and_decays():
     rates = [Recipe(name="", epochs=1, warmup=0.1).learning_rate_at(step, 100) for step in (0, 9, 55, 99)]
     assert rates == pytest.approx([0.01, 0.1, 0.05, 0], abs=1e-4)
+
+
+def test_members_on_other_data_get_a_folder_each(run, tmp_path):
+    photos = write_classes(tmp_path / "photos")
+    folders = [lonas.retrain(run, 1, member=member, dataset=photos).model_path.parent for member in (1, 2)]
+    assert folders == [run / "photos-seed0/member-1", run / "photos-seed0/member-2"]

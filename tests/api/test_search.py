@@ -35,7 +35,7 @@ def test_the_paper_preset_scores_exactly_and_only_once():
     chosen = {name: value for name, value in TINY.items() if name not in ("finalists", "draws")}
     checkpoint = read_checkpoint(lonas.search(preset="paper", **chosen | {"generations": 0}).folder)
     settings = checkpoint.settings
-    assert (settings.ntk, settings.draws, settings.max_params) == ("exact", 10, None)
+    assert (settings.ntk, settings.draws, settings.limits["max_params"]) == ("exact", 10, None)
     assert checkpoint.network.downsample == "pool"
     assert not checkpoint.state.finalists and len(checkpoint.standings) == 6
 
@@ -70,10 +70,11 @@ def test_a_failure_is_stored_with_its_reason_and_the_search_goes_on(monkeypatch,
 
     def second_fails(*arguments, **options):
         calls.append(1)
-        if len(calls) == 2:
+        if len(calls) == 2 or (result is None and len(calls) == TINY["population"] + 1):
             return {"ntk_condition": result or torch.empty(2**60, dtype=torch.uint8)}
         return real(*arguments, **options)
 
+    monkeypatch.setattr("lonas.api.evaluators.SECONDS_BEFORE_RETRY", 0)
     monkeypatch.setattr(scorer, "score_network", second_fails)
     state = state_of(lonas.search(**TINY).folder)
     assert state.finished

@@ -112,3 +112,23 @@ def test_light_commands_do_not_import_torch(run, command):
     arguments = [sys.executable, "-X", "importtime", "-m", "lonas", *command.split()]
     imports = subprocess.run(arguments, capture_output=True, text=True, check=True).stderr
     assert "lonas.cli.main" in imports and not re.search(r"\| +torch\b", imports)
+
+
+def test_version():
+    assert invoke("--version").stdout == "lonas 0.2.0\n"
+
+
+def test_a_budget_below_the_rules_names_min_product():
+    assert "--min-product" in refusal("search", "--max-params", "20k", "--population", 5)
+
+
+def test_show_describes_a_cell():
+    cell = "|none~0|+|none~0|none~1|+|skip_connect~0|none~1|none~2|"
+    assert as_json("show", cell)["blocks"][3] == {"from": 0, "to": 3, "operation": "skip_connect"}
+
+
+def test_onnx_runtime_is_told_to_stay_quiet_before_it_loads(monkeypatch):
+    monkeypatch.delenv("ORT_DISABLE_TELEMETRY")
+    script = "import lonas, os, sys; assert os.environ['ORT_DISABLE_TELEMETRY'] == '1'\n"
+    script += "assert 'onnxruntime' not in sys.modules"
+    subprocess.run([sys.executable, "-c", script], check=True)

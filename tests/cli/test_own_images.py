@@ -110,3 +110,16 @@ def test_the_report_is_self_contained_and_names_stay_text(home):
     assert (page.tags.count("svg"), page.tags.count("img")) == (4, 1)
     for text in (MARKUP, "grün 緑", "test/red/<iframe>.png", as_json("show", home / "run")["best"]["genome"]):
         assert text in page.text
+
+
+def test_python_has_what_the_commands_have(home):
+    picture = home / "photos/test/red/0.png"
+    (found,) = lonas.predict(home / "run", picture, top=5)
+    assert (
+        next(iter(found.top.items())) == ("red", found.probability) == (found.label, max(found.top.values()))
+    )
+    assert set(found.top) == set(CLASSES) and sum(found.top.values()) == pytest.approx(1)
+    assert list(as_json("predict", home / "run", picture, "--top", 2)[0]["top"]) == list(found.top)[:2]
+    assert invoke("predict", home / "run", picture, "--top", 2).stdout.count("0.png") == 2
+    assert "1 or more" in refusal("predict", home / "run", picture, "--top", 0)
+    assert lonas.evaluate(home / "run").accuracy == 90

@@ -6,16 +6,16 @@ import pytest
 
 from lonas import LonasError
 from lonas.budget import Budget
-from lonas.cells.nb201 import Space201
 from lonas.evolution.engine import Evolution
 from lonas.evolution.plan import Plan
 from lonas.evolution.ranking import FITNESSES, Ranking
 from lonas.evolution.state import Candidate, SearchState
 from lonas.evolution.summary import best_so_far, logbook, pareto_front, standings
 from lonas.seeds import derive_seed
-from lonas.space.layout import NetworkSpec
-from lonas.space.reg import RegSpace
-from lonas.space.rules import SpaceRules
+from lonas.spaces.nasbench201.space import Space201
+from lonas.spaces.reg.rules import RegRules
+from lonas.spaces.reg.space import RegSpace
+from lonas.spaces.spec import NetworkSpec
 
 PAPER = Plan(40, 50, (15, 30))
 SMALL = Plan(7, 8, (2, 5), finalists=3)
@@ -31,7 +31,7 @@ def evaluate(genomes):
 
 
 def evolution(plan, **changes):
-    space = RegSpace(SpaceRules(), NetworkSpec(), Budget(max_params=2_000_000))
+    space = RegSpace(NetworkSpec(), Budget.of(max_params=2_000_000), RegRules())
     return replace(Evolution(space, evaluate, NTK, plan, seed=0, rescore=evaluate), **changes)
 
 
@@ -105,7 +105,7 @@ def test_a_first_population_that_all_fails_is_an_error_and_can_be_resumed():
 
 
 def test_a_space_that_runs_out_ends_the_search_early():
-    space = Space201(Budget(max_params=80_000))
+    space = Space201(budget=Budget.of(max_params=80_000))
     state = evolution(Plan(10, 500, (100, 200)), space=space).run(SearchState())
     assert state.exhausted and state.finished
     assert len({each.genome for each in state.history}) == 3**6

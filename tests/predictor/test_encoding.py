@@ -3,13 +3,17 @@ import math
 import numpy as np
 import pytest
 
-from lonas.cells.nb201 import all_cells
-from lonas.predictor.encoding import ged, normalised_ged, one_hot, path_bits, path_mask
-from lonas.predictor.families import NB101, NB201, REG
-from lonas.predictor.older_encodings import adjacency_encoding, sequence_encoding
+from experiments.older_encodings import adjacency_encoding, sequence_encoding
+from lonas.predictor.families import NB101
+from lonas.spaces.encoding import ged, normalised_ged, one_hot, path_bits, path_mask
+from lonas.spaces.nasbench201.cell import all_cells
+from lonas.spaces.nasbench201.encoding import NB201
+from lonas.spaces.reg.space import RegSpace
 from tests.support import as_json, invoke, refusal
 
 CELL = "|nor_conv_3x3~0|+|none~0|avg_pool_3x3~1|+|skip_connect~0|nor_conv_1x1~1|nor_conv_3x3~2|"
+
+REG = RegSpace.encoding
 
 
 def digits(bits):

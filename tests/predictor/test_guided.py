@@ -4,12 +4,12 @@ from pathlib import Path
 
 import pytest
 
-from lonas.cells.nb201 import all_cells
 from lonas.predictor import guided
-from lonas.predictor.families import NB201
 from lonas.predictor.fit import fit
 from lonas.predictor.guided import Strategy, TableSpace, search_table
 from lonas.seeds import derive_seed
+from lonas.spaces.nasbench201.cell import all_cells
+from lonas.spaces.nasbench201.encoding import NB201
 from tests.support import as_json, invoke, refusal
 
 CELLS = list(map(str, all_cells()))

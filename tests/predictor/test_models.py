@@ -6,16 +6,20 @@ from scipy.stats import kendalltau
 from torch.nn import functional
 
 from lonas import LonasError
-from lonas.cells.nb201 import all_cells
 from lonas.evolution.spaces import sample_distinct
 from lonas.predictor import pretext
-from lonas.predictor.families import NB101, NB201, REG
+from lonas.predictor.families import NB101
 from lonas.predictor.fit import fit
 from lonas.predictor.gin import Encoder
 from lonas.predictor.pretrain import Schedule, pretrain, read_encoder, schedule_values
 from lonas.progress import listening
+from lonas.spaces.nasbench201.cell import all_cells
+from lonas.spaces.nasbench201.encoding import NB201
+from lonas.spaces.reg.space import RegSpace
 
 CELLS = list(map(str, Random(0).sample(all_cells(), 400)))
+
+REG = RegSpace.encoding
 
 
 def test_padding_takes_no_part():
@@ -82,7 +86,7 @@ def test_the_authors_schedules():
     ("family", "archs", "score"),
     [
         (NB201, CELLS, lambda arch: 2 * arch.count("nor_conv_3x3") - arch.count("none")),
-        (REG, sample_distinct(REG.space, 400, Random(0)), lambda arch: REG.space.cost(arch).params),
+        (REG, sample_distinct(REG.space, 400, Random(0)), lambda arch: REG.space.cost(arch)["params"]),
     ],
 )
 def test_a_predictor_orders_unseen_architectures(family, archs, score):

@@ -3,8 +3,8 @@ import gzip
 import pytest
 
 from lonas import LonasError
-from lonas.cells.table_file import read_table_file
 from lonas.predictor.table import read_table, score_column
+from lonas.predictor.table_file import read_table_file
 
 A = "|none~0|+|none~0|none~1|+|nor_conv_3x3~0|none~1|none~2|"
 B = A.replace("3x3", "1x1")
@@ -58,7 +58,7 @@ def test_a_blank_score_is_no_label_and_is_reported(tmp_path, caplog):
         ("adjacency,score\n0100,1\n", "no column 'ops'"),
         ("arch,score\n", "no rows"),
         (CLEAN.replace("80", "high"), "row 3.*'high' is not a number"),
-        (CLEAN.replace("80", "nan"), "row 3.*not a number"),
+        (CLEAN.replace("80", "inf"), "row 3.*not a number"),
         (CLEAN.replace("91.5", "91,5"), "row 2.*more cells"),
         (CLEAN + "\n|none~0|,3\n", "row 5.*Malformed"),
         (CLEAN + "8-4-2-1,3\n", "row 4.*Malformed NAS-Bench-201"),
@@ -69,3 +69,10 @@ def test_a_blank_score_is_no_label_and_is_reported(tmp_path, caplog):
 def test_bad_tables(tmp_path, content, cause):
     with pytest.raises(LonasError, match=cause):
         scores_in(tmp_path, content)
+
+
+def test_an_accuracy_comes_before_a_loss_and_nan_is_unlabelled(tmp_path):
+    (tmp_path / "t.csv").write_text("genome,val_loss,val_acc\n8-4-2-1,1.5,60\n8-8-2-1,NaN,NaN\n")
+    file = read_table_file(tmp_path / "t.csv")
+    assert score_column(file, None) == "val_acc"
+    assert read_table(file, ["val_acc"]).scores == {"val_acc": {"8-4-2-1": 60}}

@@ -8,7 +8,6 @@ from torch import nn
 import lonas
 from lonas.scoring import per_image
 from lonas.scoring.ntk import condition_number
-from lonas.scoring.rows import kernel_from_rows
 from tests.scoring.oracle import oracle_kernel, relative_error
 from tests.scoring.zoo import ZOO, specimen
 
@@ -44,13 +43,6 @@ def test_the_route_that_gpus_take_equals_the_oracle(name, monkeypatch):
     )
     module, images = specimen(name)
     assert relative_error(lonas.ntk_kernel(module, images), oracle_kernel(module, images, "one-pass")) < 1e-8
-
-
-def test_batched_rows_equal_single_rows():
-    module, images = specimen("reg")
-    weights = [value for name, value in module.named_parameters() if name.endswith("weight")]
-    kernel = kernel_from_rows(module(images).sum(1), weights, at_once=4)
-    assert relative_error(kernel, oracle_kernel(module, images, "exact")) < 1e-8
 
 
 def test_the_two_methods_are_different_kernels():

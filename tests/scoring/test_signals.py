@@ -6,7 +6,7 @@ import torch
 from torch import nn
 
 import lonas
-from lonas.scoring.signals import SIGNALS
+from lonas.signals import SIGNALS
 from tests.scoring.zoo import specimen
 
 

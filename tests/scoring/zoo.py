@@ -5,8 +5,8 @@ from torch import nn
 from torch.nn import functional
 
 import lonas
-from lonas.cells.nb201 import Cell201
-from lonas.network.cell import CellNetwork
+from lonas.spaces.nasbench201.cell import Cell201
+from lonas.spaces.nasbench201.network import CellNetwork
 
 GENOME = "4-4-2-1_8-2-1-0+2-8-2-1_3-5-1-1"
 CELL = "|nor_conv_3x3~0|+|none~0|avg_pool_3x3~1|+|skip_connect~0|nor_conv_1x1~1|nor_conv_3x3~2|"

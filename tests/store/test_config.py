@@ -3,8 +3,9 @@ import re
 import pytest
 
 from lonas import LonasError
-from lonas.store.config import checked, gather
+from lonas.store.config import configuration_of, merge_sources
 from lonas.store.settings import Settings
+from lonas.training.recipe import TrainingSettings
 from tests.support import ROOT
 
 CLEAN = 'max_params = "500k"\nfitness = "blend"\n[group_weights]\n8 = 2\n16 = 1\n'
@@ -12,7 +13,7 @@ CLEAN = 'max_params = "500k"\nfitness = "blend"\n[group_weights]\n8 = 2\n16 = 1\
 
 def settings_in(tmp_path, content, **given):
     (tmp_path / "s.toml").write_bytes(content)
-    return checked(Settings, gather(None, tmp_path / "s.toml", given))
+    return configuration_of(merge_sources(None, tmp_path / "s.toml", given)).search
 
 
 @pytest.mark.parametrize(
@@ -31,7 +32,12 @@ def test_files_as_people_save_them(tmp_path, content):
 
 def test_arguments_beat_the_file_and_the_file_beats_the_preset(tmp_path):
     settings = settings_in(tmp_path, b'preset = "paper"\ndraws = 4\nseed = 1', seed=2)
-    assert (settings.ntk, settings.max_params, settings.draws, settings.seed) == ("exact", None, 4, 2)
+    assert (settings.ntk, settings.limits["max_params"], settings.draws, settings.seed) == (
+        "exact",
+        None,
+        4,
+        2,
+    )
 
 
 @pytest.mark.parametrize(
@@ -63,4 +69,6 @@ def test_stages_scale_with_the_generations():
 
 
 def test_every_setting_is_documented():
-    assert set(Settings.model_fields) <= set(re.findall(r"`(\w+)`", (ROOT / "docs/settings.md").read_text()))
+    assert {*Settings().model_dump(), *TrainingSettings.model_fields} <= set(
+        re.findall(r"`(\w+)`", (ROOT / "docs/settings.md").read_text())
+    )

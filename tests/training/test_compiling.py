@@ -7,9 +7,9 @@ import torch
 from torch import nn
 
 import lonas
-from lonas.network.cell import PaddedAverage, Reduction
-from lonas.network.reg import RegBlock
-from lonas.space.genome import Block
+from lonas.spaces.nasbench201.network import PaddedAverage, Reduction
+from lonas.spaces.reg.genome import Block
+from lonas.spaces.reg.network import RegBlock
 from lonas.training.step import GradientStep
 from tests.support import GENOME, invoke, refusal, same_weights
 

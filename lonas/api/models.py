@@ -1,0 +1,32 @@
+"""What users do with a saved model, besides measuring it."""
+
+import os
+from collections.abc import Iterable
+from pathlib import Path
+
+from lonas.errors import LonasError
+from lonas.hardware import choose_device
+from lonas.training.export import export_onnx
+from lonas.training.predict import Prediction, label_files
+
+
+def predict(
+    model: str | Path,
+    images: str | Path | Iterable[str | Path],
+    top: int = 1,
+    *,
+    skip_damaged: bool = False,
+    device: str = "auto",
+) -> list[Prediction]:
+    """Label image files, or folders of them. Each prediction's `top` has so many likeliest labels."""
+    if top < 1:
+        raise LonasError(f"--top must be 1 or more, not {top}.")
+    sources = [images] if isinstance(images, str | os.PathLike) else list(images)
+    if not all(isinstance(source, str | os.PathLike) for source in sources):
+        raise LonasError("predict takes paths. For images in memory, call the module from lonas.load_model.")
+    return label_files(Path(model), list(map(Path, sources)), top, choose_device(device), skip_damaged)
+
+
+def export(model: str | Path, out: str | Path | None = None) -> Path:
+    """Write a model as ONNX, by default beside it, once ONNX Runtime has agreed with PyTorch."""
+    return export_onnx(Path(model), Path(out) if out else None).path

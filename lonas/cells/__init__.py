@@ -1,1 +1,0 @@
-"""NAS-Bench cells as graphs, and tables of their accuracies."""
