@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 import torch
 from PIL import Image
+from torch.utils.flop_counter import FlopCounterMode
 from typer.testing import CliRunner
 
 import lonas
@@ -27,6 +28,7 @@ from lonas.training.recipe import TrainingSettings, recipe_for
 ROOT = Path(__file__).parent.parent
 FIXTURES = ROOT / "tests" / "fixtures"
 GENOME = "2-4-2-1_4-4-1-0+2-8-2-1"
+EVERY_LEAN_BLOCK = "lean:conv8-pool_res8-se_basic4-stride_sep8-k5_inv8-x2-se_reg8-g2-pool_conv8-k1"
 TINY = {
     "population": 6,
     "generations": 6,
@@ -132,3 +134,12 @@ def job_for(data, genome=GENOME, **settings):
 
 def first_genomes(count, **settings):
     return sample_distinct(Settings(**settings).space_for(NetworkSpec()), count, Random(round_seed(0, 0)))
+
+
+def measured_cost(network, channels, size, classes):
+    with FlopCounterMode(display=False) as counter, torch.no_grad():
+        assert network.eval()(next(network.parameters()).new_zeros(1, channels, *size)).shape == (1, classes)
+    return {
+        "params": sum(each.numel() for each in network.parameters()),
+        "macs": counter.get_total_flops() // 2,
+    }

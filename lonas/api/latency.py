@@ -57,17 +57,22 @@ class LatencyLimited:
                 space = self.space
             elif self.latency(genome) <= self.limit:
                 return genome
-            else:  # MACs are a poor guide to speed, but fewer is the way to look.
-                fewer = {"macs": int(0.8 * self.cost(genome)["macs"])}
-                space = self.space.within(self.space.budget.capped(fewer))
+            else:
+                space = self._below(genome)
         return None
 
     def mutate(self, genome: str, rng: Random, seen: Container[str]) -> str | None:
+        space = self.space
         for _ in range(TIMINGS_PER_MUTATION):
-            child = self.space.mutate(genome, rng, seen)
+            child = space.mutate(genome, rng, seen) or self.space.mutate(genome, rng, seen)
             if child is None or self.latency(child) <= self.limit:
                 return child
+            space = self._below(child)
         return None
+
+    def _below(self, too_slow: str) -> BudgetedSpace:
+        """MACs are a poor guide to speed, but fewer is the way to look."""
+        return self.space.within(self.space.budget.capped({"macs": int(0.8 * self.cost(too_slow)["macs"])}))
 
     def require_workable(self, population: int, seed: int, timings: dict[str, float]) -> None:
         if len(sample_distinct(self, population, Random(seed))) < population:

@@ -5,19 +5,19 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from lonas.api.entrants import finalists_of, hand_designs, require_trainable
 from lonas.api.loading import data_of, network_spec
 from lonas.api.request import with_absolute_paths
 from lonas.api.train import finished_summary, foretell_long_training, train_and_save
+from lonas.budget import Budget, limit_settings
 from lonas.data.dataset import ImageData
 from lonas.data.names import canonical_name
 from lonas.data.splits import hold_out
 from lonas.errors import LonasError, unknown
-from lonas.evolution.summary import pareto_front
 from lonas.files import sole_writer
 from lonas.hardware import choose_device
 from lonas.seeds import derive_seed
-from lonas.spaces.base import Space
-from lonas.spaces.registry import space_of
+from lonas.spaces.registry import space_of, space_type_of
 from lonas.spaces.spec import FROM_RULES
 from lonas.store.config import configuration_of, merge_sources
 from lonas.store.run import (
@@ -25,7 +25,6 @@ from lonas.store.run import (
     Checkpoint,
     default_folder,
     names_a_genome,
-    quoted,
     read_checkpoint,
     run_folder,
 )
@@ -63,52 +62,80 @@ def retrain(
     *,
     top: int = 1,
     member: int | None = None,
+    baselines: bool = False,
     batch_size: int | None = None,
     preset: str | None = None,
     config: str | Path | None = None,
     **settings: Any,
 ) -> TrainingResult:
-    """Train a genome, or a run's best, and save the model. The same call carries on after a stop.
+    """Train a genome, a hand design or a run's best, and save the model. The same call carries on.
 
-    `top` races a run's fittest first, and `member` takes one of those that `show` lists. The other keywords
-    are the training and data settings, `downsample`, `seed` and `device`; a run's own are the defaults.
+    `top` races a run's fittest first, `baselines` adds the hand designs to the race, and `member` takes one
+    of those that `show` lists. The other keywords are the training and data settings, `downsample`, `seed`,
+    `device`, for which a run's own are the defaults, and the limits that scale hand designs.
     `batch_size` is here another name for `train_batch_size`.
     """
-    known = (*RETRAIN_SETTINGS, *TrainingSettings.model_fields)
+    known = (*RETRAIN_SETTINGS, *TrainingSettings.model_fields, *limit_settings())
     for name in settings:
         if name not in known:
             raise unknown("setting for retrain", name, known)
     if batch_size is not None:
         settings["train_batch_size"] = batch_size
-    arguments = settings | {"epochs": epochs}
-    if not isinstance(source, str | Path) or names_a_genome(source):
-        if top != 1 or member is not None:
-            raise LonasError("--top and --member choose from a run, and this is a single genome.")
-        space = space_of(str(source))
-        _require_trainable(type(space))
-        genomes = [space.parse(str(source))]
-        chosen, training = configuration_of(merge_sources(preset, config, arguments | {"space": space.name}))
-        chosen = with_absolute_paths(chosen)
-        name = default_folder(chosen.dataset, chosen.seed).name
-        folder = RUNS / f"{name}-genome-{derive_seed(genomes[0]) % 16**6:06x}"
+    checkpoint = None
+    if isinstance(source, str | Path) and not names_a_genome(source):
+        checkpoint = read_checkpoint(source)
+        entrants, kind = (
+            finalists_of(checkpoint, run_folder(source), top, member),
+            checkpoint.settings.space_type,
+        )
+    elif top != 1 or member is not None:
+        raise LonasError("--top and --member choose from a run, and this is a single genome.")
     else:
-        folder, checkpoint = run_folder(source), read_checkpoint(source)
-        genomes = _entrants(checkpoint, folder, top, member)
-        values = merge_sources(preset, config, arguments | {"space": checkpoint.settings.space})
-        chosen, training = configuration_of(_inherited(checkpoint, values) | values)
-        chosen = with_absolute_paths(chosen)
-        if chosen.dataset != checkpoint.settings.dataset:
-            folder /= default_folder(chosen.dataset, chosen.seed).name
-        if member is not None:
-            folder /= f"member-{member}"
-    return _race_and_train(genomes, chosen, training, Path(out or folder))
+        entrants, kind = [str(source)], space_type_of(str(source))
+        require_trainable(kind)
+        kind().parse(entrants[0])  # A typing mistake need not wait for the data.
+    if settings.keys() & limit_settings() and not (baselines or kind.design_named(entrants[0])):
+        raise LonasError("In retrain, limits only scale hand designs. Name one, or add --baselines.")
+
+    values = merge_sources(preset, config, settings | {"epochs": epochs, "space": kind.name})
+    chosen, training = configuration_of((_inherited(checkpoint, values) if checkpoint else {}) | values)
+    chosen = with_absolute_paths(chosen)
+    device, data = choose_device(chosen.device), data_of(chosen)
+    budget = Budget.of(**{name: limit for name, limit in chosen.limits.items() if name in values})
+    space = kind(network_spec(data, chosen), budget)
+    rivals: dict[str, str | None] = {space.parse(each): kind.design_named(each) for each in entrants}
+    first = next(iter(rivals))
+    if baselines:
+        searched = checkpoint.settings if checkpoint and member is None else None
+        if not budget.most and searched:
+            budget = Budget.of(**searched.limits)
+        if not budget.most:
+            budget = Budget().capped(space.cost(first))
+        rivals |= hand_designs(space.spec, budget, searched.max_latency if searched else None, device)
+    folder = Path(out) if out else _default_folder(str(source), checkpoint, chosen, member, first)
+    return _race_and_train(rivals, data, chosen, training, folder)
+
+
+def _default_folder(
+    source: str, checkpoint: Checkpoint | None, settings: Settings, member: int | None, genome: str
+) -> Path:
+    of_data = default_folder(settings.dataset, settings.seed).name
+    if not checkpoint:
+        return RUNS / f"{of_data}-genome-{derive_seed(genome) % 16**6:06x}"
+    folder = run_folder(source) / ("" if settings.dataset == checkpoint.settings.dataset else of_data)
+    return folder if member is None else folder / f"member-{member}"
 
 
 def _race_and_train(
-    genomes: list[str], settings: Settings, training: TrainingSettings, folder: Path
+    genomes: dict[str, str | None],
+    whole: ImageData,
+    settings: Settings,
+    training: TrainingSettings,
+    folder: Path,
 ) -> TrainingResult:
+    """`genomes` has the name of each one that is a hand design."""
     device = choose_device(settings.device)
-    data, held_out = _with_validation(data_of(settings), training.validation)
+    data, held_out = _with_validation(whole, training.validation)
     spec, recipe = network_spec(data, settings), recipe_for(training, data.epochs, len(data.train))
     shared = {"network": spec, "recipe": recipe, "seed": settings.seed, "flips": data.flips}
     jobs = [
@@ -127,6 +154,7 @@ def _race_and_train(
         job, heats = jobs[0], list[Heat]()
         if len(jobs) > 1:
             job, heats = Race(data, training, folder, device).run(jobs, has_begun)
+            heats = [heat.model_copy(update={"design": genomes[heat.genome]}) for heat in heats]
         summary = finished_summary(job, folder) or train_and_save(
             job, data, settings, folder, device, training.compile, heats
         )
@@ -153,28 +181,3 @@ def _inherited(checkpoint: Checkpoint, values: dict[str, Any]) -> dict[str, Any]
     if "dataset" in values and canonical_name(str(values["dataset"])) != searched["dataset"]:
         names -= {"image_size", "flips"}
     return {name: searched[name] for name in names & searched.keys()} | checkpoint.training
-
-
-def _require_trainable(space: type[Space]) -> None:
-    if space.untrainable_because:
-        raise LonasError(f"This is from the {space.name} space, and {space.untrainable_because}.")
-
-
-def _entrants(checkpoint: Checkpoint, folder: Path, top: int, member: int | None) -> list[str]:
-    settings = checkpoint.settings
-    _require_trainable(settings.space_type)
-    if not checkpoint.state.finished:
-        raise LonasError(
-            f"The search in {folder} is not finished. Finish it with: lonas resume {quoted(folder)}"
-        )
-    ranked = checkpoint.standings
-    if member is None:
-        if not 1 <= top <= len(ranked):
-            raise LonasError(f"--top {top} is out of range: the population has {len(ranked)} genomes.")
-        return [candidate.genome for candidate in ranked[:top]]
-    if top != 1:
-        raise LonasError("Give --top or --member, not both.")
-    listed = pareto_front(checkpoint.state, settings.ranking, settings.pareto) if settings.pareto else ranked
-    if not 1 <= member <= len(listed):
-        raise LonasError(f"--member {member} is out of range: the run has members 1 to {len(listed)}.")
-    return [listed[member - 1].genome]

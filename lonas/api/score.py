@@ -19,7 +19,7 @@ def score_genomes(
 ) -> list[Scored]:
     """Return a result for each genome, of any space, in order. No budget applies."""
     job = ScoringJob.create(settings.model_copy(update={"finalists": 0}), data_of(settings), fitness)
-    names = [space_of(genome).parse(genome) for genome in genomes]
+    names = [space_of(genome, job.spec).parse(genome) for genome in genomes]
     results = {name: Scored(Candidate.of(name, 0, space_of(name, job.spec).cost(name))) for name in names}
     with scoring_service(job) as score:
         for done, (genome, draws) in enumerate(score(range(settings.draws), list(results)), 1):

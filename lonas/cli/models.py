@@ -9,11 +9,11 @@ from lonas.cli import options
 from lonas.cli.options import Flags, only, with_settings
 from lonas.cli.terminal import computing, out, print_json
 from lonas.report.tables import table
-from lonas.report.training import evaluation_summary, heat_table
+from lonas.report.training import evaluation_summary, race_summary
 from lonas.store.run import latest_run, quoted
 
 
-@with_settings(options.SEED, options.TRAINING, options.DATA, options.NETWORK, options.DEVICE)
+@with_settings(options.SEED, options.TRAINING, options.DATA, options.NETWORK, options.LIMITS, options.DEVICE)
 def retrain(
     flags: Flags,
     source: options.RunOrGenome = None,
@@ -22,18 +22,28 @@ def retrain(
     member: Annotated[
         int | None, Option(metavar="N", help="Train number N of those that `show` lists.")
     ] = None,
+    baselines: Annotated[
+        bool, Option("--baselines", help="Race the hand designs too, at the same budget.")
+    ] = False,
     preset: options.Preset = None,
     config: options.Config = None,
 ) -> None:
-    """Train a run's best genome, or any genome, and save the model. Run it again to carry on."""
+    """Train a run's best, any genome, or a design such as resnet8. Run it again to carry on."""
     with computing(resumable=True):
         from lonas.api.retrain import retrain as run_retrain
 
         result = run_retrain(
-            source or latest_run(), out=folder, top=top, member=member, preset=preset, config=config, **flags
+            source or latest_run(),
+            out=folder,
+            top=top,
+            member=member,
+            baselines=baselines,
+            preset=preset,
+            config=config,
+            **flags,
         )
         if result.heats:
-            out.print(str(heat_table(result.heats)))
+            out.print(race_summary(result.heats, result.genome))
         out.print(f"Trained {result.genome} for {result.epochs} epochs.")
         out.print(f"Test accuracy: {result.test_accuracy:.2f}% (balanced: {result.balanced_accuracy:.2f}%)")
         out.print(f"Saved {result.model_path}")

@@ -94,7 +94,8 @@ RULES: Group = {
     if rule.description
 }
 NETWORK = only(RULES, *FROM_RULES)
-BUDGET: Group = {name: _limit(name, cost) for name, cost in limit_settings().items()} | {
+LIMITS: Group = {name: _limit(name, cost) for name, cost in limit_settings().items()}
+BUDGET: Group = LIMITS | {
     "max_latency": _option(float, "Budget", "Most milliseconds for one image here.", metavar="MS")
 }
 EVOLUTION: Group = {

@@ -1,11 +1,29 @@
 """Layers that several spaces use."""
 
+from collections.abc import Callable
+
 from torch import Tensor, nn
+
+WIDEST_VECTOR = 16
+
+
+class _StrideFirst(nn.Conv2d):
+    """A strided 1×1 convolution that drops the unread pixels itself.
+
+    With fewer channels than a vector holds, oneDNN's channels-last backward pass writes out of bounds.
+    """
+
+    def forward(self, features: Tensor) -> Tensor:
+        read = features[:, :, :: self.stride[0], :: self.stride[1]]
+        return nn.functional.conv2d(read, self.weight, groups=self.groups)
 
 
 def conv_bn(inputs: int, outputs: int, kernel: int, stride: int = 1, groups: int = 1) -> list[nn.Module]:
-    convolution = nn.Conv2d(inputs, outputs, kernel, stride, kernel // 2, groups=groups, bias=False)
-    return [convolution, nn.BatchNorm2d(outputs)]
+    kind = _StrideFirst if kernel == 1 and stride > 1 and inputs < WIDEST_VECTOR else nn.Conv2d
+    return [
+        kind(inputs, outputs, kernel, stride, kernel // 2, groups=groups, bias=False),
+        nn.BatchNorm2d(outputs),
+    ]
 
 
 def halving_average() -> nn.Module:
@@ -13,19 +31,27 @@ def halving_average() -> nn.Module:
     return nn.AvgPool2d(2, ceil_mode=True, count_include_pad=False)
 
 
+def global_mean(features: Tensor) -> Tensor:
+    return nn.functional.adaptive_avg_pool2d(features, 1).flatten(1)
+
+
+class GlobalMean(nn.Module):
+    """Like `global_mean`, but its gradient is channels-last, which is faster. It rounds differently."""
+
+    def forward(self, features: Tensor) -> Tensor:
+        # An export gets the pooling operator that every runtime has.
+        return features.permute(0, 2, 3, 1).mean((1, 2)) if self.training else global_mean(features)
+
+
 class SqueezeExcite(nn.Module):
     """Global mean, linear, ReLU, linear, sigmoid, multiply."""
 
-    def __init__(self, channels: int, squeezed: int) -> None:
+    def __init__(self, channels: int, squeezed: int, mean: Callable[[Tensor], Tensor] = global_mean) -> None:
         super().__init__()
+        self.mean = mean
         self.gate = nn.Sequential(
             nn.Linear(channels, squeezed), nn.ReLU(), nn.Linear(squeezed, channels), nn.Sigmoid()
         )
 
     def forward(self, features: Tensor) -> Tensor:
-        return features * self.gate(global_mean(features))[:, :, None, None]
-
-
-def global_mean(features: Tensor) -> Tensor:
-    # Unlike Tensor.mean, pooling gives its gradient the channels-last layout of its input.
-    return nn.functional.adaptive_avg_pool2d(features, 1).flatten(1)
+        return features * self.gate(self.mean(features))[:, :, None, None]

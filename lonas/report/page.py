@@ -15,7 +15,7 @@ from lonas.report.records import RunRecords, score_names
 from lonas.report.subject import Subject
 from lonas.report.tables import block_table, score_title
 from lonas.report.text import leaders, run_status
-from lonas.report.training import heat_table, training_status
+from lonas.report.training import heat_table, race_verdict, training_status
 from lonas.signals import K_N
 from lonas.spaces.base import Box
 from lonas.spaces.registry import space_of
@@ -84,6 +84,7 @@ def _training_part(training: Training) -> dict[str, Any]:
         "last": training.curve[-1],
         "curves": charts.training_curves(training.curve),
         "summary": training.summary,
+        "verdict": training.summary and race_verdict(training.summary.heats, training.genome),
         "heats": training.summary and training.summary.heats and heat_table(training.summary.heats),
         "matrix": training.summary and _matrix(training.summary.test),
     }

@@ -38,7 +38,7 @@ def training_status(training: Training) -> str:
 
 def training_summary(training: Training) -> str:
     summary = training.summary
-    lines = [str(heat_table(summary.heats))] if summary and summary.heats else []
+    lines = [race_summary(summary.heats, summary.genome)] if summary and summary.heats else []
     lines += [f"{'Trained' if summary else 'Training'} {training.genome}", training_status(training)]
     for last in training.curve[-1:]:
         lines.append(
@@ -52,8 +52,19 @@ def training_summary(training: Training) -> str:
 
 
 def heat_table(heats: list[Heat]) -> Table:
-    rows = [[heat.epochs, f"{heat.validation_accuracy:.2f}%", heat.genome] for heat in heats]
+    rows = [[heat.epochs, f"{heat.validation_accuracy:.2f}%", heat.design or heat.genome] for heat in heats]
     return Table(["epochs", "validation", "genome"], rows)
+
+
+def race_verdict(heats: list[Heat], winner: str) -> str:
+    """Nothing, unless hand designs took part."""
+    if design := next((heat.design for heat in heats if heat.genome == winner), None):
+        return f"The hand design {design} won the race, so it is the one that was trained."
+    return "No hand design won the race." if any(heat.design for heat in heats) else ""
+
+
+def race_summary(heats: list[Heat], winner: str) -> str:
+    return f"{heat_table(heats)}\n{race_verdict(heats, winner)}".rstrip()
 
 
 def evaluation_summary(evaluation: Evaluation) -> str:

@@ -62,13 +62,21 @@ class Space(ABC):
     """The rules that each preset sets here."""
     encoding: ClassVar[Family | None] = None
     """How the predictors see a genome."""
+    designs: ClassVar[tuple[str, ...]] = ()
+    """Names that `parse` takes for hand designs, which it scales to the budget."""
     untrainable_because: ClassVar[str | None] = None
 
     def __init__(
-        self, spec: NetworkSpec | None = None, budget: Budget | None = None, rules: BaseModel | None = None
+        self,
+        spec: NetworkSpec | None = None,
+        budget: Budget | None = None,
+        rules: BaseModel | None = None,
+        across_sizes: bool = False,
     ) -> None:
         self.spec, self.budget = spec or NetworkSpec(), budget or Budget()
         self.rules: Any = rules or self.Rules()
+        self.across_sizes = across_sizes
+        """The search wants genomes of every size within the budget, not only the largest."""
         self._build_limits = {name: cost.build_limit for name, cost in COSTS.items() if cost.build_limit}
         self._buildable_budget = self.budget.capped(self._build_limits)
         self._measures = {name: cost.measure for name, cost in COSTS.items() if cost.measure}
@@ -105,6 +113,10 @@ class Space(ABC):
         """Whether the text is meant as one of this space's genomes, well formed or not."""
         return text.strip().lower().startswith(f"{cls.name}:")
 
+    @classmethod
+    def design_named(cls, text: str) -> str | None:
+        return text if text in cls.designs else None
+
     @property
     def way_to_smaller_networks(self) -> str | None:
         """Advice for a budget that is too small."""
@@ -123,7 +135,7 @@ class Space(ABC):
         return min((self.random_genome(rng) for _ in range(300)), key=self.excess)
 
     def within(self, budget: Budget) -> Self:
-        return type(self)(self.spec, budget, self.rules)
+        return type(self)(self.spec, budget, self.rules, self.across_sizes)
 
     def cost(self, genome: str) -> Costs:
         """Return all its costs, or refuse a genome that is too large to build."""

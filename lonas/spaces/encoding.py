@@ -1,13 +1,18 @@
 """Position-aware path-based encoding (Wei et al., 2021), and distances between encodings."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Container, Iterator, Sequence
-from functools import lru_cache
+from collections.abc import Callable, Container, Iterator, Sequence
+from functools import cached_property, lru_cache
 from random import Random
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+
+from lonas.evolution.spaces import sample_distinct
+
+if TYPE_CHECKING:
+    from lonas.spaces.base import Space
 
 Bits = NDArray[np.uint8]
 Path = tuple[int, ...]
@@ -52,6 +57,40 @@ class Family(ABC):
 
     def mutate(self, arch: str, rng: Random, seen: Container[str], among: Container[str]) -> str | None:
         return next((each for each in self.mutations(arch, rng) if each in among and each not in seen), None)
+
+
+class Chain(Family):
+    """A searchable space whose networks are one path through their blocks."""
+
+    def __init__(self, default_space: "Callable[[], Space]") -> None:
+        self._default_space = default_space
+
+    @abstractmethod
+    def block_bits(self, arch: str) -> Bits:
+        """(blocks, operations)."""
+
+    @cached_property
+    def space(self) -> "Space":
+        return self._default_space()
+
+    def parse(self, text: str) -> str:
+        return self.space.parse(text)
+
+    def unlabelled(self, count: int) -> list[str]:
+        return sample_distinct(self.space, count, Random(0))
+
+    def graphs(self, archs: Sequence[str]) -> Graphs:
+        chains = list(map(self.block_bits, archs))
+        nodes = 2 + max(map(len, chains))
+        features = np.zeros((len(archs), nodes, len(self.operations) + 2), np.uint8)
+        for row, blocks in zip(features, chains, strict=True):
+            output = len(blocks) + 1
+            row[1:output, :-2] = blocks
+            row[0, -2] = row[output, -1] = 1
+        return Graphs(features, np.eye(nodes, k=1, dtype=np.uint8) * features.max(2)[:, None])
+
+    def mutations(self, arch: str, rng: Random) -> Iterator[str]:
+        return filter(None, (self.space.mutate(arch, rng, ()) for _ in range(MUTATION_TRIES)))
 
 
 def path_mask(paths: Sequence[Sequence[int]], slots: int, most_paths: int) -> Bits:

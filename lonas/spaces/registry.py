@@ -6,13 +6,14 @@ from importlib.metadata import entry_points
 
 from lonas.errors import LonasError, unknown
 from lonas.spaces.base import Space
+from lonas.spaces.lean.space import LeanSpace
 from lonas.spaces.nasbench201.space import Space201
 from lonas.spaces.reg.space import RegSpace
 from lonas.spaces.spec import NetworkSpec
 
 ENTRY_POINTS = "lonas.spaces"
 DEFAULT_SPACE = RegSpace
-OWN_SPACES: dict[str, type[Space]] = {space.name: space for space in (RegSpace, Space201)}
+OWN_SPACES: dict[str, type[Space]] = {space.name: space for space in (RegSpace, Space201, LeanSpace)}
 _TAG = re.compile(r"\s*([a-z]\w+):", re.IGNORECASE | re.ASCII)
 
 

@@ -1,7 +1,7 @@
 """Everything besides the genome that shapes a network."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from lonas.errors import LonasError
 
@@ -22,3 +22,16 @@ class NetworkSpec:
             raise LonasError("Channels, classes and image size must all be 1 or more.")
         if self.downsample not in ("stride", "pool"):
             raise LonasError(f"downsample must be 'stride' or 'pool', not '{self.downsample}'.")
+
+
+class Shape(NamedTuple):
+    channels: int
+    height: int
+    width: int
+
+    @property
+    def pixels(self) -> int:
+        return self.height * self.width
+
+    def then(self, channels: int, stride: int) -> "Shape":
+        return Shape(channels, -(-self.height // stride), -(-self.width // stride))

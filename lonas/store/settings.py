@@ -158,7 +158,7 @@ class Settings(DataSettings):
         return space_named(self.space)
 
     def space_for(self, spec: NetworkSpec) -> Space:
-        return self.space_type(spec, Budget.of(**self.limits), self.rules)
+        return self.space_type(spec, Budget.of(**self.limits), self.rules, across_sizes=bool(self.pareto))
 
     @property
     def ranking(self) -> Ranking:

@@ -36,6 +36,8 @@ class Heat(BaseModel):
     genome: str
     epochs: int
     validation_accuracy: float
+    design: str | None = None
+    """Its name, if the genome is a hand design."""
 
 
 class ClassResult(NamedTuple):

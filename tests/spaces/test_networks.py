@@ -4,7 +4,6 @@ import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from torch.utils.flop_counter import FlopCounterMode
 
 import lonas
 from lonas.network.weights import draw_weights
@@ -14,7 +13,7 @@ from lonas.spaces.nasbench201.space import Space201
 from lonas.spaces.reg.rules import RegRules
 from lonas.spaces.reg.space import RegSpace
 from lonas.spaces.spec import NetworkSpec
-from tests.support import GENOME
+from tests.support import GENOME, measured_cost
 
 sides = st.integers(4, 70)
 specs = st.builds(
@@ -24,15 +23,6 @@ specs = st.builds(
     st.integers(2, 120),
     st.sampled_from(["stride", "pool"]),
 )
-
-
-def measured_cost(network, channels, size, classes):
-    with FlopCounterMode(display=False) as counter, torch.no_grad():
-        assert network.eval()(torch.zeros(1, channels, *size)).shape == (1, classes)
-    return {
-        "params": sum(each.numel() for each in network.parameters()),
-        "macs": counter.get_total_flops() // 2,
-    }
 
 
 @settings(max_examples=30)

@@ -69,6 +69,8 @@ def test_stages_scale_with_the_generations():
 
 
 def test_every_setting_is_documented():
-    assert {*Settings().model_dump(), *TrainingSettings.model_fields} <= set(
-        re.findall(r"`(\w+)`", (ROOT / "docs/settings.md").read_text())
-    )
+    assert {
+        *Settings().model_dump(),
+        *Settings(space="lean").model_dump(),
+        *TrainingSettings.model_fields,
+    } <= set(re.findall(r"`(\w+)`", (ROOT / "docs/settings.md").read_text()))

@@ -11,7 +11,7 @@ from lonas.spaces.nasbench201.network import PaddedAverage, Reduction
 from lonas.spaces.reg.genome import Block
 from lonas.spaces.reg.network import RegBlock
 from lonas.training.step import GradientStep
-from tests.support import GENOME, invoke, refusal, same_weights
+from tests.support import EVERY_LEAN_BLOCK, GENOME, invoke, refusal, same_weights
 
 CPU = torch.device("cpu")
 
@@ -20,14 +20,15 @@ CPU = torch.device("cpu")
 def test_compiled_gradients_equal_eager_ones_in_every_kind_of_block(monkeypatch):
     monkeypatch.setattr("lonas.training.step.has_fast_bfloat16", lambda device: False)
     torch.manual_seed(0)
-    # The sides stay odd: 17, 9, 5 and 3.
+    # The sides stay odd: 129, 65 and so on, down to 3.
     eager = lonas.build_network("2-2-2-0", 3, downsample="pool")
     eager.blocks.extend(
         [RegBlock(Block(2, 2, 2, False), 8, "stride"), RegBlock(Block(2, 2, 1, True), 8, "stride")]
     )
     eager.blocks.extend([PaddedAverage(), Reduction(8, 8)])
+    eager.stem.append(lonas.build_network(EVERY_LEAN_BLOCK, channels=64).blocks.append(nn.Conv2d(8, 64, 1)))
     compiled = copy.deepcopy(eager.to(memory_format=torch.channels_last))
-    batch = torch.randn(6, 3, 17, 17).contiguous(memory_format=torch.channels_last), torch.eye(6, 3)
+    batch = torch.randn(3, 3, 129, 129).contiguous(memory_format=torch.channels_last), torch.eye(3)
     GradientStep(eager, 0.1, CPU)(*batch)
     GradientStep(compiled, 0.1, CPU, compiled=True, must_compile=True)(*batch)
     for ours, theirs in zip(compiled.parameters(), eager.parameters(), strict=True):

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from lonas.costs import Costs
 from lonas.spaces.reg.genome import Block, Genome
-from lonas.spaces.spec import Downsample, NetworkSpec
+from lonas.spaces.spec import Downsample, NetworkSpec, Shape
 
 STEM_CHANNELS = 64
 LARGEST_BODY_SIDE = 32
@@ -16,19 +16,6 @@ SE_REDUCTION = 16
 class _Count(NamedTuple):
     params: int
     macs: int
-
-
-class Shape(NamedTuple):
-    channels: int
-    height: int
-    width: int
-
-    @property
-    def pixels(self) -> int:
-        return self.height * self.width
-
-    def then(self, channels: int, stride: int) -> "Shape":
-        return Shape(channels, -(-self.height // stride), -(-self.width // stride))
 
 
 class StemLayer(NamedTuple):

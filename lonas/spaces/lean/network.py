@@ -1,0 +1,55 @@
+"""The network of a lean genome."""
+
+from torch import Tensor, nn
+
+from lonas.network.layers import GlobalMean, SqueezeExcite, conv_bn
+from lonas.spaces.lean.genome import Blocks
+from lonas.spaces.lean.layout import Conv, Layers, block_shapes, layers_of
+from lonas.spaces.spec import NetworkSpec
+
+
+def _chain(convs: tuple[Conv, ...]) -> nn.Sequential:
+    chain = nn.Sequential()
+    for conv in convs:
+        convolution, norm = conv_bn(conv.inputs, conv.outputs, conv.kernel, 1 + conv.stride, conv.groups)
+        chain.append(convolution)
+        if conv.pool:  # Before BN, which then has a quarter of the work.
+            chain.append(nn.MaxPool2d(2, ceil_mode=True))
+        chain.append(norm)
+        if conv.relu:
+            chain.append(nn.ReLU(inplace=True))
+        if conv.se:
+            chain.append(SqueezeExcite(conv.outputs, conv.squeezed, GlobalMean()))
+    return chain
+
+
+class LeanBlock(nn.Module):
+    """The branch; then, if it has them, add the shortcut, and ReLU."""
+
+    def __init__(self, layers: Layers) -> None:
+        super().__init__()
+        self.branch = _chain(layers.branch)
+        self.shortcut = None if layers.shortcut is None else _chain(layers.shortcut)
+        self.activation = nn.ReLU(inplace=True) if layers.relu_after_sum else nn.Identity()
+
+    def forward(self, features: Tensor) -> Tensor:
+        if self.shortcut is None:
+            return self.branch(features)
+        return self.activation(self.branch(features) + self.shortcut(features))
+
+
+class LeanNetwork(nn.Module):
+    """Blocks, global mean, linear."""
+
+    keeps_images_apart = True
+
+    def __init__(self, blocks: Blocks, spec: NetworkSpec) -> None:
+        super().__init__()
+        self.blocks = nn.Sequential(
+            *(LeanBlock(layers_of(block, source.channels)) for block, source, _ in block_shapes(blocks, spec))
+        )
+        self.mean = GlobalMean()
+        self.head = nn.Linear(blocks[-1].width, spec.num_classes)
+
+    def forward(self, images: Tensor) -> Tensor:
+        return self.head(self.mean(self.blocks(images)))

@@ -1,0 +1,130 @@
+"""The lean space: genomes that fill a budget, and hand designs scaled to it."""
+
+import math
+from dataclasses import asdict
+from functools import cached_property, partial
+from random import Random
+from typing import TYPE_CHECKING
+
+from lonas.costs import Costs
+from lonas.errors import LonasError
+from lonas.spaces.base import Box, Description, Space
+from lonas.spaces.lean import designs
+from lonas.spaces.lean.encoding import FamilyLean
+from lonas.spaces.lean.genome import Blocks, as_text, parse_blocks
+from lonas.spaces.lean.layout import block_shapes, count_cost
+from lonas.spaces.lean.scaling import scaled, widest
+from lonas.spaces.lean.variation import LeanRules, Variation
+
+if TYPE_CHECKING:
+    from torch import nn
+
+# Tilting widths towards the later blocks buys parameters with MACs, so that both limits can be met.
+TILTS = (1.0, 0.8, 1.25, 0.65, 1.5)
+FULL = 0.9
+SMALLEST_SHARE_OF_A_FRONT = 1 / 32
+CAPTION = "Each block is above its output's channels and size. Orange blocks halve the resolution."
+
+
+class _Printed(tuple):  # type: ignore[type-arg]
+    """Blocks that become text only if a cost asks for that."""
+
+    def __str__(self) -> str:
+        return as_text(self)
+
+
+class LeanSpace(Space):
+    name = "lean"
+    Rules = LeanRules
+    encoding = FamilyLean(lambda: LeanSpace())
+    designs = designs.NAMES
+
+    @classmethod
+    def claims(cls, text: str) -> bool:
+        return super().claims(text) or cls.design_named(text) is not None
+
+    @classmethod
+    def design_named(cls, text: str) -> str | None:
+        return designs.design_name(text)
+
+    def parse(self, text: str) -> str:
+        if not (name := self.design_named(text)):
+            return as_text(parse_blocks(text))
+        blocks = self._sized(designs.design(name, self.spec), 1, TILTS[:1])
+        if self._excess(blocks):
+            enough = self.budget.loosened(self.cost(as_text(blocks)), 1.02)
+            raise LonasError(f"{name} cannot be scaled to {self.budget}. It can to: {enough}")
+        return as_text(blocks)
+
+    def count(self, genome: str) -> Costs:
+        return count_cost(parse_blocks(genome), self.spec)
+
+    def network(self, genome: str) -> "nn.Module":
+        from lonas.spaces.lean.network import LeanNetwork
+
+        return LeanNetwork(parse_blocks(genome), self.spec)
+
+    def describe(self, genome: str) -> Description:
+        rows, boxes = [], []
+        for block, _, output in block_shapes(parse_blocks(genome), self.spec):
+            rows.append(asdict(block) | {"output": output})
+            title = " ".join(word for word in str(block).split("-")[1:] if word[-1].isdigit())
+            group = f"{output.height}×{output.width}"
+            boxes.append(
+                Box(f"{block.kind} {title}".strip(), output, group, "SE" * block.se, block.halvings > 0)
+            )
+        return Description(
+            rows, {}, [*boxes, Box("linear", (self.spec.num_classes,), "Head", searched=False)], CAPTION
+        )
+
+    def random_genome(self, rng: Random) -> str:
+        share = SMALLEST_SHARE_OF_A_FRONT ** rng.random() if self.across_sizes else 1
+        return as_text(self._sized(self._variation.genome(rng), share, TILTS))
+
+    def random_child(self, genome: str, rng: Random) -> str | None:
+        parent = parse_blocks(genome)
+        child = self._variation.child(parent, rng)
+        if child is None or child == parent:
+            return None
+        share = (
+            min(1, max(self._shares(parent), default=1) * 2 ** rng.uniform(-0.5, 0.5))
+            if self.across_sizes
+            else 1
+        )
+        if self._excess(child) or not FULL * share <= max(self._shares(child), default=share) <= share:
+            child = self._sized(child, share, TILTS[:1])
+        return as_text(child)
+
+    @cached_property
+    def _variation(self) -> Variation:
+        return Variation(self.rules, self.spec)
+
+    def _costs(self, blocks: Blocks) -> Costs:
+        return self._all_costs(_Printed(blocks), count_cost(blocks, self.spec))
+
+    def _excess(self, blocks: Blocks) -> float:
+        return self._buildable_budget.excess(self._costs(blocks))
+
+    def _shares(self, blocks: Blocks) -> list[float]:
+        """How much of each upper limit it takes."""
+        costs = self._costs(blocks)
+        return [costs[name] / limit for name, limit in self.budget.most]
+
+    def _fits(self, share: float, blocks: Blocks) -> bool:
+        costs = self._costs(blocks)
+        return all(costs[name] <= share * limit for name, limit in self._buildable_budget.most)
+
+    def _sized(self, blocks: Blocks, share: float, tilts: tuple[float, ...]) -> Blocks:
+        """Fill that share of the budget. With no upper limit, only grow to the lower one."""
+        if not self.budget.most:
+            costs = self._costs(blocks)
+            short = max((limit / costs[name] for name, limit in self.budget.least), default=0)
+            return scaled(blocks, 1.1 * math.sqrt(short)) if short > 1 else blocks
+        best: Blocks = ()
+        for tilt in tilts:
+            trial = widest(blocks, partial(self._fits, share), tilt)
+            if not best or min(self._shares(trial)) > min(self._shares(best)):
+                best = trial
+            if len(self.budget.most) == 1 or min(self._shares(best)) >= FULL * share:
+                break
+        return best
