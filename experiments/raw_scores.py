@@ -61,7 +61,7 @@ def cached_scores(
         chosen = {"dataset": "cifar10", "space": space, "draws": 1, "finalists": 0, "workers": workers}
         settings = Settings.model_validate(chosen | {"device": str(device)})
         job = ScoringJob.create(settings, data_of(settings), signals=signals)
-        return evaluator_of(stack.enter_context(scoring_service(job)), job, range(1))
+        return evaluator_of(stack.enter_context(scoring_service(job, workers)), job, range(1))
 
     def is_known(genome: str) -> bool:
         outcome = known.get(genome, {})

@@ -39,7 +39,7 @@ def side_by_side(pair: tuple[Trial, Trial], data: ImageData) -> dict[str, float]
     trainers, shares = [], []
     for trial in pair:
         batch = trial.job(data).recipe.batch_size
-        steps = TIMED_IMAGES.get(trial.network, 640) // batch
+        steps = TIMED_IMAGES.get(trial.network, 384) // batch
         few = replace(data, train=data.train.subset(torch.arange(steps * batch)))
         trainers.append(trial.trainer(data, few))
         shares.append(steps / (len(data.train) // batch))

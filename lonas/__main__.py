@@ -1,3 +1,22 @@
-from lonas.cli.main import main
+"""The `lonas` command's entry. It imports nothing slow before it can answer Ctrl-C."""
 
-main()
+import os
+import signal
+
+
+def _stop(number: int, frame: object) -> None:
+    # Nothing is being written until a command has put its own handlers in place.
+    os.write(2, b"Stopped.\n")
+    os._exit(128 + number)
+
+
+def main() -> None:
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, _stop)
+    from lonas.cli.main import main as run
+
+    run()
+
+
+if __name__ == "__main__":
+    main()

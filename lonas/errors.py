@@ -1,7 +1,10 @@
 """The one exception for mistakes that a user can put right."""
 
+import re
 from collections.abc import Iterable
 from difflib import get_close_matches
+
+_CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 
 class LonasError(ValueError):
@@ -18,3 +21,8 @@ def unknown(kind: str, name: str, known: Iterable[str]) -> LonasError:
 
 def missing_extra(purpose: str, extra: str) -> LonasError:
     return LonasError(f"{purpose} needs the '{extra}' extra: in the checkout, run pip install '.[{extra}]'.")
+
+
+def visible(text: str, keep: str = "") -> str:
+    """Spell out control characters, which a file's name may hold and a terminal would obey."""
+    return _CONTROLS.sub(lambda match: match[0] if match[0] in keep else ascii(match[0])[1:-1], text)

@@ -61,6 +61,8 @@ class Stored(BaseModel):
 
     KIND: ClassVar[str]
     VERSION: ClassVar[int] = 1
+    IF_DAMAGED: ClassVar[str] = ""
+    """The way on."""
 
     def dumps(self) -> str:
         # Splicing the header in leaves the serialising to pydantic, which is several times faster than json.
@@ -71,12 +73,16 @@ class Stored(BaseModel):
         try:
             document = json.loads(text)
         except (ValueError, RecursionError) as error:
-            raise LonasError(f"{source} is truncated or damaged: {error}.") from None
+            raise LonasError(
+                f"{source} is truncated or damaged: {error}. {cls.IF_DAMAGED}".rstrip()
+            ) from None
         if not isinstance(document, dict) or document.get("format") != cls.KIND:
-            raise LonasError(f"{source} is not a {cls.KIND.replace('-', ' ')} file.")
+            raise LonasError(
+                f"{source} is not a {cls.KIND.replace('-', ' ')} file. {cls.IF_DAMAGED}".rstrip()
+            )
         version = document.get("format_version")
         if not isinstance(version, int):
-            raise LonasError(f"{source} is damaged: it has no format version.")
+            raise LonasError(f"{source} is damaged: it has no format version. {cls.IF_DAMAGED}".rstrip())
         if version > cls.VERSION:
             raise LonasError(
                 f"{source} has the newer format version {version}, and this lonas reads up to "
@@ -89,7 +95,9 @@ class Stored(BaseModel):
             if isinstance(cause := first.get("ctx", {}).get("error"), LonasError):
                 raise LonasError(f"Cannot use {source}. {cause}") from None
             place = ".".join(map(str, first["loc"]))
-            raise LonasError(f"{source} is damaged at '{place}': {first['msg']}.") from None
+            raise LonasError(
+                f"{source} is damaged at '{place}': {first['msg']}. {cls.IF_DAMAGED}".rstrip()
+            ) from None
 
     def write(self, path: Path) -> None:
         write_atomically(path, self.dumps().encode())

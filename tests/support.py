@@ -143,3 +143,23 @@ def measured_cost(network, channels, size, classes):
         "params": sum(each.numel() for each in network.parameters()),
         "macs": counter.get_total_flops() // 2,
     }
+
+
+def stripes(seed, vertical, bands=1, side=12):
+    """Noisy stripes from 0 to 1, as (side, side, bands)."""
+    pattern = np.indices((side, side))[int(vertical)] // 2 % 2
+    return 0.5 * pattern[..., None] + 0.5 * np.random.default_rng([seed, int(vertical)]).random(
+        (side, side, bands)
+    )
+
+
+def write_stripes(root, save, count=10, suffix=".png", bands=1, seed=0):
+    for vertical, name in enumerate(("across", "down")):
+        (root / name).mkdir(parents=True, exist_ok=True)
+        for number in range(count):
+            save(root / name / f"{number}{suffix}", stripes(1000 * seed + number, vertical, bands))
+    return root
+
+
+def save_12_bit(path, values):
+    Image.fromarray(np.uint16(values[..., 0] * 4095)).save(path)

@@ -8,7 +8,7 @@ import torch
 import lonas
 from lonas.store.run import read_checkpoint
 from lonas.training.summary import TrainingSummary
-from tests.support import FIXTURES, as_json, invoke
+from tests.support import FIXTURES, as_json, invoke, save_12_bit, write_stripes
 
 
 @pytest.fixture
@@ -57,3 +57,28 @@ def test_predictor_files(old):
     invoke("predictor", "fit", table, "--encoder", old / "encoder.safetensors", "--out", "new.safetensors")
     search = ["predictor", "search", table, "--queries", 12, "--method", "evolution"]
     assert as_json(*search, "--out", old / "table-search.json") == as_json(*search)
+
+
+def test_own_images_keep_their_layout_scale_and_hold_out(old, tmp_path):
+    for seed, name in enumerate("ab"):
+        write_stripes(tmp_path / "scans" / name, save_12_bit, 5, seed=seed)
+    with pytest.raises(lonas.LonasError, match="same folders"):
+        lonas.search("scans")
+    run, training = old / "own-images/run", old / "own-images/training"
+    assert lonas.evaluate(run, "scans") == TrainingSummary.read(run / "training.json").test
+    assert lonas.predict(run, "scans/a/down/0.png")[0].probability == pytest.approx(0.509304, abs=1e-5)
+    command = [
+        "retrain",
+        "2-2-2-0",
+        "--epochs",
+        3,
+        "--dataset",
+        "scans",
+        "--image-size",
+        8,
+        "--out",
+        training,
+    ]
+    assert "Carrying on after epoch 1" in invoke(*command).stderr
+    assert lonas.retrain(run, 1, dataset="scans", data_dir="data").model_path.parent == run
+    assert len(lonas.resume(run, 2, dataset="scans", data_dir="data").history) == 10

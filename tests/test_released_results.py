@@ -27,7 +27,9 @@ def test_a_search_has_the_same_genomes_and_scores(case):
 @pytest.mark.parametrize("case", RELEASED["trainings"], ids=lambda case: str(case["options"]))
 def test_a_training_has_the_same_identity_and_weights(tmp_path, monkeypatch, case):
     monkeypatch.setattr("lonas.training.step.has_fast_bfloat16", lambda device: False)
-    data = {"dataset": write_classes(tmp_path / "photos"), "image_size": 32}
+    write_classes(tmp_path / "photos/train", 8)
+    write_classes(tmp_path / "photos/test", 2, seed=1)
+    data = {"dataset": "photos", "image_size": 32}
     lonas.retrain(GENOME, out="model", device="cpu", **data, **case["options"])
     network = lonas.load_model("model").network
     assert json.loads((tmp_path / "model/training.json").read_text())["job"] == case["job"]

@@ -5,16 +5,23 @@ from pathlib import Path
 
 import torch
 
-from lonas.api.loading import data_of
-from lonas.data.names import canonical_name
+from lonas.api.loading import announced, quietly_read, recognised
+from lonas.data.dataset import Split
+from lonas.data.names import BUILTIN, canonical_name, data_folder
+from lonas.data.sources import own_rows
+from lonas.data.split_names import TEST, TRAIN, VALIDATION
 from lonas.errors import LonasError
 from lonas.hardware import choose_device
 from lonas.store.settings import DataSettings
 from lonas.training.evaluation import predicted_labels, tally
+from lonas.training.model_card import ModelCard
 from lonas.training.model_file import read_model
 from lonas.training.summary import Evaluation
+from lonas.validation import validated
 
 logger = logging.getLogger(__name__)
+
+OTHER_DATA = "This is not the data that the model was trained on. Check that no test image trained it."
 
 
 def evaluate(
@@ -30,27 +37,41 @@ def evaluate(
     Use the model's own test split, or of other data its test split, or all of it if it has none.
     """
     classifier, card = read_model(model)
-    settings = DataSettings(
-        dataset=str(dataset or card.dataset),
-        data_dir=str(data_dir)
-        if data_dir
-        else (card.data_dir if card.data_dir and Path(card.data_dir).is_dir() else None),
-        image_size=card.network.image_size,
-        skip_damaged=skip_damaged or card.skip_damaged,
-    )
-    data = data_of(settings)
-    if strangers := [name for name in data.classes if name not in card.classes]:
+    values = {
+        "dataset": canonical_name(str(dataset or card.dataset)),
+        "data_dir": data_dir or (card.data_dir if card.data_dir and Path(card.data_dir).is_dir() else None),
+        "image_size": card.network.image_size,
+        "skip_damaged": skip_damaged or card.skip_damaged,
+    }
+    settings = validated(DataSettings, values)
+    classes, split = _test_images(settings, card)
+    if strangers := [name for name in classes if name not in card.classes]:
         raise LonasError(
-            f"{data.name} has classes that the model does not know: {', '.join(strangers[:10])}."
+            f"{settings.dataset} has classes that the model does not know: {', '.join(strangers[:10])}."
         )
-    if data.channels != card.network.channels:
-        raise LonasError(f"{data.name} has {data.channels} channels, and the model {card.network.channels}.")
-    split = data.test
-    if data.fingerprint != card.data_fingerprint:
-        if data.unsplit and canonical_name(settings.dataset) != card.dataset:
-            split = data.unsplit
-        logger.warning(
-            "This is not the data that the model was trained on. Check that no test image trained it."
+    if (channels := split.pixels.shape[1]) != card.network.channels:
+        raise LonasError(
+            f"{settings.dataset} has {channels} channels, and the model {card.network.channels}."
         )
-    truth = torch.tensor([card.classes.index(name) for name in data.classes])[split.labels]
+    truth = torch.tensor([card.classes.index(name) for name in classes])[split.labels]
     return tally(card.classes, truth, predicted_labels(classifier, split, choose_device(device)))
+
+
+def _test_images(settings: DataSettings, card: ModelCard) -> tuple[list[str], Split]:
+    if settings.dataset in (*BUILTIN, card.dataset):
+        data = announced(quietly_read(settings, card.reading))
+        if data.fingerprint != card.data_fingerprint:
+            logger.warning(OTHER_DATA)
+        return data.classes, data.test
+    if moved := recognised(settings, card.reading, [card.data_fingerprint]):
+        return announced(moved).classes, moved.test
+    folder = data_folder(settings.data_dir)
+    rows = own_rows(
+        Path(settings.dataset), settings.image_size, folder, settings.skip_damaged, card.reading, card.classes
+    )
+    for notice in (*rows.notices, OTHER_DATA):
+        logger.warning("%s", notice)
+    for name in (TEST, TRAIN, VALIDATION):
+        if split := rows.split(name):
+            return rows.classes, split
+    raise LonasError(f"{settings.dataset} has no readable image.")

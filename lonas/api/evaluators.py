@@ -25,8 +25,8 @@ SECONDS_BEFORE_RETRY = 2.0
 
 
 @contextmanager
-def scoring_service(job: ScoringJob) -> Iterator[ScoreGenomes]:
-    with _scorers(job) as score:
+def scoring_service(job: ScoringJob, most_at_once: int) -> Iterator[ScoreGenomes]:
+    with _scorers(job, min(job.settings.workers, most_at_once)) as score:
         yield partial(_with_a_second_try, score)
 
 
@@ -60,7 +60,7 @@ def _wants_gpu(device: str) -> bool | None:
 
 
 @contextmanager
-def _scorers(job: ScoringJob) -> Iterator[ScoreGenomes]:
+def _scorers(job: ScoringJob, count: int) -> Iterator[ScoreGenomes]:
     settings = job.settings
     if settings.workers == 1 and not settings.ray:
         scorer = Scorer(job, choose_device(settings.device))
@@ -78,11 +78,11 @@ def _scorers(job: ScoringJob) -> Iterator[ScoreGenomes]:
         workers: list[Worker]
         if settings.ray:
             wants_gpu = _wants_gpu(settings.device)
-            stack.enter_context(ray_connection(settings.ray, threads * settings.workers))
-            gpus = gpu_share(settings.workers, wants_gpu)
-            workers = [RayWorker(setup, number, threads, gpus) for number in range(settings.workers)]
+            stack.enter_context(ray_connection(settings.ray, threads * count))
+            gpus = gpu_share(count, wants_gpu)
+            workers = [RayWorker(setup, number, threads, gpus) for number in range(count)]
         else:
-            workers = [ProcessWorker(setup, number) for number in range(settings.workers)]
+            workers = [ProcessWorker(setup, number) for number in range(count)]
         pool = stack.enter_context(closing(Pool(workers)))
         yield lambda draws, genomes: (
             (scoring.genome, outcome)

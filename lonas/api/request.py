@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 from lonas.api.own_fitness import OwnFitness, own_fitness
-from lonas.data.names import canonical_name, data_folder
+from lonas.data.names import canonical_name, data_folder, storable
 from lonas.errors import LonasError
 from lonas.evolution.ranking import names_a_function
 from lonas.store.config import configuration_of, merge_sources
@@ -39,6 +39,6 @@ def with_absolute_paths(settings: AnySettings) -> AnySettings:
     """Name the data in a way that holds from any working directory."""
     paths = {
         "dataset": canonical_name(settings.dataset),
-        "data_dir": str(data_folder(settings.data_dir).absolute()),
+        "data_dir": storable(str(data_folder(settings.data_dir).absolute())),
     }
     return settings.model_copy(update=paths)

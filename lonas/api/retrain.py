@@ -6,16 +6,17 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from lonas.api.entrants import finalists_of, hand_designs, require_trainable
-from lonas.api.loading import data_of, network_spec
+from lonas.api.loading import data_of, data_to_train_on, network_spec, recognised
 from lonas.api.request import with_absolute_paths
-from lonas.api.train import finished_summary, foretell_long_training, train_and_save
+from lonas.api.train import finished_summary, foretell_long_training, require_its_model, train_and_save
 from lonas.budget import Budget, limit_settings
 from lonas.data.dataset import ImageData
-from lonas.data.names import canonical_name
+from lonas.data.names import BUILTIN, canonical_name
+from lonas.data.reading import Reading
 from lonas.data.splits import hold_out
 from lonas.errors import LonasError, unknown
 from lonas.files import sole_writer
-from lonas.hardware import choose_device
+from lonas.hardware import choose_device, using_threads, with_own_torch_state
 from lonas.seeds import derive_seed
 from lonas.spaces.registry import space_of, space_type_of
 from lonas.spaces.spec import FROM_RULES
@@ -29,6 +30,7 @@ from lonas.store.run import (
     run_folder,
 )
 from lonas.store.settings import DataSettings, Settings
+from lonas.training.folder import data_used_in
 from lonas.training.job import TrainingJob
 from lonas.training.model_card import MODEL_FILE
 from lonas.training.race import Race
@@ -55,6 +57,8 @@ class TrainingResult:
     heats: list[Heat]
 
 
+@with_own_torch_state()
+@using_threads(None)
 def retrain(
     source: "str | Path | Genome",
     epochs: int | None = None,
@@ -98,9 +102,24 @@ def retrain(
         raise LonasError("In retrain, limits only scale hand designs. Name one, or add --baselines.")
 
     values = merge_sources(preset, config, settings | {"epochs": epochs, "space": kind.name})
-    chosen, training = configuration_of((_inherited(checkpoint, values) if checkpoint else {}) | values)
+    is_runs_data = checkpoint is not None and _is_same_data(checkpoint, values)
+    chosen, training = configuration_of((_inherited(checkpoint, is_runs_data) if checkpoint else {}) | values)
     chosen = with_absolute_paths(chosen)
-    device, data = choose_device(chosen.device), data_of(chosen)
+    device, of_data = choose_device(chosen.device), default_folder(chosen.dataset, chosen.seed).name
+    if checkpoint:
+        folder = (
+            run_folder(source) / ("" if is_runs_data else of_data) / (f"member-{member}" if member else "")
+        )
+    else:
+        name = (
+            kind.design_named(entrants[0]) or f"genome-{derive_seed(kind().parse(entrants[0])) % 16**6:06x}"
+        )
+        folder = RUNS / f"{of_data}-{name}"
+    folder = Path(out or folder)
+    if checkpoint and is_runs_data:
+        data = data_of(chosen, checkpoint.data_rules)
+    else:
+        data = data_to_train_on(chosen, data_used_in(folder))
     budget = Budget.of(**{name: limit for name, limit in chosen.limits.items() if name in values})
     space = kind(network_spec(data, chosen), budget)
     rivals: dict[str, str | None] = {space.parse(each): kind.design_named(each) for each in entrants}
@@ -112,18 +131,7 @@ def retrain(
         if not budget.most:
             budget = Budget().capped(space.cost(first))
         rivals |= hand_designs(space.spec, budget, searched.max_latency if searched else None, device)
-    folder = Path(out) if out else _default_folder(str(source), checkpoint, chosen, member, first)
     return _race_and_train(rivals, data, chosen, training, folder)
-
-
-def _default_folder(
-    source: str, checkpoint: Checkpoint | None, settings: Settings, member: int | None, genome: str
-) -> Path:
-    of_data = default_folder(settings.dataset, settings.seed).name
-    if not checkpoint:
-        return RUNS / f"{of_data}-genome-{derive_seed(genome) % 16**6:06x}"
-    folder = run_folder(source) / ("" if settings.dataset == checkpoint.settings.dataset else of_data)
-    return folder if member is None else folder / f"member-{member}"
 
 
 def _race_and_train(
@@ -155,9 +163,10 @@ def _race_and_train(
         if len(jobs) > 1:
             job, heats = Race(data, training, folder, device).run(jobs, has_begun)
             heats = [heat.model_copy(update={"design": genomes[heat.genome]}) for heat in heats]
-        summary = finished_summary(job, folder) or train_and_save(
-            job, data, settings, folder, device, training.compile, heats
-        )
+        if summary := finished_summary(job, folder):
+            require_its_model(summary, data, folder, device)
+        else:
+            summary = train_and_save(job, data, settings, folder, device, training.compile, heats)
     test = summary.test
     return TrainingResult(
         folder / MODEL_FILE, job.genome, recipe.epochs, test.accuracy, test.balanced_accuracy, heats
@@ -174,10 +183,20 @@ def _with_validation(data: ImageData, share: float | None) -> tuple[ImageData, f
     return replace(data, train=train, validation=validation), share
 
 
-def _inherited(checkpoint: Checkpoint, values: dict[str, Any]) -> dict[str, Any]:
+def _is_same_data(checkpoint: Checkpoint, values: dict[str, Any]) -> bool:
+    """The same images are the same data set, wherever they lie."""
+    searched = checkpoint.settings
+    if "dataset" not in values or (name := canonical_name(str(values["dataset"]))) == searched.dataset:
+        return True
+    if name in BUILTIN or searched.dataset in BUILTIN:
+        return False
+    place = {"dataset": name, "data_dir": str(values.get("data_dir") or searched.data_dir)}
+    moved = searched.model_copy(update=place)
+    return recognised(moved, Reading(checkpoint.data_rules), [checkpoint.data_fingerprint]) is not None
+
+
+def _inherited(checkpoint: Checkpoint, is_same_data: bool) -> dict[str, Any]:
     """The run's settings that are defaults here. Other data gets its own image size and flips."""
     searched = checkpoint.settings.model_dump()
-    names = {*RETRAIN_SETTINGS} - {"device"}
-    if "dataset" in values and canonical_name(str(values["dataset"])) != searched["dataset"]:
-        names -= {"image_size", "flips"}
+    names = {*RETRAIN_SETTINGS} - ({"device"} if is_same_data else {"device", "image_size", "flips"})
     return {name: searched[name] for name in names & searched.keys()} | checkpoint.training

@@ -21,7 +21,7 @@ def score_genomes(
     job = ScoringJob.create(settings.model_copy(update={"finalists": 0}), data_of(settings), fitness)
     names = [space_of(genome, job.spec).parse(genome) for genome in genomes]
     results = {name: Scored(Candidate.of(name, 0, space_of(name, job.spec).cost(name))) for name in names}
-    with scoring_service(job) as score:
+    with scoring_service(job, len(results)) as score:
         for done, (genome, draws) in enumerate(score(range(settings.draws), list(results)), 1):
             results[genome].candidate.record(job.averaged(draws))
             results[genome].draws = [] if isinstance(draws, str) else draws

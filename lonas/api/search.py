@@ -22,7 +22,7 @@ from lonas.evolution.spaces import GenomeSource, require_workable_budget
 from lonas.evolution.state import Candidate, SearchState
 from lonas.evolution.summary import best_so_far
 from lonas.files import sole_writer
-from lonas.hardware import choose_device, using_threads
+from lonas.hardware import choose_device, using_threads, with_own_torch_state
 from lonas.predictor.families import family_named
 from lonas.predictor.screen import fitted_screen
 from lonas.progress import report_progress
@@ -63,6 +63,8 @@ def search(
     return run_search(read_request(preset, config, settings | without_none(dataset=dataset)), out)
 
 
+@with_own_torch_state()
+@using_threads(None)
 def run_search(request: Request, out: str | Path | None) -> SearchResult:
     chosen = request.settings.model_copy(update={"stage_ends": request.settings.plan.stage_ends})
     folder = Path(out) if out else default_folder(chosen.dataset, chosen.seed)
@@ -75,6 +77,7 @@ def run_search(request: Request, out: str | Path | None) -> SearchResult:
         settings=chosen,
         network=spec,
         data_fingerprint=data.fingerprint,
+        data_rules=data.rules,
         training=request.training.model_dump(exclude_unset=True),
     )
     if isinstance(space := _limited_space(checkpoint, lambda: None), LatencyLimited):
@@ -84,6 +87,8 @@ def run_search(request: Request, out: str | Path | None) -> SearchResult:
         return _run(folder, checkpoint, data, request.fitness)
 
 
+@with_own_torch_state()
+@using_threads(None)
 def resume(
     run: str | Path,
     generations: int | None = None,
@@ -120,7 +125,7 @@ def resume(
             validated(Settings, checkpoint.settings.model_dump() | changes)
         )
         _require_device(checkpoint.settings)
-        data = data_of(checkpoint.settings)
+        data = data_of(checkpoint.settings, checkpoint.data_rules)
         if data.fingerprint != checkpoint.data_fingerprint:
             raise LonasError(
                 f"The data has changed since {folder} began ({checkpoint.settings.dataset}), so new scores "
@@ -184,7 +189,7 @@ def _run(folder: Path, checkpoint: Checkpoint, data: ImageData, fitness: OwnFitn
         _report(state, settings)
 
     job = ScoringJob.create(settings, data, fitness)
-    with scoring_service(job) as score:
+    with scoring_service(job, settings.plan.most_at_once) as score:
         logger.info(
             "Searching %s in %s",
             data.name,

@@ -6,8 +6,10 @@ from pathlib import Path
 import torch
 
 from lonas.data.dataset import ImageData
+from lonas.errors import LonasError
 from lonas.progress import rough_duration
 from lonas.store.settings import DataSettings
+from lonas.tensor_files import stated_checksum
 from lonas.training.estimate import full_size_epochs, seconds_per_image
 from lonas.training.evaluation import predicted_labels, tally
 from lonas.training.job import TrainingJob
@@ -21,6 +23,8 @@ from lonas.training.summary import SUMMARY_FILE, Heat, TrainingSummary
 logger = logging.getLogger(__name__)
 
 LONG_SECONDS = 3600
+# By how much other hardware's rounding may move an accuracy.
+ROUNDING_POINTS = 0.2
 
 
 def foretell_long_training(jobs: list[TrainingJob], data: ImageData, device: torch.device) -> None:
@@ -45,6 +49,21 @@ def finished_summary(job: TrainingJob, folder: Path) -> TrainingSummary | None:
     return None
 
 
+def require_its_model(summary: TrainingSummary, data: ImageData, folder: Path, device: torch.device) -> None:
+    """A finished training's accuracy stands only for the model that it was measured on."""
+    classifier, card = read_model(folder)
+    is_same = stated_checksum(folder / MODEL_FILE, ModelCard) == summary.model_checksum
+    is_same = is_same and (card.genome, card.data_fingerprint) == (summary.genome, data.fingerprint)
+    if is_same and summary.model_checksum is None:  # Files of lonas 0.1 have none, so measure again.
+        again = tally(data.classes, data.test.labels, predicted_labels(classifier, data.test, device))
+        is_same = abs(again.accuracy - summary.test.accuracy) <= max(ROUNDING_POINTS, 101 / len(data.test))
+    if not is_same:
+        raise LonasError(
+            f"{folder / MODEL_FILE} is not the model that this training saved: it was replaced or damaged. "
+            "Restore that one, or move this one away to train again."
+        )
+
+
 def train_and_save(
     job: TrainingJob,
     data: ImageData,
@@ -67,6 +86,8 @@ def train_and_save(
         data_dir=settings.data_dir,
         skip_damaged=settings.skip_damaged,
         data_fingerprint=data.fingerprint,
+        data_rules=data.rules,
+        pixel_range=data.pixel_range,
     )
     _set_aside_earlier_model(folder)
     save_model(folder / MODEL_FILE, network, card)
@@ -81,6 +102,7 @@ def train_and_save(
         test=tally(data.classes, data.test.labels, predicted),
         mistakes=some_mistakes(data, predicted),
         heats=heats,
+        model_checksum=stated_checksum(folder / MODEL_FILE, ModelCard),
     )
     summary.write(folder / SUMMARY_FILE)
     (folder / job.state_name).unlink()

@@ -16,14 +16,27 @@ import typer
 from rich import progress as bars
 from rich.console import Console
 
-from lonas.errors import LonasError
+from lonas.errors import LonasError, visible
 from lonas.progress import Progress, listening
 
 LOG_EVERY_SECONDS = 15
 
-# No markup or emoji codes: file and class names are printed as they are.
-out = Console(markup=False, emoji=False, highlight=False, soft_wrap=True)
-err = Console(markup=False, emoji=False, highlight=False, soft_wrap=True, stderr=True)
+
+class _Output(Console):
+    """File and class names are printed as text: no markup, emoji codes or control characters."""
+
+    def __init__(self, stderr: bool = False) -> None:
+        super().__init__(markup=False, emoji=False, highlight=False, soft_wrap=True, stderr=stderr)
+
+    def print(self, *objects: Any, **options: Any) -> None:
+        super().print(
+            *(visible(each, "\n") if isinstance(each, str) else each for each in objects), **options
+        )
+
+
+out, err = _Output(), _Output(stderr=True)
+for library in ("PIL", "tifffile"):  # They log what lonas reports itself, with the file's name.
+    logging.getLogger(library).addHandler(logging.NullHandler())
 
 
 def print_json(value: Any) -> None:
@@ -51,7 +64,7 @@ class _Display(logging.Handler):
         if run := getattr(record, "run", None):
             again = ["--fitness", name] if (name := getattr(record, "fitness", None)) else []
             self.resume_command = shlex.join(["lonas", "resume", str(run), *again])
-        err.print(("Warning: " if record.levelno >= logging.WARNING else "") + record.getMessage())
+        err.print(("Warning: " if record.levelno >= logging.WARNING else "") + visible(record.getMessage()))
 
     def update(self, progress: Progress) -> None:
         if progress == self._last:

@@ -1,134 +1,175 @@
-"""An .npz of images and labels as a data set."""
+"""Arrays of images as rows."""
 
-import zipfile
-import zlib
+from collections import Counter
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
-from PIL import Image
 from torch import Tensor
 
-from lonas.data.dataset import ImageData
-from lonas.data.images import Size, as_pixels, default_size
-from lonas.data.listing import SPLITS, printable
-from lonas.data.own import from_rows
+from lonas.data.deep import as_image
+from lonas.data.images import KEY_BYTES, Size, as_pixels, default_size, key_of_values
+from lonas.data.npz_file import read_npz
+from lonas.data.own import Rows
+from lonas.data.reading import FIRST_RULES, PixelRange, Reading
+from lonas.data.scale import (
+    Array,
+    misfits,
+    range_in_words,
+    real_range,
+    sample_of,
+    to_levels,
+    usual_range,
+    values_per_image,
+)
+from lonas.data.split_names import TRAIN
+from lonas.data.tree import printable
 from lonas.errors import LonasError
 
-Array = NDArray[Any]
-
-MAX_BYTES = 8 * 2**30
-_ROLES = dict.fromkeys(("images", "image", "x", "data"), "images")
-_ROLES |= dict.fromkeys(("labels", "label", "y", "target", "targets"), "labels")
+VALUES_AT_ONCE = 2**22
+OPAQUE = (1, 255, 65535)
 
 
-def resized(images: Array, size: Size) -> Tensor:
-    """From uint8 (images, height, width, channels) to a data set's layout, as image files are resized."""
-    channels = 1 if images.shape[3] < 3 else 3
+def resized(images: Array, size: Size, channels: int | None = None) -> Tensor:
+    """From uint8 (images, height, width, bands) to a data set's layout, as image files are resized."""
+    channels = channels or (1 if images.shape[3] < 3 else 3)
     if images.shape[1:] == (*size, channels):
         return torch.from_numpy(np.ascontiguousarray(images.transpose(0, 3, 1, 2)))
     pixels = np.empty((len(images), channels, *size), np.uint8)
     for row, image in enumerate(images):
-        pixels[row] = as_pixels(
-            Image.fromarray(image[..., 0] if image.shape[2] == 1 else image), size, channels
-        )
+        pixels[row] = as_pixels(as_image(image), size, channels)
     return torch.from_numpy(pixels)
 
 
-def _read(path: Path) -> dict[str, Array]:
-    try:
-        with zipfile.ZipFile(path) as archive:
-            if sum(member.file_size for member in archive.infolist()) > MAX_BYTES:
-                raise LonasError(f"{path} is past the 8 GiB limit for an .npz. Use a folder of images.")
-        with np.load(path, allow_pickle=False) as arrays:
-            return {name.lower(): np.asarray(arrays[name]) for name in arrays.files}
-    except LonasError:
-        raise
-    except (zipfile.BadZipFile, zlib.error, EOFError, ValueError) as error:
-        raise LonasError(f"{path} is not an .npz of plain number or text arrays: {error}.") from None
+def _chunks(images: Array) -> list[Array]:
+    return np.array_split(images, min(len(images), 1 + images.size // VALUES_AT_ONCE))
 
 
-def _by_split(arrays: dict[str, Array], path: Path) -> dict[str, dict[str, Array]]:
-    """Understand `images`, `train_images` and `x_train` alike."""
-    splits: dict[str, dict[str, Array]] = {}
-    for name, array in arrays.items():
-        words = name.split("_")
-        split = next((SPLITS[word] for word in words if word in SPLITS), "train")
-        if role := _ROLES.get("_".join(word for word in words if word not in SPLITS)):
-            if role in splits.setdefault(split, {}):
-                raise LonasError(f"{path} has two arrays that could be the {split} {role}. Keep one.")
-            splits[split][role] = array
-    if "train" not in splits or any(len(pair) < 2 for pair in splits.values()):
-        raise LonasError(f"{path} needs the arrays 'images' and 'labels', and has: {', '.join(arrays)}.")
-    return splits
-
-
-def _channels_last(images: Array, place: str) -> Array:
-    if images.dtype.kind not in "buif" or not images.size:
-        raise LonasError(f"The images of {place} are empty or not numbers.")
-    if images.ndim == 3:
-        return images[..., None]
-    if images.ndim == 4 and images.shape[3] <= 4:
-        return images
-    if images.ndim == 4 and images.shape[1] <= 4:
-        return images.transpose(0, 2, 3, 1)
-    raise LonasError(f"The images of {place} have shape {images.shape}, not N×H×W, N×H×W×C or N×C×H×W.")
-
-
-def _white_level(parts: list[Array], path: Path) -> int:
+def _by_the_first_scale(parts: list[Array], path: Path) -> Iterator[Array]:
     low, high = np.min([part.min() for part in parts]), np.max([part.max() for part in parts])
     if low >= 0 and high <= 255:
-        return 1 if high <= 1 else 255
-    if all(part.dtype == np.uint16 for part in parts):
-        return 65535
-    raise LonasError(f"The images of {path} run from {low} to {high}. Save them as 0 to 255, or 0 to 1.")
+        white = 1 if high <= 1 else 255
+    elif all(part.dtype == np.uint16 for part in parts):
+        white = 65535
+    else:
+        raise LonasError(f"The images of {path} run from {low} to {high}. Save them as 0 to 255, or 0 to 1.")
+    return (
+        (chunk * np.float32(255 / white)).round().astype(np.uint8)
+        for part in parts
+        for chunk in _chunks(part)
+    )
 
 
-def _labels(labels: Array, count: int, place: str) -> list[Any]:
-    if labels.ndim == 2 and labels.shape[1] == 1:
-        labels = labels[:, 0]
-    elif labels.ndim == 2 and np.isin(labels, (0, 1)).all() and (labels.sum(1) == 1).all():
-        labels = labels.argmax(1)
-    if labels.shape != (count,):
-        raise LonasError(f"{place} has {count} images, and labels of shape {labels.shape}. Give one to each.")
-    if labels.dtype.kind in "SU":
-        return [printable(label) for label in labels.tolist()]
-    if labels.dtype.kind not in "buif" or not (np.isfinite(labels) & (labels == np.trunc(labels))).all():
-        raise LonasError(f"The labels of {place} must be whole numbers or text.")
-    return labels.astype(np.int64).tolist()
+def _is_plain(images: Array) -> bool:
+    """Bytes are read as they are, unless they are all 0 or 1."""
+    return images.dtype == np.uint8 and images.max() > 1
 
 
-def _class_names(labels: set[Any], given: Array | None, path: Path) -> dict[Any, str]:
-    if len(labels) < 2:
-        raise LonasError(f"{path} has only one class. A classifier needs at least two classes.")
-    if given is None or isinstance(min(labels), str):
-        return {label: str(label) for label in sorted(labels)}
-    names = [printable(name) for name in given.astype(str).ravel().tolist()]
-    if min(labels) < 0 or max(labels) >= len(names) or len(set(names)) < len(names):
-        raise LonasError(f"'classes' in {path} must hold a different name for each label, counting from 0.")
-    return {label: names[label] for label in sorted(labels)}
+def _colours(images: Array) -> Array:
+    return images if images.shape[3] % 2 else images[..., :-1]
 
 
-def load_npz(path: Path, size: Size | None) -> ImageData:
-    arrays = _read(path)
-    images, labels = {}, {}
-    for split, pair in _by_split(arrays, path).items():
-        images[split] = _channels_last(pair["images"], f"{path} ({split})")
-        labels[split] = _labels(pair["labels"], len(images[split]), f"{path} ({split})")
-    names = _class_names(set(labels["train"]), arrays.get("classes"), path)
-    for split in images:
-        if strangers := set(labels[split]) - names.keys():
-            raise LonasError(f"The class '{min(strangers)}' is in the {split} split of {path}, not in train.")
-        if images[split].shape[3] != images["train"].shape[3]:
-            raise LonasError(f"The {split} and train images of {path} have different numbers of channels.")
-    size = size or default_size([images["train"].shape[1:3]])
-    scale = np.float32(255 / _white_level(list(images.values()), path))
-    pixels = [
-        resized((chunk * scale).round().astype(np.uint8), size)
-        for part in images.values()
-        for chunk in np.array_split(part, min(len(part), 1 + part.size // 2**24))
-    ]
-    rows = [(names[label], split) for split in images for label in labels[split]]
-    return from_rows(printable(path.name), torch.cat(pixels), list(names.values()), *zip(*rows, strict=True))
+def _training_range(rows: Rows, images: dict[str, Array], path: Path) -> PixelRange | None:
+    if TRAIN not in images or _is_plain(_colours(images[TRAIN])):
+        return None
+    if not np.isfinite(images[TRAIN]).any():
+        raise LonasError(f"The training images of {path} are all nan or infinite.")
+    first, count = list(rows.splits).index(TRAIN), values_per_image(len(rows.splits))
+    training = (rows.train_and_test()[0].rows - first).tolist()
+    colours = _colours(images[TRAIN])
+    return real_range(np.concatenate([sample_of(colours[row], count) for row in training]))
+
+
+def _range_for(split: str, images: Array, rows: Rows, path: Path, gave_the_range: bool) -> PixelRange:
+    place = f"The {split} images of {path}"
+    if _is_plain(images):
+        if rows.pixel_range and rows.pixel_range not in ((0, 1), (0, 255)):
+            rows.notices.append(
+                f"{place} have 8 bits, so the range {range_in_words(rows.pixel_range)} does not apply."
+            )
+        return 0, 255
+    try:
+        pixel_range = rows.pixel_range or usual_range(images)
+    except ValueError:
+        raise LonasError(
+            f"{place} run from {images.min():g} to {images.max():g}, and the training images had 8 bits."
+        ) from None
+    if misfits(images, pixel_range) and not gave_the_range:
+        raise LonasError(
+            f"{place} run from {np.nanmin(images):g} to {np.nanmax(images):g}, which does not fit the "
+            "training "
+            f"images' range of {range_in_words(pixel_range)}. Save them all on one scale."
+        )
+    if images.dtype.kind == "f" and np.isnan(images.max()):
+        rows.notices.append(f"{place} have NaN, which is read as black.")
+    return pixel_range
+
+
+def _levels(rows: Rows, images: dict[str, Array], path: Path, chose_range: bool) -> Iterator[Array]:
+    main = images.get(TRAIN, next(iter(images.values())))
+    bands, has_opacity = main.shape[3], False
+    if bands % 2 == 0:
+        has_opacity = main[..., -1].max() in OPAQUE
+        verdict = (
+            "taken as transparency"
+            if has_opacity
+            else "dropped: it is nowhere opaque, so it is not transparency"
+        )
+        rows.notices.append(f"Band {bands} of {path} is {verdict}.")
+    for split, part in images.items():
+        pixel_range = _range_for(split, _colours(part), rows, path, chose_range and split == TRAIN)
+        opaque = (
+            next((each for each in OPAQUE if each >= part[..., -1].max()), OPAQUE[-1]) if has_opacity else 0
+        )
+        for chunk in _chunks(part):
+            levels = (
+                _colours(chunk) if _is_bytes(chunk, pixel_range) else to_levels(_colours(chunk), pixel_range)
+            )
+            yield np.concatenate([levels, to_levels(chunk[..., -1:], (0, opaque))], 3) if opaque else levels
+
+
+def _is_bytes(images: Array, pixel_range: PixelRange) -> bool:
+    return images.dtype == np.uint8 and pixel_range == (0, 255)
+
+
+def _keys(images: dict[str, Array]) -> Array:
+    """Where the values are 8-bit levels in any type, the key is that of the levels."""
+    keys: list[bytes] = []
+    for part in images.values():
+        white = next((each for each in OPAQUE if each >= part.max()), None) if part.min() >= 0 else None
+        for chunk in _chunks(part):
+            levels = chunk if white is None or _is_bytes(chunk, (0, white)) else to_levels(chunk, (0, white))
+            is_exact = levels is chunk or np.allclose(levels * ((white or 0) / 255), chunk, rtol=1e-6, atol=0)
+            keys += map(key_of_values, levels if is_exact else chunk)
+    return np.frombuffer(b"".join(keys), f"V{KEY_BYTES}")
+
+
+def array_rows(path: Path, size: Size | None, reading: Reading) -> Rows:
+    notices: list[str] = []
+    images, labels, classes = read_npz(path, reading.rules, notices)
+    size = size or default_size([images.get(TRAIN, next(iter(images.values()))).shape[1:3]])
+    sizes = Counter[Size]()
+    for part in images.values():
+        sizes[part.shape[1:3]] += len(part)
+    rows = Rows(
+        printable(path.name),
+        torch.empty(0),
+        classes,
+        [label for split in images for label in labels[split]],
+        [split for split in images for _ in labels[split]],
+        _keys(images),
+        reading.rules,
+        [(*each, count) for each, count in sizes.items()],
+        reading.pixel_range,
+        notices=notices,
+    )
+    if reading.chooses_range:
+        rows.pixel_range = _training_range(rows, images, path)
+    levels = (
+        _by_the_first_scale(list(images.values()), path)
+        if reading.rules == FIRST_RULES
+        else _levels(rows, images, path, reading.chooses_range)
+    )
+    rows.pixels = torch.cat([resized(chunk, size, reading.channels) for chunk in levels])
+    return rows

@@ -23,7 +23,9 @@ def load_digits() -> ImageData:
     digits = datasets.load_digits()
     pixels = (torch.from_numpy(digits.images)[:, None] * (255 / 16)).round().to(torch.uint8)
     train, test = hold_out(Split.whole(pixels, torch.from_numpy(digits.target)), TEST_SHARE, "test")
-    return replace(assemble("digits", list("0123456789"), train, test), flips=False, epochs=40)
+    return replace(
+        assemble("digits", list("0123456789"), train, test), flips=False, held_out_test=True, epochs=40
+    )
 
 
 @contextmanager

@@ -2,11 +2,14 @@
 
 import hashlib
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import torch
 from torch import Tensor
+
+from lonas.data.reading import RULES, PixelRange
+from lonas.data.scale import range_in_words
 
 CHUNK_BYTES = 2**23
 
@@ -56,12 +59,37 @@ class ImageData:
     validation: Split | None = None
     files: list[str] | None = None
     """The file behind each row of the pixels."""
-    unsplit: Split | None = None
-    """All the labelled images, where the test split is one that lonas made."""
+    held_out_test: bool = False
+    """The test split is one that lonas made."""
+    rules: int = RULES
+    pixel_range: PixelRange | None = None
+    sizes: list[tuple[int, int, int]] = field(default_factory=list)
+    """(height, width, images) before resizing."""
+    notices: list[str] = field(default_factory=list)
     flips: bool = True
     cutout: float = 0.25
     """The side of Cutout's hole, as a share of the image's."""
     epochs: int = 100
+
+    @property
+    def splits(self) -> dict[str, Split]:
+        return {
+            "train": self.train,
+            **({"validation": self.validation} if self.validation else {}),
+            "test": self.test,
+        }
+
+    @property
+    def summary(self) -> str:
+        counts = ", ".join(f"{len(split):,} {name}" for name, split in self.splits.items())
+        names = ", ".join(self.classes[:4]) + (", ..." if len(self.classes) > 4 else "")
+        held_out = " (held out)" if self.held_out_test else ""
+        colour = "grey" if self.channels == 1 else "RGB"
+        return (
+            f"{self.name}: {len(self.classes)} classes ({names}); {counts}{held_out}; read as "
+            f"{self.image_size[0]}×{self.image_size[1]} {colour}, from values of "
+            f"{range_in_words(self.pixel_range or (0, 255))}."
+        )
 
     @property
     def channels(self) -> int:

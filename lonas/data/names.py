@@ -16,10 +16,22 @@ def canonical_name(dataset: str) -> str:
         return plain
     path = Path(dataset).expanduser()
     if dataset and path.exists():
-        return os.path.abspath(path)  # noqa: PTH100 (resolve() would take a link's target for its name)
+        return storable(os.path.abspath(path))  # noqa: PTH100 (resolve() would take a link's target for its name)
     if os.sep in dataset or path.suffix:
         raise LonasError(f"The data set {dataset} does not exist.")
     raise unknown("data set", dataset, BUILTIN)
+
+
+def storable(path: str) -> str:
+    """Runs and models keep their data's path as text."""
+    try:
+        path.encode()
+    except UnicodeEncodeError:
+        shown = os.fsencode(path).decode(errors="backslashreplace")
+        raise LonasError(
+            f"The path {shown} is not valid UTF-8. Rename it, or reach it through a link."
+        ) from None
+    return path
 
 
 def data_folder(data_dir: str | None) -> Path:

@@ -12,13 +12,16 @@ TEST_SHARE = 0.2
 VALIDATION_SHARE = 0.1
 
 
-def hold_out(split: Split, share: float, purpose: str) -> tuple[Split, Split]:
+def hold_out(
+    split: Split, share: float, purpose: str, keys: list[bytes] | None = None
+) -> tuple[Split, Split]:
     """Return (kept, held out), with `share` of each class's distinct images held out.
 
     A hash of the pixels, seeded by the purpose, shuffles the images. So copies of an image stay together,
     and neither file names nor a library's generator matter. A class of one image is kept whole.
+    `keys` are such hashes, made before the images were resized.
     """
-    digests = [
+    digests = keys or [
         hashlib.blake2b(image.tobytes(), digest_size=12, person=purpose.encode()).digest()
         for images in split.chunks()
         for image in images.numpy()

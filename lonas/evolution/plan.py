@@ -43,6 +43,11 @@ class Plan:
         return sum(map(self.births, range(self.generations + 1)))
 
     @property
+    def most_at_once(self) -> int:
+        """The most genomes that ever wait for a score together."""
+        return max(self.population, self.tournaments * max(self.parents))
+
+    @property
     def fittest(self) -> Selection:
         return tools.selNSGA2 if self.pareto else tools.selBest
 

@@ -1,18 +1,16 @@
 """A CSV file as people save it, plain or gzipped."""
 
 import csv
-import gzip
 import io
 import math
 import re
-import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from lonas.csv_text import read_csv_text
 from lonas.errors import LonasError
 
-MAX_BYTES = 2**28
 _SEPARATORS = ",;\t|"
 ARCHITECTURE_COLUMNS = ("arch", "genome", "architecture", "adjacency")
 LINES_BEFORE_HEADER = 20
@@ -68,17 +66,7 @@ class TableFile:
 
 
 def read_table_file(path: Path) -> TableFile:
-    try:
-        with (gzip.open if path.suffix.lower() == ".gz" else open)(path, "rb") as file:
-            content = file.read(MAX_BYTES + 1)
-    except (OSError, EOFError, zlib.error) as error:
-        raise LonasError(f"Cannot read {path}: {getattr(error, 'strerror', None) or error}.") from None
-    if len(content) > MAX_BYTES:
-        raise LonasError(f"{path} is larger than the 256 MiB limit for a table.")
-    try:
-        text = io.StringIO(content.decode("utf-8-sig"), newline=None)
-    except UnicodeDecodeError:
-        raise LonasError(f"{path} is not UTF-8 text. Save it as CSV UTF-8.") from None
+    text = read_csv_text(path)
     for line_number in range(1, LINES_BEFORE_HEADER + 1):
         line = text.readline()[: csv.field_size_limit()]
         separator = max(_SEPARATORS, key=line.count)

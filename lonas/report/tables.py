@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from lonas.costs import COSTS
+from lonas.errors import visible
 from lonas.signals import K_N
 
 WHY_FINALISTS_DIFFER = (
@@ -18,7 +19,7 @@ class Table(NamedTuple):
 
     def __str__(self) -> str:
         """Right-aligned columns, and a last one that runs free."""
-        cells = [[str(cell) for cell in row] for row in (self.header, *self.rows)]
+        cells = [[visible(str(cell)) for cell in row] for row in (self.header, *self.rows)]
         widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
         return "\n".join("  ".join([*map(str.rjust, row[:-1], widths), row[-1]]) for row in cells)
 

@@ -1,43 +1,47 @@
 """A forward pass for scoring, which leaves the module as it was."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 
 import torch
 from torch import Tensor, nn
 from torch.nn.modules.batchnorm import _BatchNorm
 
 from lonas.errors import LonasError
-
-
-def is_weight(name: str) -> bool:
-    """`weight` and its kin, such as `in_proj_weight` and a parametrised weight's originals. No biases."""
-    *owners, own_name = name.split(".")
-    return "weight" in own_name or owners[-2:] == ["parametrizations", "weight"]
+from lonas.hardware import with_own_torch_state
+from lonas.scoring.foreign import require_logits, require_scorable, run_plainly, weight_names
 
 
 def is_own_network(module: nn.Module) -> bool:
     """Whether the module is one of lonas's, whose layers are known never to mix the images of a batch."""
-    return getattr(module, "keeps_images_apart", False)
+    # By its class, and unless it is compiled: a wrapper would pass on an attribute.
+    return (
+        getattr(type(module), "keeps_images_apart", False)
+        and getattr(module, "_compiled_call_impl", None) is None
+    )
 
 
 def channels_last(tensor: Tensor) -> Tensor:
     return tensor.contiguous(memory_format=torch.channels_last) if tensor.dim() == 4 else tensor
 
 
+def _usable(tensor: Tensor) -> Tensor:
+    """Half precision would lose a kernel's small eigenvalues, and an inference tensor takes no gradient."""
+    if tensor.dtype in (torch.float16, torch.bfloat16):
+        return tensor.detach().float()
+    return tensor.detach().clone() if tensor.is_inference() else tensor.detach()
+
+
 class StandIn:
     """Calls a module with stand-ins for its tensors, so that no gradient or statistic reaches it."""
 
     def __init__(self, module: nn.Module, images: Tensor) -> None:
-        parameters = {name: parameter.detach() for name, parameter in module.named_parameters()}
-        self.weights = [value.requires_grad_() for name, value in parameters.items() if is_weight(name)]
-        if not self.weights:
-            raise LonasError("The module has no parameter named 'weight', so it has no NTK.")
-        if images.dim() < 2 or len(images) < 2:
-            raise LonasError("Scoring needs a batch of at least two images.")
+        require_scorable(module)
+        parameters = {name: _usable(parameter) for name, parameter in module.named_parameters()}
+        self.weights = [parameters[name].requires_grad_() for name in weight_names(module)]
         self._module = module
         self.is_own_network = is_own_network(module)
-        buffers = {name: buffer.clone() for name, buffer in module.named_buffers()}
+        buffers = {name: _usable(buffer).clone() for name, buffer in module.named_buffers()}
         self._tensors = parameters | buffers
         first = self.weights[0]
         self.images = images.detach().to(first.device, first.dtype if images.is_floating_point() else None)
@@ -54,7 +58,10 @@ class StandIn:
                 recurrent.dropout = 0.0
             for layer, _ in modes:
                 layer.training = isinstance(layer, _BatchNorm | nn.RNNBase)
-            with _shared_tensors_replaced(self._module, self._tensors):
+            with (
+                _shared_tensors_replaced(self._module, self._tensors),
+                nullcontext() if self.is_own_network else run_plainly(self.weights),
+            ):
                 logits = self._module(self.images.clone())
         finally:
             for layer, training in modes:
@@ -63,6 +70,8 @@ class StandIn:
                 recurrent.dropout = dropout
         if not isinstance(logits, Tensor) or logits.dim() == 0 or len(logits) != len(self.images):
             raise LonasError("The module must return one tensor of logits, with a row for each image.")
+        if not self.is_own_network:
+            require_logits(logits)
         return logits.reshape(len(logits), -1).sum(1)
 
     def empty_kernel(self) -> Tensor:
@@ -101,12 +110,7 @@ def scoring_mode() -> Iterator[None]:
         cudnn.benchmark, cudnn.deterministic = False, True
         for switch in switches:
             switch.fp32_precision = "ieee"
-        with (
-            torch.inference_mode(False),
-            torch.enable_grad(),
-            torch.autocast("cpu", enabled=False),
-            torch.autocast("cuda", enabled=False),
-        ):
+        with with_own_torch_state():
             yield
     finally:
         cudnn.benchmark, cudnn.deterministic = algorithms

@@ -6,7 +6,9 @@ from contextlib import nullcontext
 import torch
 from torch import Tensor, nn
 
-from lonas.errors import unknown
+from lonas.errors import LonasError, unknown
+from lonas.hardware import is_out_of_memory
+from lonas.scoring.foreign import as_batch
 from lonas.scoring.forward import StandIn, scoring_mode
 from lonas.scoring.one_pass import Watch, one_pass_kernel
 from lonas.scoring.rows import kernel_from_rows
@@ -30,11 +32,23 @@ def watched_kernel(module: nn.Module, images: Tensor, method: str, watch: Watch)
     if method not in _METHODS:
         raise unknown("NTK method", method, _METHODS)
     with scoring_mode():
-        return _METHODS[method](StandIn(module, images), watch).detach()
+        stand_in = StandIn(module, as_batch(images))
+        try:
+            return _METHODS[method](stand_in, watch).detach()
+        except Exception as error:  # The module's own code may raise anything.
+            if isinstance(error, LonasError) or is_out_of_memory(error):
+                raise
+            given = f"{stand_in.images.dtype} images of shape {tuple(stand_in.images.shape)}"
+            raise LonasError(
+                f"The module failed on {given}. It must take them as they are, as (batch, channels, height, "
+                f"width), and allow a backward pass. {type(error).__name__}: {error}"
+            ) from error
 
 
 def ntk_kernel(module: nn.Module, images: Tensor, method: str = "one-pass") -> Tensor:
-    """Return the B×B kernel J Jᵀ in the module's dtype, leaving the module as it was.
+    """Return the B×B kernel J Jᵀ in the module's dtype, or float32 if that is less.
+
+    It leaves the module as it was.
 
     Row i of J is the gradient of the sum of image i's logits with respect to the weights. BN uses the
     batch's statistics: `exact` differentiates through them, and `one-pass` holds them constant.

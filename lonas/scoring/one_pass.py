@@ -157,6 +157,8 @@ class _Tape(TorchFunctionMode):
         return self._watch(outputs, weight, record)
 
     def _watch(self, outputs: Tensor, weight: Tensor, record: OnCotangent) -> Tensor:
+        if not torch.is_grad_enabled():
+            return outputs
         self._uses[id(weight)] += 1
         pending = [record]
 
@@ -218,13 +220,10 @@ def one_pass_kernel(stand_in: StandIn, watch: Watch) -> Tensor:
     if not stand_in.is_own_network:
         with _Tape(stand_in, stand_in.weights) as probe:
             outputs = stand_in.logit_sums()
-        if outputs.requires_grad:
-            general = probe.weights_beyond_reach(outputs, stand_in.weights)
+        general = probe.weights_beyond_reach(outputs, stand_in.weights)
     general_ids = set(map(id, general))
     tape = _Tape(stand_in, [weight for weight in stand_in.weights if id(weight) not in general_ids])
     with watch(), tape:
         outputs = stand_in.logit_sums()
-    if not outputs.requires_grad:
-        return stand_in.empty_kernel()
     general_part = kernel_from_rows(outputs, general) if general else 0
     return tape.kernel(outputs) + general_part

@@ -1,4 +1,4 @@
-"""Signals from which ReLU units are on: NASWOT (Mellor et al., 2021) and SWAP (Peng et al., 2024)."""
+"""Signals from which units are on: NASWOT (Mellor et al., 2021) and SWAP (Peng et al., 2024)."""
 
 import math
 from typing import Any
@@ -14,13 +14,17 @@ from lonas.scoring.per_image import by_position, gram
 from lonas.signals import Need
 
 _RELUS = {functional.relu, functional.relu6, torch.relu, torch.relu_, Tensor.relu, Tensor.relu_}
+# Each is positive exactly where its input is. nn.ReLU6 calls hardtanh.
+_OTHER_NAMES = "hardtanh hardtanh_ silu gelu hardswish mish leaky_relu leaky_relu_ prelu elu elu_ celu selu"
+_OTHER_ACTIVATIONS = {getattr(functional, name) for name in _OTHER_NAMES.split()}
+_ACTIVATIONS = _RELUS | _OTHER_ACTIVATIONS
 _BITS_PER_WORD = 16
 # Odd and above 2^16: exact for up to 48 images, and a hash that wraps around for more.
 _WORD_BASE = 2**16 + 3
 
 
 class Patterns(TorchFunctionMode):
-    """Watches the ReLU calls of one forward pass, whether modules or functions make them."""
+    """Watches the activations of one forward pass, whether modules or functions make them."""
 
     RECORDS = frozenset({Need.UNIT_PAIRS, Need.UNIT_PATTERNS})
 
@@ -34,8 +38,10 @@ class Patterns(TorchFunctionMode):
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         result = func(*args, **(kwargs or {}))
-        if func in _RELUS and result.dim() > 1 and len(result) == self._images:
+        if func in _ACTIVATIONS and result.dim() > 1 and len(result) == self._images:
             on = by_position(result.detach()).flatten(1).sign().float()
+            if func not in _RELUS:
+                on.clamp_(min=0)
             self._units += on.shape[1]
             if Need.UNIT_PAIRS in self._needs:
                 self._both_on.append(gram(on))
@@ -53,7 +59,10 @@ class Patterns(TorchFunctionMode):
 
     def _require_units(self) -> None:
         if not self._units:
-            raise LonasError("naswot and swap count ReLU units, and the module uses none.")
+            raise LonasError(
+                "naswot and swap count the units of ReLU and its kin, such as SiLU and GELU. The module "
+                "has none."
+            )
 
     def naswot(self) -> float:
         """log det of the matrix that counts the units on which two images are both on or both off."""

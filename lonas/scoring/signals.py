@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from torch import Tensor, nn
 
 from lonas.errors import LonasError, unknown
+from lonas.scoring.foreign import as_batch, require_scorable
 from lonas.scoring.forward import is_own_network
 from lonas.scoring.ntk import condition_number, watched_kernel
 from lonas.scoring.patterns import Patterns
@@ -44,6 +45,8 @@ def score_network(
     for name in names:
         if name not in SIGNALS:
             raise unknown("signal", name, SIGNALS)
+    require_scorable(module)
+    images = as_batch(images)
     needs = {SIGNALS[name].needs for name in names}
     watched = _resolve(module, blocks) if needs & Spectra.RECORDS else []
     patterns, spectra = Patterns(len(images), needs), Spectra(needs, not is_own_network(module))
@@ -58,12 +61,15 @@ def score_network(
 
 
 def _resolve(module: nn.Module, blocks: Sequence[nn.Module | str] | None) -> list[nn.Module]:
-    if blocks is None and is_own_network(module):
+    module = getattr(module, "_orig_mod", module)  # What torch.compile wrapped.
+    if blocks is None and getattr(module, "keeps_images_apart", False):
         return list(module.get_submodule("blocks").children())
     if not blocks:
         of_blocks = [name for name, signal in SIGNALS.items() if signal.needs in Spectra.RECORDS]
         raise LonasError(f"{', '.join(of_blocks)} need blocks=[...], the sub-modules to measure.")
     named = dict(module.named_modules(remove_duplicate=False))
+    named |= {name.replace("_orig_mod.", ""): layer for name, layer in named.items()}
+    named |= {f"_orig_mod.{name}": layer for name, layer in named.items()}
     for block in blocks:
         if isinstance(block, str) and block not in named:
             raise unknown("sub-module", block, named)

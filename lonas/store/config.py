@@ -1,5 +1,6 @@
 """From flags, a settings file and a preset to the settings of a search and of a training."""
 
+import re
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
@@ -20,19 +21,32 @@ class Configuration(NamedTuple):
     training: TrainingSettings
 
 
+def _advice(text: str, error: str) -> str:
+    place = re.search(r"line (\d+)", error)
+    lines = text.split("\n") if place else text.rstrip().split("\n")
+    line = lines[int(place[1]) - 1] if place else lines[-1]
+    if "\\" in line:
+        return " A backslash is special between double quotes: put the path in single ones, or write /."
+    if word := re.search(r"=\s*(true|false)\b", line, re.IGNORECASE):
+        return f" Write {word[1].lower()} in lower case." if not word[1].islower() else ""
+    return (
+        ' Text, and counts like "2M", need straight quotes.'
+        if "Invalid value" in error or "after a statement" in error
+        else ""
+    )
+
+
 def read_config(path: Path) -> dict[str, Any]:
     try:
         if path.stat().st_size > MAX_CONFIG_BYTES:
             raise LonasError(f"{path} is larger than the 1 MiB limit for a settings file.")
-        table = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        table = tomllib.loads(text := path.read_text(encoding="utf-8-sig"))
     except OSError as error:
         raise LonasError(f"Cannot read {path}: {error.strerror}.") from None
     except UnicodeDecodeError:
         raise LonasError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
     except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise LonasError(
-            f'{path} is not valid TOML: {error}. Text, and counts like "2M", need quotes.'
-        ) from None
+        raise LonasError(f"{path} is not valid TOML: {error}.{_advice(text, str(error))}") from None
     if not table:
         raise LonasError(f"{path} holds no settings.")
     values: dict[str, Any] = {}

@@ -7,6 +7,7 @@ from typing import Self
 
 from pydantic import Field, model_validator
 
+from lonas.data.reading import FIRST_RULES, StoredRules
 from lonas.errors import LonasError
 from lonas.evolution.state import Candidate, SearchState
 from lonas.evolution.summary import standings
@@ -26,6 +27,7 @@ class Checkpoint(Stored):
     settings: Settings
     network: NetworkSpec
     data_fingerprint: str
+    data_rules: StoredRules = FIRST_RULES
     state: SearchState = Field(default_factory=SearchState)
     latencies: dict[str, float] = Field(default_factory=dict)
     """Milliseconds for each genome that was timed, admitted or not."""
@@ -50,9 +52,18 @@ def quoted(path: Path | str) -> str:
     return shlex.quote(str(path))
 
 
+def name_in_folders(dataset: str) -> str:
+    path = Path(dataset)
+    name = (
+        path.parent.name
+        if path.suffix.lower() in (".csv", ".tsv") and not path.is_dir()
+        else path.name.removesuffix(".npz")
+    )
+    return re.sub(r"[^\w.-]+", "-", name).strip(".-") or "images"
+
+
 def default_folder(dataset: str, seed: int) -> Path:
-    name = re.sub(r"[^\w.-]+", "-", Path(dataset).name.removesuffix(".npz")).strip(".-") or "images"
-    return RUNS / f"{name}-seed{seed}"
+    return RUNS / f"{name_in_folders(dataset)}-seed{seed}"
 
 
 def latest_run() -> Path:

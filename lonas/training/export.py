@@ -63,6 +63,7 @@ def _as_onnx(classifier: nn.Module, card: ModelCard) -> bytes:
     metadata = {
         "classes": json.dumps(card.classes, ensure_ascii=False),
         "genome": card.genome,
+        "pixel_range": json.dumps(card.pixel_range),
         "input": "float32 (batch, channels, height, width), 0 to 1; resize the whole image bilinearly",
     }
     for key, value in metadata.items():

@@ -1,12 +1,13 @@
 """The trainings in a folder, finished or not, as `show` and `report` read them. No torch."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from lonas.errors import LonasError
 from lonas.spaces.spec import NetworkSpec
 from lonas.tensor_files import read_header
-from lonas.training.job import STATE_FILES, TrainingState
+from lonas.training.job import OF_A_HEAT, STATE_FILES, TrainingState
 from lonas.training.model_card import MODEL_FILE, ModelCard
 from lonas.training.summary import SUMMARY_FILE, Epoch, TrainingSummary
 
@@ -63,3 +64,16 @@ def trainings_below(folder: Path) -> list[Training]:
         for inner in sorted([*folder.glob("*/"), *folder.glob("*/member-*/")])
         for each in trainings_in(inner)
     ]
+
+
+def data_used_in(folder: Path) -> dict[str, int]:
+    """The rules that read the data of each fingerprint. A damaged file's own reader reports it."""
+    rules = {}
+    for path in folder.glob(STATE_FILES):
+        with suppress(LonasError):
+            state = read_header(path, TrainingState)
+            rules[state.job.data_fingerprint.removesuffix(OF_A_HEAT)] = state.data_rules
+    with suppress(LonasError):
+        card = read_header(folder / MODEL_FILE, ModelCard)
+        rules[card.data_fingerprint] = card.data_rules
+    return rules

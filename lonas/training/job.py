@@ -5,11 +5,13 @@ from typing import Any
 
 from pydantic import BaseModel, Field
 
+from lonas.data.reading import FIRST_RULES, StoredRules
 from lonas.files import Stored
 from lonas.spaces.spec import NetworkSpec
 from lonas.training.recipe import Recipe
 from lonas.training.summary import Epoch
 
+OF_A_HEAT = "-race"
 STATE_FILES = "training-*.safetensors"
 # The values that an identity leaves out. Stored identities depend on them, so they never follow a default.
 # A new field is listed with the value under which training goes as it did without the field.
@@ -70,15 +72,19 @@ class TrainingJob(BaseModel):
         return STATE_FILES.replace("*", self.identity)
 
     def as_heat(self, recipe: Recipe) -> "TrainingJob":
-        return self.model_copy(update={"recipe": recipe, "data_fingerprint": f"{self.data_fingerprint}-race"})
+        return self.model_copy(
+            update={"recipe": recipe, "data_fingerprint": self.data_fingerprint + OF_A_HEAT}
+        )
 
     @property
     def is_heat(self) -> bool:
-        return self.data_fingerprint.endswith("-race")
+        return self.data_fingerprint.endswith(OF_A_HEAT)
 
 
 class TrainingState(Stored):
     KIND = "lonas-training-state"
+    IF_DAMAGED = "Delete it to start this training again."
 
     job: TrainingJob
     curve: list[Epoch] = Field(default_factory=list)
+    data_rules: StoredRules = FIRST_RULES

@@ -83,7 +83,11 @@ class Trainer:
             # A network with dropout draws from the global generator.
             with seeded_generators(derive_seed("dropout", self._job.seed, len(self.curve)), self._device):
                 self.run_epoch(task)
-            write_tensors(path, TrainingState(job=self._job, curve=self.curve), self._tensors())
+            write_tensors(
+                path,
+                TrainingState(job=self._job, curve=self.curve, data_rules=self._data.rules),
+                self._tensors(),
+            )
         return self._result()
 
     def run_epoch(self, task: str = "Train") -> None:

@@ -1,5 +1,10 @@
 """What a model file says of itself. No torch."""
 
+from typing import Self
+
+from pydantic import model_validator
+
+from lonas.data.reading import FIRST_RULES, PixelRange, Reading, StoredRules
 from lonas.files import Stored
 from lonas.spaces.spec import NetworkSpec
 
@@ -8,6 +13,7 @@ MODEL_FILE = "model.safetensors"
 
 class ModelCard(Stored):
     KIND = "lonas-model"
+    IF_DAMAGED = "Restore a copy, or delete it and retrain."
 
     genome: str
     network: NetworkSpec
@@ -19,3 +25,16 @@ class ModelCard(Stored):
     data_dir: str | None
     skip_damaged: bool
     data_fingerprint: str
+    data_rules: StoredRules = FIRST_RULES
+    pixel_range: PixelRange | None = None
+
+    @model_validator(mode="after")
+    def _range_is_in_order(self) -> Self:
+        if self.pixel_range and not self.pixel_range[0] < self.pixel_range[1]:
+            raise ValueError("the pixel range is empty")
+        return self
+
+    @property
+    def reading(self) -> Reading:
+        """Prepares an image as training did."""
+        return Reading(self.data_rules, self.network.channels, self.pixel_range)

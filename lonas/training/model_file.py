@@ -16,6 +16,7 @@ class Classifier(nn.Module):
 
     mean: Tensor
     std: Tensor
+    pixel_range: tuple[float, float] | None = None
 
     def __init__(
         self,
@@ -54,7 +55,9 @@ def read_model(path: str | Path) -> tuple[Classifier, ModelCard]:
         network.load_state_dict(weights)
     except RuntimeError:
         raise LonasError(f"{path} is damaged: its weights do not fit its genome.") from None
-    return Classifier(network, card.classes, card.network.image_size, card.mean, card.std).eval(), card
+    classifier = Classifier(network, card.classes, card.network.image_size, card.mean, card.std)
+    classifier.pixel_range = card.pixel_range
+    return classifier.eval(), card
 
 
 def load_model(path: str | Path) -> nn.Module:
@@ -62,5 +65,6 @@ def load_model(path: str | Path) -> nn.Module:
 
     It takes float images (batch, channels, height, width) with values in 0 to 1, normalises them itself,
     and returns logits. `classes` names the logits, and `image_size` is the (height, width) it was trained on.
+    If those images had more than eight bits, `pixel_range` has the values that stand for 0 and 1.
     """
     return read_model(path)[0]

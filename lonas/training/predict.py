@@ -9,8 +9,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from lonas.data.images import Pixels, damage_error, decode_all
-from lonas.data.listing import images_under
+from lonas.data.images import Pixels, damage_error, decode_all, notices_of
+from lonas.data.tree import read_tree
 from lonas.errors import LonasError
 from lonas.training.evaluation import images_at_once, probabilities
 from lonas.training.model_file import read_model
@@ -29,7 +29,7 @@ class Prediction(NamedTuple):
 def _files_of(source: Path) -> list[Path]:
     if not source.exists():
         raise LonasError(f"{source} does not exist.")
-    files = images_under(source) if source.is_dir() else [source]
+    files = read_tree(source).all_images() if source.is_dir() else [source]
     if not files:
         raise LonasError(f"{source} holds no images.")
     return files
@@ -41,15 +41,18 @@ def label_files(
     classifier, card = read_model(model)
     files = [path for source in sources for path in _files_of(source)]
     damaged: dict[Path, str] = {}
+    notes: dict[str, list[int]] = {}
 
     def batches() -> Iterator[Tensor]:
         batch: list[Pixels] = []
-        decoded = decode_all(files, card.network.image_size, card.network.channels, "Predict")
-        for path, pixels in zip(files, decoded, strict=True):
-            if isinstance(pixels, str):
-                damaged[path] = pixels
+        for row, image in enumerate(decode_all(files, card.network.image_size, card.reading, "Predict")):
+            if isinstance(image, str):
+                damaged[files[row]] = image
                 continue
-            batch.append(pixels)
+            for note in image.notes:
+                notes.setdefault(note, []).append(row)
+            assert image.pixels is not None
+            batch.append(image.pixels)
             if len(batch) == images_at_once(card.network.image_size, device):
                 yield torch.from_numpy(np.stack(batch))
                 batch = []
@@ -67,6 +70,8 @@ def label_files(
         raise damage_error(damaged)
     for path, cause in damaged.items():
         logger.warning("Skipping %s: %s.", path, cause)
+    for notice in notices_of(notes, files):
+        logger.warning("%s", notice)
     readable = (path for path in files if path not in damaged)
     return [
         Prediction(str(path), *next(iter(labels.items())), labels)

@@ -25,6 +25,7 @@ Result = tuple[TrainingJob, list[Heat]]
 
 class Heats(Stored):
     KIND = "lonas-race"
+    IF_DAMAGED = "Delete it, and the heats are run again."
 
     by_job: dict[str, Heat] = Field(default_factory=dict)
 

@@ -91,6 +91,9 @@ class Mistake(BaseModel):
 
 class TrainingSummary(Stored):
     KIND = "lonas-training-summary"
+    IF_DAMAGED = (
+        "The model beside it still works. Delete this file, and retrain trains again and keeps that model."
+    )
 
     job: str
     """Identifies the genome, recipe, seed and data together."""
@@ -101,3 +104,4 @@ class TrainingSummary(Stored):
     test: Evaluation
     mistakes: list[Mistake]
     heats: list[Heat] = Field(default_factory=list)
+    model_checksum: str | None = None

@@ -7,8 +7,11 @@ import torch
 
 import lonas
 from lonas.api import latency, scorer
+from lonas.hardware import using_threads
+from lonas.spaces.reg.space import RegSpace
 from lonas.store.run import read_checkpoint
-from tests.support import TINY, picture, state_of, write_classes
+from lonas.workers.process import ProcessWorker
+from tests.support import GENOME, TINY, invoke, picture, state_of, write_classes
 
 
 def test_a_seed_repeats_a_search_and_leaves_the_callers_generators_alone(unbroken):
@@ -114,3 +117,29 @@ def test_cells_are_searched_by_the_same_engine_but_not_retrained():
     assert all(each.params <= 500_000 for each in result.history)
     with pytest.raises(lonas.LonasError, match="not retraining"):
         lonas.retrain(result.folder)
+
+
+@pytest.mark.parametrize("mode", [torch.no_grad, torch.inference_mode])
+def test_the_callers_mode_and_threads_make_no_difference(unbroken, mode):
+    with using_threads(3), mode():
+        run = lonas.search(**TINY).folder
+        assert torch.get_num_threads() == 3
+        with using_threads(1):
+            assert lonas.retrain(run, 3, recipe="fast").test_accuracy > 80
+        assert not torch.is_grad_enabled()
+    assert state_of(run) == state_of(unbroken)
+
+
+def test_no_more_workers_start_than_there_are_genomes(monkeypatch):
+    started, real = [], ProcessWorker.start
+    monkeypatch.setattr(ProcessWorker, "start", lambda own: started.append(own) or real(own))
+    invoke("score", GENOME, "--workers", 8, "--draws", 1)
+    assert len(started) == 1
+
+
+def test_a_large_population_is_refused_after_few_samples(monkeypatch):
+    samples, real = [], RegSpace.sample
+    monkeypatch.setattr(RegSpace, "sample", lambda *given: samples.append(1) or real(*given))
+    with pytest.raises(lonas.LonasError, match="This one should"):
+        lonas.search(**TINY | {"population": 5000, "max_params": 100})
+    assert len(samples) < 400

@@ -1,5 +1,7 @@
 import resource
 import signal
+import subprocess
+import sys
 
 import pytest
 
@@ -59,3 +61,12 @@ def test_a_write_that_runs_out_of_room_loses_nothing(tmp_path, search, expected)
     assert scored(tmp_path / "run") > 0
     invoke("resume", tmp_path / "run")
     assert state_of(tmp_path / "run") == expected
+
+
+def test_ctrl_c_while_the_command_loads():
+    command = [sys.executable, "-X", "importtime", "-m", "lonas", "search"]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+        next(line for line in process.stderr if "typer" in line)
+        process.send_signal(signal.SIGINT)
+        errors = process.stderr.read()
+    assert process.returncode == 130 and "Stopped" in errors and "Traceback" not in errors

@@ -123,3 +123,12 @@ def test_python_has_what_the_commands_have(home):
     assert invoke("predict", home / "run", picture, "--top", 2).stdout.count("0.png") == 2
     assert "1 or more" in refusal("predict", home / "run", picture, "--top", 0)
     assert lonas.evaluate(home / "run").accuracy == 90
+
+
+@pytest.mark.parametrize(("place", "classes", "count"), [("new/test", 3, 2), ("new", 1, 4), ("new", 3, 1)])
+def test_evaluate_takes_a_lone_test_folder_one_class_or_one_image_a_class(
+    home, tmp_path, place, classes, count
+):
+    write_classes(tmp_path / place, count, dict(list(CLASSES.items())[:classes]), seed=3)
+    report = as_json("evaluate", home / "run", "--dataset", "new")
+    assert (report["images"], report["accuracy"]) == (classes * count, 100)

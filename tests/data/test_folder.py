@@ -95,7 +95,6 @@ def test_an_accent_is_one_class_however_it_is_stored(tmp_path):
         (["a"], "only one class, 'a'"),
         (["."], "no class folders"),
         (["train/a", "train/b", "test/c"], "'c' is in .*test but not in"),
-        (["train/a", "train/b", "test"], "test holds images but no class folders"),
         (["train/a", "train/b", "val/a", "valid/a"], "same split"),
         (["train", "test"], "holds images but no class folders"),
         (["val/a", "test/a"], "no train folder"),
@@ -113,10 +112,10 @@ def test_an_empty_class_is_named(photos):
         load(photos)
 
 
-def test_a_class_of_one_image_trains_and_is_reported(photos, caplog):
+def test_a_class_of_one_image_trains_and_is_reported(photos):
     data = load(write_classes(photos, 1, {"violet": (150, 50, 150)}))
     assert 3 in data.train.labels and 3 not in data.test.labels
-    assert "violet" in caplog.text
+    assert "violet" in data.notices[0]
 
 
 def test_damaged_images_are_all_listed_or_skipped(photos):

@@ -3,14 +3,15 @@ import pytest
 from PIL import ExifTags, Image
 
 from lonas.data.images import decode_all, default_size_of
+from lonas.data.reading import Reading
 
 ORANGE = (200, 100, 50)
 PLAIN = Image.new("RGB", (20, 30), ORANGE)
 
 
 def decoded(path, size=(8, 8)):
-    (result,) = decode_all([path], size, 3, "")
-    return result
+    (result,) = decode_all([path], size, Reading(channels=3), "")
+    return result if isinstance(result, str) else result.pixels
 
 
 @pytest.mark.parametrize(

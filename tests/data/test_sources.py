@@ -83,10 +83,10 @@ def test_an_npz_with_splits_grey_images_and_class_names():
         ({"images": IMAGES, "labels": LABELS[:5]}, "20 images"),
         ({"images": IMAGES, "labels": LABELS * 0}, "only one class"),
         ({"images": IMAGES, "labels": LABELS / 3}, "whole numbers"),
-        ({"images": IMAGES - 0.5 * 255, "labels": LABELS}, "0 to 255"),
+        ({"images": IMAGES, "labels": np.ones((20, 3))}, "one label for each image"),
         ({"images": IMAGES * np.nan, "labels": LABELS}, "nan"),
         ({"images": IMAGES.reshape(20, -1), "labels": LABELS}, "shape"),
-        ({"images": IMAGES, "labels": LABELS.astype(object)}, "plain number or text"),
+        ({"images": IMAGES, "labels": LABELS.astype(object)}, r"astype\(str\)"),
     ],
 )
 def test_bad_arrays(arrays, cause):

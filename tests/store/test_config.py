@@ -46,6 +46,8 @@ def test_arguments_beat_the_file_and_the_file_beats_the_preset(tmp_path):
         (b"populaton = 9", "Did you mean 'population'"),
         (b"max_params = 2M", "not valid TOML.*line 1"),
         (b"", "no settings"),
+        (b'dataset = "C:\\Users"', "backslash"),
+        (b"flips = False", "Write false"),
         (b"[search]\nseed = 1", "top level"),
         (b"max-params = 1\nmax_params = 2", "twice"),
         ("seed = 1".encode("utf-16"), "UTF-8"),

@@ -50,3 +50,12 @@ def _topped_up(blocks: Blocks, fits: Fits) -> Blocks:
         if fits(wider):
             blocks = wider
     return blocks
+
+
+def with_wider_end(blocks: Blocks, fits: Fits) -> Blocks:
+    """For narrow genomes, where one step in a whole run of blocks is too much."""
+    for at in reversed(range(len(blocks))):
+        wider = (*blocks[:at], with_width(blocks[at], blocks[at].width + STEP), *blocks[at + 1 :])
+        if fits(wider):
+            blocks = wider
+    return blocks

@@ -13,7 +13,7 @@ from lonas.spaces.lean import designs
 from lonas.spaces.lean.encoding import FamilyLean
 from lonas.spaces.lean.genome import Blocks, as_text, parse_blocks
 from lonas.spaces.lean.layout import block_shapes, count_cost
-from lonas.spaces.lean.scaling import scaled, widest
+from lonas.spaces.lean.scaling import scaled, widest, with_wider_end
 from lonas.spaces.lean.variation import LeanRules, Variation
 
 if TYPE_CHECKING:
@@ -127,4 +127,8 @@ class LeanSpace(Space):
                 best = trial
             if len(self.budget.most) == 1 or min(self._shares(best)) >= FULL * share:
                 break
-        return best
+        return (
+            with_wider_end(best, partial(self._fits, share))
+            if max(self._shares(best)) < FULL**2 * share
+            else best
+        )

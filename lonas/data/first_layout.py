@@ -1,49 +1,18 @@
-"""Which files of a folder are images, and the class and split of each."""
+"""How lonas 0.1 read a folder. Its runs and models are still read this way, so this never changes."""
 
-import logging
-import os
-import unicodedata
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
-from typing import NamedTuple
 
+from lonas.data.split_names import PLAIN_SPLITS as SPLITS
+from lonas.data.tree import FIRST_SUFFIXES, Entry, children_of, printable
 from lonas.errors import LonasError
 
-logger = logging.getLogger(__name__)
-
-# HEIC is among them so that such photos are reported as unreadable, not passed over.
-SUFFIXES = {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".bmp", ".tif", ".tiff", ".gif", ".avif"}
-SUFFIXES |= {".ppm", ".pgm", ".pbm", ".pnm", ".heic", ".heif"}
-CLUTTER = {"__macosx", "__pycache__", "@eadir", "$recycle.bin", "thumbs.db", "desktop.ini"}
-SPLITS = {"train": "train", "training": "train", "test": "test", "testing": "test"}
-SPLITS |= dict.fromkeys(("val", "valid", "validation"), "validation")
-
-
-class Entry(NamedTuple):
-    path: Path
-    split: str
-    label: str
-
-
-def printable(name: str | Path) -> str:
-    """One spelling of each accent, which macOS and Linux store differently, and no undecodable byte."""
-    return unicodedata.normalize("NFC", os.fsencode(name).decode(errors="replace"))
-
-
-def _children(folder: Path) -> tuple[list[Path], list[Path]]:
-    """Return (folders, files), without clutter, in the same order on every system."""
-    with os.scandir(folder) as entries:
-        kept = [each for each in entries if each.name[0] != "." and each.name.lower() not in CLUTTER]
-    kept.sort(key=lambda each: printable(each.name))
-    folders: list[Path] = []
-    files: list[Path] = []
-    for each in kept:
-        (folders if os.path.isdir(each) else files).append(folder / each.name)  # noqa: PTH112
-    return folders, files
+_children = partial(children_of, errors="replace")
 
 
 def _is_image(path: Path) -> bool:
-    return path.suffix.lower() in SUFFIXES
+    return path.suffix.lower() in FIRST_SUFFIXES
 
 
 def _files_under(folder: Path, visited: set[Path]) -> Iterator[Path]:
@@ -57,11 +26,7 @@ def _files_under(folder: Path, visited: set[Path]) -> Iterator[Path]:
         yield from _files_under(child, visited)
 
 
-def images_under(folder: Path) -> list[Path]:
-    return [path for path in _files_under(folder, set()) if _is_image(path)]
-
-
-def _split_folders(root: Path) -> dict[str, Path]:
+def _split_folders(root: Path, notices: list[str]) -> dict[str, Path]:
     folders = _children(root)[0]
     # A folder of images alone is a class, even one called train.
     named = [each for each in folders if each.name.lower() in SPLITS]
@@ -80,14 +45,14 @@ def _split_folders(root: Path) -> dict[str, Path]:
             "as --dataset if it is the split, or rename it if it is a class."
         )
     for other in others:
-        logger.warning("Ignoring %s, which is not train, val or test.", other)
+        notices.append(f"Ignoring {other}, which is not train, val or test.")
     return splits
 
 
-def list_folder(root: Path) -> list[Entry]:
+def list_folder(root: Path, notices: list[str]) -> list[Entry]:
     entries: list[Entry] = []
     ignored: list[Path] = []
-    splits = _split_folders(root)
+    splits = _split_folders(root, notices)
     for split, folder in splits.items():
         classes, loose = _children(folder)
         if broken := [path for path in loose if not path.suffix and not path.exists()]:
@@ -95,16 +60,20 @@ def list_folder(root: Path) -> list[Entry]:
         if images := [path for path in loose if _is_image(path)]:
             if not classes:
                 raise LonasError(f"{folder} holds images but no class folders. Make a folder for each class.")
-            logger.warning("Ignoring images in no class folder: %d, such as %s.", len(images), images[0])
+            notices.append(f"Ignoring images in no class folder: {len(images)}, such as {images[0]}.")
         for class_folder in classes:
             files = list(_files_under(class_folder, {root.resolve(), folder.resolve()}))
-            found = [Entry(path, split, printable(class_folder.name)) for path in files if _is_image(path)]
+            found = [
+                Entry(path, split, printable(class_folder.name, "replace"))
+                for path in files
+                if _is_image(path)
+            ]
             if not found and split == "train":
                 raise LonasError(f"The class folder {class_folder} has no images. Fill it, or remove it.")
             entries += found
             ignored += [path for path in files if not _is_image(path)]
     if ignored:
-        logger.info("Ignoring files with no image suffix: %d, such as %s.", len(ignored), ignored[0])
+        notices.append(f"Ignoring files with no image suffix: {len(ignored)}, such as {ignored[0]}.")
     _check_classes(entries, splits)
     return entries
 

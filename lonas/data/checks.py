@@ -1,0 +1,58 @@
+"""What can be read, but is probably not what the user meant."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+
+import numpy as np
+
+from lonas.data.dataset import ImageData
+from lonas.data.scale import Array
+
+
+def doubts_about(data: ImageData, keys: Array) -> Iterator[str]:
+    def name(row: int) -> str:
+        return data.files[row] if data.files else f"image {row}"
+
+    splits = data.splits
+    trained = dict(zip(keys[data.train.rows.numpy()].tolist(), data.train.rows.tolist(), strict=True))
+    for title, split in list(splits.items())[1:]:
+        rows = split.rows.tolist()
+        if copies := [
+            (row, trained[key]) for row, key in zip(rows, keys[rows].tolist(), strict=True) if key in trained
+        ]:
+            yield (
+                f"{len(copies)} of {len(split)} {title} images are copies of training images, such as "
+                f"{name(copies[0][0])} of {name(copies[0][1])}. The {title} accuracy will be too high."
+            )
+    first: dict[bytes, tuple[int, int]] = {}
+    clashes: dict[bytes, str] = {}
+    blank: list[int] = []
+    for split in splits.values():
+        rows = split.rows.tolist()
+        for row, label, key in zip(rows, split.labels.tolist(), keys[rows].tolist(), strict=True):
+            other, its_label = first.setdefault(key, (row, label))
+            if its_label != label:
+                clashes.setdefault(
+                    key, f"{name(other)} ({data.classes[its_label]}) and {name(row)} ({data.classes[label]})"
+                )
+        # Three corners rule out nearly every image, without reading the rest of it.
+        pixels, at = split.pixels.numpy(), split.rows.numpy()
+        corners = np.stack([pixels[at, :, y, x] for y, x in ((0, 0), (0, -1), (-1, 0))])
+        suspects = at[(corners == corners[0]).all((0, 2))].tolist()
+        blank += [row for row in suspects if (pixels[row] == pixels[row, :, :1, :1]).all()]
+    if clashes:
+        yield f"The same image is in two classes: {len(clashes)} such, like {next(iter(clashes.values()))}."
+    if blank:
+        total = sum(map(len, splits.values()))
+        cause = (
+            " Transparency is read as white, which hides white shapes."
+            if data.train.pixels[blank[0]].min() == 255
+            else ""
+        )
+        yield f"{len(blank)} of {total} images are blank, such as {name(min(blank))}.{cause}"
+    alike = defaultdict(list)
+    for label in data.classes:
+        alike[re.sub(r"(?<=.)[-_]|\s", "", label.casefold())].append(f"'{label}'")
+    if groups := [" and ".join(group) for group in alike.values() if len(group) > 1]:
+        yield f"These differ only in case or spacing, and are separate classes: {'; '.join(groups[:10])}."

@@ -1,0 +1,67 @@
+"""A folder of images, or a label file beside them, as rows."""
+
+from collections.abc import Collection
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from lonas.data.cache import cached_images
+from lonas.data.first_layout import list_folder
+from lonas.data.images import Size, damage_error, default_size_of, notices_of
+from lonas.data.layout import list_images
+from lonas.data.own import Rows
+from lonas.data.reading import FIRST_RULES, Reading
+from lonas.data.scale import real_range
+from lonas.data.split_names import TRAIN
+from lonas.data.tree import printable
+from lonas.errors import LonasError
+
+
+def folder_rows(
+    source: Path,
+    size: Size | None,
+    data_dir: Path,
+    skip_damaged: bool,
+    reading: Reading,
+    known_classes: Collection[str] | None = None,
+) -> Rows:
+    notices: list[str] = []
+    by_first_rules = reading.rules == FIRST_RULES and known_classes is None
+    entries = list_folder(source, notices) if by_first_rules else list_images(source, notices, known_classes)
+    files, labels = [entry.path for entry in entries], [entry.label for entry in entries]
+    size = size or default_size_of([entry.path for entry in entries if entry.split == TRAIN], reading.rules)
+    cached = cached_images(source, files, size, reading, data_dir, notices)
+    damaged = cached.index.damaged
+    if damaged and not skip_damaged:
+        raise damage_error({files[row]: cause for row, cause in damaged.items()})
+    notices += [f"Skipping {files[row]}: {cause}." for row, cause in damaged.items()]
+    start = len(str(source.parent if source.is_file() else source)) + 1
+    rows = Rows(
+        printable(source.name),
+        cached.pixels,
+        sorted(set(labels)),
+        labels,
+        [None if row in damaged else entry.split for row, entry in enumerate(entries)],
+        cached.keys,
+        reading.rules,
+        cached.index.sizes,
+        reading.pixel_range,
+        [printable(str(path)[start:]) for path in files],
+        notices,
+    )
+    if cached.sampled_rows.size:  # Deep images are decoded again, now that their values have been seen.
+        of_training = np.isin(cached.sampled_rows, rows.train_and_test()[0].rows.numpy())
+        rows.pixel_range = real_range(cached.sampled_values[of_training])
+        if not rows.pixel_range:
+            raise LonasError(
+                f"{files[cached.sampled_rows[0]]} has more than 8 bits, but no training image has such "
+                "values to "
+                "give it a scale. Save all the images alike."
+            )
+        cached = cached_images(
+            source, files, size, replace(reading, pixel_range=rows.pixel_range), data_dir, notices
+        )
+        rows.pixels = cached.pixels
+    notices += notices_of(cached.index.notes, files)
+    return rows
