@@ -3,6 +3,7 @@
 import sys
 import tempfile
 from pathlib import Path
+from typing import Any
 
 import torch
 from PIL import Image
@@ -13,6 +14,7 @@ from lonas.data.sources import load_data
 COUNTS = (10_000, 100_000)
 LOAD_AND_FEED = """
 import sys, torch
+sys.path.insert(0, sys.argv[3])
 from lonas.data.sources import load_data
 from lonas.training.feed import epoch_batches
 from lonas.training.recipe import Recipe
@@ -32,20 +34,27 @@ def write_folder(root: Path, count: int) -> None:
         Image.fromarray(pixels).resize((64, 64)).save(folder / f"{number}.jpg")
 
 
+def timed(folder: str, code: Path, cache: str) -> dict[str, float]:
+    command = [sys.executable, "-c", LOAD_AND_FEED, f"{folder}/photos", f"{folder}/{cache}", str(code)]
+    first, again = measured(command), measured(command)
+    return {
+        "first_seconds": first.seconds,
+        "cached_seconds": again.seconds,
+        "peak_unpageable_mb": max(first.unpageable_mb + again.unpageable_mb),
+    }
+
+
 def main() -> None:
-    parser(__doc__).parse_args()
-    figures = {}
+    arguments = parser(__doc__)
+    arguments.add_argument("--against", type=Path, help="a checkout of another version, to time beside this")
+    given = arguments.parse_args()
+    figures: dict[str, dict[str, Any]] = {}
     for count in COUNTS:
         with tempfile.TemporaryDirectory() as folder:
             write_folder(Path(folder, "photos"), count)
-            command = [sys.executable, "-c", LOAD_AND_FEED, f"{folder}/photos", f"{folder}/data"]
-            first, again = measured(command), measured(command)
-        figures[str(count)] = {
-            "first_seconds": first.seconds,
-            "cached_seconds": again.seconds,
-            "peak_unpageable_mb": max(first.unpageable_mb + again.unpageable_mb),
-            "cache_mb": count * 3 * 64 * 64 / 1e6,
-        }
+            figures[str(count)] = timed(folder, Path(), "data") | {"cache_mb": count * 3 * 64 * 64 / 1e6}
+            if given.against:
+                figures[f"{count}, by the other version"] = timed(folder, given.against, "other-data")
     write_result("folder-scaling", torch.device("cpu"), figures)
 
 

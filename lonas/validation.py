@@ -21,7 +21,9 @@ def validated(model: type[Model], values: Mapping[str, Any]) -> Model:
         name = next((part for part in first["loc"] if part in values), next(iter(first["loc"]), None))
         if name is not None:
             typed = str(values.get(str(name)))[:60]
-            raise LonasError(f"Bad value for {name} ({typed}): {cause.rstrip('.?')}.") from None
+            raise LonasError(
+                f"Bad value for {name} ({typed}): {cause if cause.endswith(('.', '?')) else cause + '.'}"
+            ) from None
         is_whole = isinstance(first.get("ctx", {}).get("error"), LonasError)
         raise LonasError(cause if is_whole else f"Bad settings: {cause}") from None
 

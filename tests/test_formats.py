@@ -82,3 +82,9 @@ def test_own_images_keep_their_layout_scale_and_hold_out(old, tmp_path):
     assert "Carrying on after epoch 1" in invoke(*command).stderr
     assert lonas.retrain(run, 1, dataset="scans", data_dir="data").model_path.parent == run
     assert len(lonas.resume(run, 2, dataset="scans", data_dir="data").history) == 10
+
+
+def test_a_fast_training_with_a_checksum_carries_on(old):
+    result = lonas.retrain("2-2-2-1", 2, old / "fast-training", recipe="fast", validation=0.1)
+    first = TrainingSummary.read(result.model_path.with_name("training.json")).curve[0]
+    assert first.seconds == 0.8449792579995119 and first.validation_accuracy is not None

@@ -12,7 +12,7 @@ from lonas.api.train import finished_summary, foretell_long_training, require_it
 from lonas.budget import Budget, limit_settings
 from lonas.data.dataset import ImageData
 from lonas.data.names import BUILTIN, canonical_name
-from lonas.data.reading import Reading
+from lonas.data.reading import FIRST_RULES, Reading
 from lonas.data.splits import hold_out
 from lonas.errors import LonasError, unknown
 from lonas.files import sole_writer
@@ -30,7 +30,7 @@ from lonas.store.run import (
     run_folder,
 )
 from lonas.store.settings import DataSettings, Settings
-from lonas.training.folder import data_used_in
+from lonas.training.folder import data_used_in, trainings_in
 from lonas.training.job import TrainingJob
 from lonas.training.model_card import MODEL_FILE
 from lonas.training.race import Race
@@ -107,9 +107,7 @@ def retrain(
     chosen = with_absolute_paths(chosen)
     device, of_data = choose_device(chosen.device), default_folder(chosen.dataset, chosen.seed).name
     if checkpoint:
-        folder = (
-            run_folder(source) / ("" if is_runs_data else of_data) / (f"member-{member}" if member else "")
-        )
+        folder = _folder_in_run(run_folder(str(source)), "" if is_runs_data else of_data, member, entrants[0])
     else:
         name = (
             kind.design_named(entrants[0]) or f"genome-{derive_seed(kind().parse(entrants[0])) % 16**6:06x}"
@@ -132,6 +130,15 @@ def retrain(
             budget = Budget().capped(space.cost(first))
         rivals |= hand_designs(space.spec, budget, searched.max_latency if searched else None, device)
     return _race_and_train(rivals, data, chosen, training, folder)
+
+
+def _folder_in_run(run: Path, other_data: str, member: int | None, genome: str) -> Path:
+    folder = run / other_data
+    # On other data, lonas 0.1 trained every member in that one folder.
+    is_begun_there = other_data and FIRST_RULES in data_used_in(folder).values()
+    if member is None or (is_begun_there and genome in (each.genome for each in trainings_in(folder))):
+        return folder
+    return folder / f"member-{member}"
 
 
 def _race_and_train(

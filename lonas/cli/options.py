@@ -116,7 +116,7 @@ TRAINING: Group = {
     "recipe": _option(str, "Training", "standard (default), fast, quick or strong."),
     "epochs": _option(int, "Training", "Default: what suits the recipe and the data."),
     "train_batch_size": _option(
-        int, "Training", "Default: the recipe's.", "--train-batch-size", "--batch-size"
+        int, "Training", "Or --batch-size. Default: the recipe's.", "--train-batch-size", "--batch-size"
     ),
     "learning_rate": _option(float, "Training", "Default: the recipe's."),
     "weight_decay": _option(float, "Training", "Default: the recipe's."),

@@ -188,7 +188,7 @@ class _Layout:
     def _class_folders(self, folder: Folder, split: str) -> list[Folder]:
         names, classes = {each.name for each in folder.filled}, []
         for each in folder.folders:
-            if each not in folder.filled:
+            if not (each.images or each.filled):
                 if split == TRAIN and self._for_training:
                     raise _empty_class(each)
             elif len(names & {inner.name for inner in each.walk()} - {each.name}) > 1:

@@ -22,11 +22,11 @@ def _is_named_weight(name: str) -> bool:
     return "weight" in own_name or owners[-2:] == ["parametrizations", "weight"]
 
 
-def weight_names(module: nn.Module) -> list[str]:
+def weight_names(parameters: dict[str, Tensor]) -> list[str]:
     """Biases stay out. Under another name, a matrix is a weight, and a vector could be either."""
     weights: list[str] = []
     unclear: list[str] = []
-    for name, parameter in module.named_parameters():
+    for name, parameter in parameters.items():
         if _is_named_weight(name):
             weights.append(name)
         elif "bias" not in name.rpartition(".")[2]:

@@ -14,9 +14,10 @@ from lonas.scoring.foreign import require_logits, require_scorable, run_plainly,
 
 def is_own_network(module: nn.Module) -> bool:
     """Whether the module is one of lonas's, whose layers are known never to mix the images of a batch."""
-    # By its class, and unless it is compiled: a wrapper would pass on an attribute.
+    # By its class, since a wrapper would pass on an attribute. Users often compile one, or replace its head.
     return (
         getattr(type(module), "keeps_images_apart", False)
+        and type(getattr(module, "head", None)) is nn.Linear
         and getattr(module, "_compiled_call_impl", None) is None
     )
 
@@ -36,11 +37,12 @@ class StandIn:
     """Calls a module with stand-ins for its tensors, so that no gradient or statistic reaches it."""
 
     def __init__(self, module: nn.Module, images: Tensor) -> None:
-        require_scorable(module)
-        parameters = {name: _usable(parameter) for name, parameter in module.named_parameters()}
-        self.weights = [parameters[name].requires_grad_() for name in weight_names(module)]
-        self._module = module
         self.is_own_network = is_own_network(module)
+        if not self.is_own_network:
+            require_scorable(module)
+        parameters = {name: _usable(parameter) for name, parameter in module.named_parameters()}
+        self.weights = [parameters[name].requires_grad_() for name in weight_names(parameters)]
+        self._module = module
         buffers = {name: _usable(buffer).clone() for name, buffer in module.named_buffers()}
         self._tensors = parameters | buffers
         first = self.weights[0]

@@ -45,7 +45,8 @@ def score_network(
     for name in names:
         if name not in SIGNALS:
             raise unknown("signal", name, SIGNALS)
-    require_scorable(module)
+    if not is_own_network(module):
+        require_scorable(module)
     images = as_batch(images)
     needs = {SIGNALS[name].needs for name in names}
     watched = _resolve(module, blocks) if needs & Spectra.RECORDS else []
@@ -67,6 +68,8 @@ def _resolve(module: nn.Module, blocks: Sequence[nn.Module | str] | None) -> lis
     if not blocks:
         of_blocks = [name for name, signal in SIGNALS.items() if signal.needs in Spectra.RECORDS]
         raise LonasError(f"{', '.join(of_blocks)} need blocks=[...], the sub-modules to measure.")
+    if not any(isinstance(block, str) for block in blocks):
+        return [block for block in blocks if isinstance(block, nn.Module)]
     named = dict(module.named_modules(remove_duplicate=False))
     named |= {name.replace("_orig_mod.", ""): layer for name, layer in named.items()}
     named |= {f"_orig_mod.{name}": layer for name, layer in named.items()}

@@ -124,3 +124,10 @@ def test_other_activations_count_like_relu(plain, activation):
     module, images = plain
     other = Wired(lambda own, x: own.inner[3:](activation(own.inner[:2](x))), inner=module)
     assert lonas.score_network(other, images, SIGNALS[1:]) == lonas.score_network(module, images, SIGNALS[1:])
+
+
+def test_our_own_network_with_a_softmax_head_is_refused_too(plain):
+    module = lonas.build_network(GENOME)
+    module.head = nn.Sequential(module.head, nn.Softmax(1))
+    with pytest.raises(lonas.LonasError, match="return logits"):
+        lonas.ntk_condition(module, plain[1])
