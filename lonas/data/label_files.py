@@ -31,6 +31,10 @@ _FILE_WORDS = {"file", "filename", "filepath", "path", "image", "img", "photo", 
 Row = tuple[int, list[str]]
 
 
+class NoLabels(LonasError):
+    pass
+
+
 def label_files_in(folders: Iterable[Folder]) -> list[Path]:
     files = (path for folder in dict.fromkeys(folders) for path in folder.other_files)
     # A competition's sample submission has the form of a label file, and made-up labels.
@@ -202,7 +206,8 @@ def _names_files(title: str) -> bool:
 
 def _split_by_place(path: Path, top: Folder) -> str | None:
     """The innermost folder that names a split decides."""
-    return next(filter(None, map(split_of, reversed(path.parent.relative_to(top.path).parts))), None)
+    parts = path.parent.relative_to(top.path).parts if path.is_relative_to(top.path) else ()
+    return next(filter(None, map(split_of, reversed(parts))), None)
 
 
 def entries_by_label_files(
@@ -235,7 +240,7 @@ def entries_by_label_files(
                 )
                 raise LonasError(f"{file}, row {row}: {entry.path.name} has both the {what}. Keep one.")
     if not entries:
-        raise LonasError(
+        raise NoLabels(
             f"{top.path} has no class folders, and {', '.join(each.name for each in files)} gives no labels "
             "for its "
             "images. A label file needs a column of file names, and one of labels."

@@ -106,6 +106,8 @@ def test_classes_may_have_such_words_in_their_names(lay_out, classes):
     [
         (["entrenamiento/{}", "prueba/{}"], r"hold the same folders \(cat, dog\)"),
         (["学習/{}", "学習/fox", "試験/試験/{}", "予測"], "hold the same folders"),
+        (["entrenamiento/{}", "prueba/cat"], "hold the same folders"),
+        (["pets/train/{}", "pets/test/{}", "figures"], "pets has a training split"),
         (["train/{}", "prueba/{}"], "could be the training split"),
         (["my_train", "my_test1"], "no class folders"),
         (["train_a/{}", "train_b/{}", "test/{}"], "same split"),
@@ -243,3 +245,13 @@ def test_a_label_file_beside_folders(lay_out):
         (root / "meta.csv").write_text(rows := rows.replace(old, new))
     with pytest.raises(LonasError, match="give different classes"):
         load(root)
+
+
+def test_class_folders_for_training_and_a_label_file_for_the_test_images(lay_out):
+    root = lay_out("Train/{}", "Test")
+    (root / "Test.csv").write_text(
+        "Width,ClassId,Path\n" + "".join(f"12,dog,Test/{n}.png\n" for n in range(5))
+    )
+    assert load(root).test.labels.tolist() == [1] * 5
+    (root / "Test.csv").write_text("Path\n" + "".join(f"Test/{n}.png\n" for n in range(5)))
+    assert says(load(root), "unlabelled")

@@ -1,0 +1,104 @@
+"""Whether the folders of one split really are its classes."""
+
+import re
+from collections.abc import Collection, Iterable
+
+from lonas.data.split_names import EVALUATION, TEST, TRAIN, VALIDATION, split_of, subject_of, words_of
+from lonas.data.tree import Folder
+from lonas.errors import LonasError
+
+_MASKS = {"mask", "masks", "segmentation", "segmentations", "annotation", "annotations", "groundtruth", "gt"}
+
+
+def unwrapped(folder: Folder, classes: Collection[str] = ()) -> Folder:
+    """Go down through folders that hold only one other, as an unpacked archive leaves them."""
+    while len(folder.filled) == 1 and folder.filled[0].name not in classes:
+        inner = folder.filled[0]
+        if not inner.filled or len(folder.images) >= len(inner.all_images()):
+            break
+        # Beside an empty folder it may be a class, unless it has splits or is one.
+        is_of_splits = any(split_of(each.name) for each in (inner, *inner.filled))
+        if not is_of_splits and any(not each.other_files for each in folder.folders if each is not inner):
+            break
+        folder = inner
+    return folder
+
+
+def class_folders(folder: Folder, notices: list[str]) -> list[Folder]:
+    names, classes = {each.name for each in folder.filled}, []
+    for each in folder.filled:
+        if len(names & {inner.name for inner in each.walk()} - {each.name}) > 1:
+            notices.append(f"Leaving out {each.path}: it holds the other classes again, so it is not one.")
+        else:
+            classes.append(each)
+    inner_folders = [inner for each in classes for inner in each.walk()]
+    if ignored := [path for each in inner_folders for path in each.other_files]:
+        notices.append(f"Ignoring files with no image suffix: {len(ignored)}, such as {ignored[0]}.")
+    masks = [each for each in inner_folders if each.images and _is_of_masks(each.name)]
+    # A class may be about masks, as in with_mask.
+    if masks := [each for each in masks if each.path.parent != folder.path or len(words_of(each.name)) == 1]:
+        notices.append(
+            f"Folders that look like masks are being read as images: {len(masks)}, such as {masks[0].path}. "
+            "Move them away unless that is meant."
+        )
+    return classes
+
+
+def refuse_empty_classes(folder: Folder) -> None:
+    for empty in (each for each in folder.folders if not (each.images or each.filled)):
+        if suffixes := {path.suffix.lower() for each in empty.walk() for path in each.other_files} - {""}:
+            raise LonasError(
+                f"The class folder {empty.path} has only {_some(sorted(suffixes))} files, which lonas does "
+                "not read. Convert them to PNG or JPEG, or move the folder away."
+            )
+        raise LonasError(f"The class folder {empty.path} has no images. Fill it, or remove it.")
+
+
+def splits_inside(classes: list[Folder], notices: list[str]) -> dict[str, str]:
+    """Return the split of each sub-folder's name, in a layout like CLASS/train."""
+    for each in classes:
+        if any(split_of(inner.name) == TRAIN and len(inner.filled) > 1 for inner in unwrapped(each).filled):
+            raise LonasError(
+                f"{each.path} has a training split with classes of its own, so it is not a class. "
+                "Pass it as --dataset."
+            )
+    names = {inner.name for each in classes for inner in each.filled}
+    splits = {name: split for name in sorted(names) if (split := split_of(name))}
+    if TRAIN in splits.values() and len(set(splits.values())) > 1 and len(splits) == len(names):
+        notices.append(f"Taking the splits from inside each class: {', '.join(splits)}.")
+        for_evaluation = VALIDATION if TEST in splits.values() else TEST
+        return {name: for_evaluation if split == EVALUATION else split for name, split in splits.items()}
+    if any(split in (TEST, VALIDATION) and not subject_of(name) for name, split in splits.items()):
+        notices.append(
+            f"The folders {', '.join(splits)} inside the classes are not taken as splits: "
+            "all their images are used alike."
+        )
+    return {}
+
+
+def refuse_classes_of_classes(classes: list[Folder]) -> None:
+    """Folders that all hold the same folders are splits, in whatever language they are named."""
+    held = [
+        {inner.name for inner in unwrapped(each).filled if not _is_of_masks(inner.name)} for each in classes
+    ]
+    nested = [names for names in held if names]
+    # The third of three may be an unlabelled split.
+    if len(nested) < max(2, len(held) - (len(held) == 3)):
+        return
+    shared, most = set.intersection(*nested), max(nested, key=len)
+    are_parts_of_one = any(map(subject_of, shared)) and all(each <= most for each in nested)
+    if len(most) > 1 and (2 * len(shared) > len(most) or are_parts_of_one):
+        raise LonasError(
+            f"{_some(each.name for each in classes)} in {classes[0].path.parent} hold the same folders "
+            f"({_some(sorted(most))}), so those look like the classes. If these are splits, rename them "
+            "train, val and test, or pass one as --dataset. If they are classes, move their images up."
+        )
+
+
+def _is_of_masks(name: str) -> bool:
+    return bool(_MASKS & {*words_of(name), re.sub(r"[\W_]", "", name.lower())})
+
+
+def _some(names: Iterable[str]) -> str:
+    listed = list(names)
+    return ", ".join(listed[:4]) + (", ..." if len(listed) > 4 else "")
