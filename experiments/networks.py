@@ -3,8 +3,7 @@
 from torch import Tensor, nn
 
 from lonas.network.layers import conv_bn, global_mean
-from lonas.spaces.reg.genome import Genome
-from lonas.spaces.reg.network import RegNetwork
+from lonas.spaces.build import network_of
 from lonas.spaces.spec import NetworkSpec
 
 REG_GENOMES = {
@@ -55,6 +54,6 @@ def _separable(spec: NetworkSpec) -> nn.Module:
 
 
 def network_named(name: str, spec: NetworkSpec) -> nn.Module:
-    if name in REG_GENOMES:
-        return RegNetwork(Genome.parse(REG_GENOMES[name]), spec)
-    return {"plain": _plain, "depthwise": _separable}[name](spec)
+    """Any other name is a genome."""
+    by_hand = {"plain": _plain, "depthwise": _separable}
+    return by_hand[name](spec) if name in by_hand else network_of(REG_GENOMES.get(name, name), spec)
