@@ -23,7 +23,7 @@ test: $(INSTALLED)
 # Each requirement with a lower bound is installed at exactly that.
 test-lowest:
 	$(PYTHON) -m venv $(VENV)-lowest
-	sed -n '/^dependencies/,/^dev =/p' pyproject.toml | grep -oE '[a-z-]+>=[0-9.]+' | sed 's/>=/==/' > $(VENV)-lowest/bounds.txt
+	sed -n '/^dependencies/,/^dev =/p' pyproject.toml | grep -oE '[a-z0-9-]+>=[0-9.]+' | sed 's/>=/==/' > $(VENV)-lowest/bounds.txt
 	$(VENV)-lowest/bin/pip install --constraint $(VENV)-lowest/bounds.txt --editable '.[dev,onnx,ray]'
 	$(VENV)-lowest/bin/pytest $(ARGS)
 

@@ -32,8 +32,8 @@ RECIPES: dict[str, dict[str, Any]] = {
 }
 QUICK_SHARE_OF_EPOCHS = 0.1
 FEWEST_QUICK_EPOCHS = 20
-# The default epochs of `fast` are this over the square root of the number of images: 12 for CIFAR.
-FAST_EPOCHS_SCALE = 2_700
+# The default epochs of `fast` are this over the square root of the number of images: 15 for CIFAR.
+FAST_EPOCHS_SCALE = 3_300
 FEWEST_FAST_EPOCHS = 10
 FEWEST_STEPS_PER_EPOCH, FEWEST_FAST_STEPS_PER_EPOCH = 16, 32
 # Below this many steps, Muon's rate stops growing.
