@@ -14,14 +14,22 @@ class Progress:
     note: str = ""
     lasting: bool = False
     """The note is a result, which the next one must not replace."""
+    share: float | None = None
+    """How much of the work is done, where steps differ in cost."""
+
+    @property
+    def share_done(self) -> float:
+        return self.done / max(1, self.total) if self.share is None else self.share
 
 
 _listener: ContextVar[Callable[[Progress], None] | None] = ContextVar("listener", default=None)
 
 
-def report_progress(task: str, done: int, total: int, note: str = "", lasting: bool = False) -> None:
+def report_progress(
+    task: str, done: int, total: int, note: str = "", lasting: bool = False, share: float | None = None
+) -> None:
     if listener := _listener.get():
-        listener(Progress(task, done, total, note, lasting))
+        listener(Progress(task, done, total, note, lasting, share))
 
 
 @contextmanager

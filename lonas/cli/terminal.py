@@ -73,8 +73,8 @@ class _Display(logging.Handler):
         if self._first is None or self._first.task != progress.task or progress.done < self._first.done:
             self._first, self._began = progress, now
         text = f"{progress.task} {progress.done}/{progress.total}"
-        if (done := progress.done - self._first.done) > 0:
-            left = (now - self._began) / done * (progress.total - progress.done)
+        if (done := progress.share_done - self._first.share_done) > 0:
+            left = (now - self._began) / done * (1 - progress.share_done)
             text += f", {timedelta(seconds=round(left))} left"
         text += f": {progress.note}" if progress.note else ""
         if progress.lasting:

@@ -5,6 +5,7 @@ import logging
 import math
 import time
 from dataclasses import replace
+from itertools import accumulate
 from pathlib import Path
 
 import torch
@@ -57,6 +58,8 @@ class Trainer:
         self._data = replace(data, train=data.train.resident_on(device))
         self._steps_per_epoch = len(data.train) // batch_size_for(data, recipe)
         self._steps = self._steps_per_epoch * recipe.epochs
+        pixels = (math.prod(recipe.image_size_at(epoch, data.image_size)) for epoch in range(recipe.epochs))
+        self._work_before = [0, *accumulate(pixels)]
         self.network = new_network(job, device, network)
         self._optimiser = Optimiser(self.network, recipe)
         self._live = {
@@ -104,11 +107,15 @@ class Trainer:
                 if time.perf_counter() >= next_reading:
                     figures = self._epoch_so_far(done, began).training_figures
                     next_reading = time.perf_counter() + SECONDS_BETWEEN_READINGS
-                report_progress(task, first_step + done, self._steps, f"{title}, {figures}{afterword}")
+                self._report(task, epoch, done, f"{title}, {figures}{afterword}")
         self.curve.append(result := self._validated(self._epoch_so_far(self._steps_per_epoch, began)))
         note = ", ".join(filter(None, (title, result.training_figures, result.validation_figures)))
-        done = first_step + self._steps_per_epoch
-        report_progress(task, done, self._steps, note, lasting=bool(result.validation_figures))
+        self._report(task, epoch, self._steps_per_epoch, note, lasting=bool(result.validation_figures))
+
+    def _report(self, task: str, epoch: int, steps: int, note: str, lasting: bool = False) -> None:
+        before, after = self._work_before[epoch : epoch + 2]
+        share = (before + (after - before) * steps / self._steps_per_epoch) / self._work_before[-1]
+        report_progress(task, epoch * self._steps_per_epoch + steps, self._steps, note, lasting, share)
 
     def _step(self, step: int, images: Tensor, targets: Tensor) -> None:
         self._gradients(images, targets)

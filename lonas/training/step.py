@@ -76,7 +76,7 @@ class GradientStep:
         try:
             with self._undone():
                 self._pass(images, targets)
-        except RuntimeError as error:  # A missing compiler and a missing Triton have no other public base.
+        except Exception as error:  # A missing Triton or compiler, or a fault in the generated code.
             if is_out_of_memory(error):
                 raise
             cause = str(error).strip().partition("\n")[0][:200]

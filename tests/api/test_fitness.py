@@ -6,7 +6,6 @@ import math
 import subprocess
 import sys
 import threading
-from importlib.util import find_spec
 from statistics import geometric_mean, stdev
 
 import pytest
@@ -72,12 +71,9 @@ def test_score_shows_the_spread():
     assert f"± {stdev(draws):.2g}" in invoke("score", GENOME, "--batch-size", 8).stdout
 
 
-@pytest.mark.parametrize("hardware", [{"workers": 2}, {"workers": 2, "ray": "local"}], ids=["workers", "ray"])
-def test_a_function_from_an_unguarded_script_gives_the_same_search_on_workers(tmp_path, hardware):
-    if "ray" in hardware and not find_spec("ray"):
-        pytest.skip("needs the ray extra")
+def test_a_function_from_an_unguarded_script_gives_the_same_search_on_workers(tmp_path):
     (tmp_path / "script.py").write_text(SCRIPT)
-    subprocess.run([sys.executable, "script.py", json.dumps(TINY | hardware)], check=True)
+    subprocess.run([sys.executable, "script.py", json.dumps(TINY | {"workers": 2})], check=True)
     here = lonas.search(fitness=lambda module, images: 3 * module(images).std() + torch.rand(1), **TINY)
     assert state_of(tmp_path / "run") == state_of(here.folder)
 

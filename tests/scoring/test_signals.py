@@ -73,7 +73,7 @@ def test_a_signal_is_the_same_alone_and_leaves_no_trace(signal, name, blocks):
         (["expressivity"], None, "need blocks"),
         (["expressivity"], ["missing"], "Unknown sub-module"),
         (["expressivity"], [nn.ReLU()], "None of the given blocks ran"),
-        (["naswot"], None, "uses none"),
+        (["naswot"], None, "has none"),
     ],
 )
 def test_bad_input(signals, blocks, cause):

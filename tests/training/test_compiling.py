@@ -7,6 +7,7 @@ import torch
 from torch import nn
 
 import lonas
+from lonas.network.layers import halving_average
 from lonas.spaces.nasbench201.network import PaddedAverage, Reduction
 from lonas.spaces.reg.genome import Block
 from lonas.spaces.reg.network import RegBlock
@@ -16,24 +17,41 @@ from tests.support import EVERY_LEAN_BLOCK, GENOME, invoke, refusal, same_weight
 CPU = torch.device("cpu")
 
 
+def reg_and_cell_blocks():
+    network = lonas.build_network("2-2-2-0", 3, downsample="pool")
+    network.blocks.extend([RegBlock(Block(2, 2, stride, stride == 1), 8, "stride") for stride in (2, 1)])
+    network.blocks.extend([PaddedAverage(), Reduction(8, 8)])
+    return network
+
+
 @pytest.mark.skipif(not shutil.which("g++"), reason="needs g++")
-def test_compiled_gradients_equal_eager_ones_in_every_kind_of_block(monkeypatch):
+def test_the_generated_code_pools_odd_sides_like_eager():
+    pooling = nn.Sequential(halving_average(), nn.MaxPool2d(2, ceil_mode=True))
+    features = torch.randn(2, 8, 9, 9).contiguous(memory_format=torch.channels_last).requires_grad_()
+    ways = pooling, torch.compile(pooling, dynamic=False)
+    assert torch.allclose(*(torch.autograd.grad(way(features).square().sum(), features)[0] for way in ways))
+
+
+# The first backend traces and decomposes as the second does, but generates no code, which takes minutes.
+@pytest.mark.parametrize(
+    "backend", ["aot_eager_decomp_partition", pytest.param("inductor", marks=pytest.mark.slow)]
+)
+@pytest.mark.parametrize(
+    "build", [reg_and_cell_blocks, partial(lonas.build_network, EVERY_LEAN_BLOCK, 3)], ids=["reg", "lean"]
+)
+def test_compiled_gradients_equal_eager_ones_in_every_kind_of_block(monkeypatch, build, backend):
+    with_backend(monkeypatch, backend)
     monkeypatch.setattr("lonas.training.step.has_fast_bfloat16", lambda device: False)
     torch.manual_seed(0)
-    # The sides stay odd: 129, 65 and so on, down to 3.
-    eager = lonas.build_network("2-2-2-0", 3, downsample="pool")
-    eager.blocks.extend(
-        [RegBlock(Block(2, 2, 2, False), 8, "stride"), RegBlock(Block(2, 2, 1, True), 8, "stride")]
-    )
-    eager.blocks.extend([PaddedAverage(), Reduction(8, 8)])
-    eager.stem.append(lonas.build_network(EVERY_LEAN_BLOCK, channels=64).blocks.append(nn.Conv2d(8, 64, 1)))
-    compiled = copy.deepcopy(eager.to(memory_format=torch.channels_last))
-    batch = torch.randn(3, 3, 129, 129).contiguous(memory_format=torch.channels_last), torch.eye(3)
+    eager = build().to(memory_format=torch.channels_last)
+    compiled = copy.deepcopy(eager)
+    # The sides stay odd: 17, 9, 5 and 3.
+    batch = torch.randn(6, 3, 17, 17).contiguous(memory_format=torch.channels_last), torch.eye(6, 3)
     GradientStep(eager, 0.1, CPU)(*batch)
     GradientStep(compiled, 0.1, CPU, compiled=True, must_compile=True)(*batch)
     for ours, theirs in zip(compiled.parameters(), eager.parameters(), strict=True):
         assert (ours.grad - theirs.grad).norm() <= 1e-3 * theirs.grad.norm() + 1e-5
-    assert compiled.stem[1].num_batches_tracked == 1
+    assert all(each == 1 for name, each in compiled.named_buffers() if name.endswith("tracked"))
 
 
 def with_backend(monkeypatch, backend):

@@ -121,3 +121,10 @@ def test_a_long_training_is_foretold_before_its_first_step(caplog):
 )
 def test_bad_training_flags(flag):
     assert flag[2:].split()[0].replace("-", "_") in refusal("retrain", GENOME, *flag.split())
+
+
+def test_small_images_count_for_less_of_the_time_left(photos):
+    shares = []
+    with listening(lambda progress: progress.task == "Train" and shares.append(progress.share_done)):
+        lonas.retrain(GENOME, 4, "model", dataset=photos, image_size=32, recipe="quick", batch_size=48)
+    assert shares == pytest.approx([each / 45 for each in (4, 13, 29, 45)])

@@ -40,7 +40,10 @@ def test_a_search_outlives_one_of_two_nodes(tmp_path, config, unbroken):
     result = subprocess.run(command, capture_output=True, text=True, timeout=240)
     assert result.returncode == 0, result.stderr
     assert "stopping a node with 1 actor" in result.stdout
-    assert state_of(tmp_path / "run") == state_of(unbroken)
+    for ours, plain in zip(state_of(tmp_path / "run").history, state_of(unbroken).history, strict=True):
+        condition = plain.scores["ntk_condition"]
+        assert ours.genome == plain.genome
+        assert ours.scores == {"ntk_condition": condition, "custom": pytest.approx(-condition, rel=0.01)}
 
 
 def test_a_dead_address_is_refused(config):

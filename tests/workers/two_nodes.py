@@ -26,6 +26,11 @@ with without_api_server():
     second = cluster.add_node(**NODE)
 
 
+def by_condition(module, images):
+    """It ranks as the default fitness does, and has to travel from this script."""
+    return -lonas.ntk_condition(module, images)
+
+
 def stop_a_node(progress):
     if progress.done >= 10 and second in cluster.worker_nodes:
         print(f"stopping a node with {len(actors_of(second))} actor")
@@ -34,6 +39,8 @@ def stop_a_node(progress):
 
 try:
     with listening(stop_a_node):
-        lonas.search(config=sys.argv[1], out=sys.argv[2], ray=cluster.address, workers=2)
+        lonas.search(
+            config=sys.argv[1], out=sys.argv[2], ray=cluster.address, workers=2, fitness=by_condition
+        )
 finally:
     cluster.shutdown()
