@@ -1,13 +1,13 @@
 """Train small networks by `fast`, and record their costs, signals and validation accuracy, a row each.
 
 Start it once for each core, and again to carry on. With no genomes, it trains the hand designs and random
-lean and Reg genomes at three budgets.
+lean and Reg genomes at four budgets.
 """
 
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from random import Random
-from typing import Any
 
 import torch
 
@@ -17,6 +17,7 @@ from experiments.trials import CPU, TUNING_SHARES, Trial, data_named
 from lonas.api.loading import network_spec
 from lonas.api.scorer import Scorer, Scoring, ScoringJob
 from lonas.data.dataset import ImageData
+from lonas.errors import LonasError
 from lonas.evolution.spaces import sample_distinct
 from lonas.hardware import keep_freed_memory
 from lonas.seeds import derive_seed
@@ -25,19 +26,23 @@ from lonas.spaces.registry import space_of
 from lonas.spaces.spec import NetworkSpec
 from lonas.store.settings import Settings
 
-BUDGETS = (("25k", "5M"), ("80k", "12.5M"), ("250k", "30M"))
-SAMPLED: tuple[tuple[dict[str, Any], int], ...] = (({"space": "lean"}, 20), ({"min_product": 8}, 5))
+# The most parameters and MACs, and how many lean and Reg genomes are drawn there.
+BUDGETS = (("10k", "2M", 30, 0), ("25k", "5M", 14, 10), ("80k", "12.5M", 8, 5), ("250k", "30M", 4, 2))
+SHORT_EPOCHS = 4
 
 
 def first_round(spec: NetworkSpec) -> list[str]:
-    """Shuffled, so that any part of the table covers every budget and kind."""
+    """The cheapest budget first, each in a shuffled order."""
     genomes = []
-    for params, macs in BUDGETS:
-        for rules, count in SAMPLED:
+    for params, macs, lean, reg in BUDGETS:
+        drawn = []
+        for rules, count in (({"space": "lean"}, lean), ({"min_product": 8}, reg)):
             space = Settings.model_validate(rules | {"max_params": params, "max_macs": macs}).space_for(spec)
-            genomes += map(space.parse, space.designs)
-            genomes += sample_distinct(space, count, Random(derive_seed("table", space.name, params)))
-    Random(0).shuffle(genomes)
+            for name in space.designs:
+                with suppress(LonasError):
+                    drawn.append(space.parse(name))
+            drawn += sample_distinct(space, count, Random(derive_seed("table", space.name, params)))
+        genomes += Random(0).sample(drawn, len(drawn))
     return genomes
 
 
@@ -52,7 +57,7 @@ def main() -> None:
     arguments.add_argument("genomes", nargs="*")
     arguments.add_argument("--flowers", type=Path, required=True, help="TensorFlow's flower photos")
     arguments.add_argument("--data", choices=TUNING_SHARES, default="cifar10-tuning")
-    arguments.add_argument("--epochs", type=int, default=8)
+    arguments.add_argument("--epochs", type=int, default=SHORT_EPOCHS)
     arguments.add_argument("--seed", type=int, default=0)
     given = arguments.parse_args()
     torch.set_num_threads(1)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from lonas.spaces.encoding import Bits, Chain, Path
-from lonas.spaces.lean.genome import KERNELS, KINDS, parse_blocks
+from lonas.spaces.lean.genome import KERNELS, KINDS, parse_blocks, swishes
 
 RESOLUTIONS, USUAL_SLOTS = 7, 16
 WIDTHS = (4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128, 192, 256, 384, 512)
@@ -27,11 +27,12 @@ class FamilyLean(Chain):
         *(f"expansion or groups {ratio}" for ratio in RATIOS),
         "SE",
         "pool",
+        "swish",
     )
 
     def block_bits(self, arch: str) -> Bits:
-        rows, halvings = [], 0
-        for block in parse_blocks(arch):
+        rows, halvings, blocks = [], 0, parse_blocks(arch)
+        for block, swish in zip(blocks, swishes(blocks), strict=True):
             halvings = min(RESOLUTIONS - 1, halvings + block.halvings)
             on = {
                 block.kind,
@@ -41,6 +42,7 @@ class FamilyLean(Chain):
                 f"expansion or groups {_nearest(block.expansion * block.groups, RATIOS)}",
                 "SE" * block.se,
                 "pool" * block.pool,
+                "swish" * swish,
             }
             rows.append([name in on for name in self.operations])
         return np.array(rows, np.uint8)

@@ -1,7 +1,9 @@
 """Lean genomes and their notation, such as lean:conv16-pool_res16_inv32-x3-stride_conv64-k1."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import accumulate
+from operator import or_
 from typing import Any
 
 from lonas.errors import LonasError, unknown
@@ -13,7 +15,7 @@ MAX_BLOCKS = 128
 MAX_EXPANSION = 12
 _NAME_AND_NUMBER = re.compile(r"([a-z]+)(\d{1,6})", re.ASCII)
 _NUMBERS = {"k": "kernel", "x": "expansion", "g": "groups"}
-_SWITCHES = ("se", "stride", "pool")
+_SWITCHES = ("se", "stride", "pool", "swish")
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,6 +29,8 @@ class Block:
     se: bool = False
     stride: bool = False
     pool: bool = False
+    swish: bool = False
+    """Hard-swish takes the place of ReLU, here and in every later block."""
 
     @property
     def halvings(self) -> int:
@@ -63,7 +67,12 @@ def parse_blocks(text: str) -> Blocks:
             blocks.append(_parse_block(part))
         except LonasError as error:
             raise LonasError(f"Malformed genome at block {number} ('{part[:40]}'): {error}") from None
-    return tuple(blocks)
+    earlier = [False, *swishes(tuple(blocks))]
+    return tuple(replace(block, swish=block.swish and not earlier[at]) for at, block in enumerate(blocks))
+
+
+def swishes(blocks: Blocks) -> list[bool]:
+    return list(accumulate((block.swish for block in blocks), or_))
 
 
 def _parse_block(text: str) -> Block:

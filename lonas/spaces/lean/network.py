@@ -3,12 +3,16 @@
 from torch import Tensor, nn
 
 from lonas.network.layers import GlobalMean, SqueezeExcite, conv_bn
-from lonas.spaces.lean.genome import Blocks
+from lonas.spaces.lean.genome import Blocks, swishes
 from lonas.spaces.lean.layout import Conv, Layers, block_shapes, layers_of
 from lonas.spaces.spec import NetworkSpec
 
 
-def _chain(convs: tuple[Conv, ...]) -> nn.Sequential:
+def _activation(swish: bool) -> nn.Module:
+    return nn.Hardswish() if swish else nn.ReLU(inplace=True)
+
+
+def _chain(convs: tuple[Conv, ...], swish: bool) -> nn.Sequential:
     chain = nn.Sequential()
     for conv in convs:
         convolution, norm = conv_bn(conv.inputs, conv.outputs, conv.kernel, 1 + conv.stride, conv.groups)
@@ -17,7 +21,7 @@ def _chain(convs: tuple[Conv, ...]) -> nn.Sequential:
             chain.append(nn.MaxPool2d(2, ceil_mode=True))
         chain.append(norm)
         if conv.relu:
-            chain.append(nn.ReLU(inplace=True))
+            chain.append(_activation(swish))
         if conv.se:
             chain.append(SqueezeExcite(conv.outputs, conv.squeezed, GlobalMean()))
     return chain
@@ -26,11 +30,11 @@ def _chain(convs: tuple[Conv, ...]) -> nn.Sequential:
 class LeanBlock(nn.Module):
     """The branch; then, if it has them, add the shortcut, and ReLU."""
 
-    def __init__(self, layers: Layers) -> None:
+    def __init__(self, layers: Layers, swish: bool) -> None:
         super().__init__()
-        self.branch = _chain(layers.branch)
-        self.shortcut = None if layers.shortcut is None else _chain(layers.shortcut)
-        self.activation = nn.ReLU(inplace=True) if layers.relu_after_sum else nn.Identity()
+        self.branch = _chain(layers.branch, swish)
+        self.shortcut = None if layers.shortcut is None else _chain(layers.shortcut, swish)
+        self.activation = _activation(swish) if layers.relu_after_sum else nn.Identity()
 
     def forward(self, features: Tensor) -> Tensor:
         if self.shortcut is None:
@@ -46,7 +50,10 @@ class LeanNetwork(nn.Module):
     def __init__(self, blocks: Blocks, spec: NetworkSpec) -> None:
         super().__init__()
         self.blocks = nn.Sequential(
-            *(LeanBlock(layers_of(block, source.channels)) for block, source, _ in block_shapes(blocks, spec))
+            *(
+                LeanBlock(layers_of(block, source.channels), swish)
+                for (block, source, _), swish in zip(block_shapes(blocks, spec), swishes(blocks), strict=True)
+            )
         )
         self.mean = GlobalMean()
         self.head = nn.Linear(blocks[-1].width, spec.num_classes)

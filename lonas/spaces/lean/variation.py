@@ -28,6 +28,7 @@ class LeanRules(Rules):
     )
     depth: tuple[Positive, Positive] = (3, 12)
     se_probability: float = Field(0.15, ge=0, le=1)
+    swish_probability: float = Field(0.5, ge=0, le=1)
 
     @model_validator(mode="after")
     def _in_order(self) -> Self:
@@ -63,6 +64,7 @@ class Variation:
         for at, block in enumerate(blocks):
             width *= growth ** (block.halvings > 0 and at > 0)
             blocks[at] = with_width(block, width)
+        self._reactivate(blocks, rng)
         return (*blocks, *self._head(rng, blocks[-1].width))
 
     def child(self, parent: Blocks, rng: Random) -> Blocks | None:
@@ -76,6 +78,7 @@ class Variation:
             self._resize,
             self._move_halving,
             self._restem,
+            self._reactivate,
         ]
         if len(blocks) <= self._stem or rng.random() < 1 / (1 + len(changes)):
             head = self._head(rng, blocks[-1].width)
@@ -126,6 +129,9 @@ class Variation:
         blocks[at] = with_width(
             replace(blocks[at], kernel=rng.choice((3, 5))), blocks[at].width * 2 ** rng.uniform(-0.7, 0.7)
         )
+
+    def _reactivate(self, blocks: list[Block], rng: Random) -> None:
+        blocks[0] = replace(blocks[0], swish=rng.random() < self._rules.swish_probability)
 
     def _resize(self, blocks: list[Block], rng: Random) -> None:
         """From one block to the end of its run of equal widths."""
