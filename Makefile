@@ -9,10 +9,10 @@ DATA_FLAGS := $(if $(DATASET),--dataset "$$DATASET") $(if $(SEED),--seed "$$SEED
 # With neither variable, lonas takes the latest run.
 RUN := $(if $(DATASET)$(SEED),"$$($(BIN)/lonas folder $(DATA_FLAGS))")
 
-.PHONY: search resume retrain test test-lowest lint bench gpu-check install
+.PHONY: search fit resume retrain test test-lowest lint bench gpu-check install
 
-search: $(INSTALLED)
-	@$(BIN)/lonas search $(DATA_FLAGS) $(ARGS)
+search fit: $(INSTALLED)
+	@$(BIN)/lonas $@ $(DATA_FLAGS) $(ARGS)
 
 resume retrain: $(INSTALLED)
 	@$(BIN)/lonas $@ $(RUN) $(ARGS)
@@ -24,7 +24,7 @@ test: $(INSTALLED)
 test-lowest:
 	$(PYTHON) -m venv $(VENV)-lowest
 	sed -n '/^dependencies/,/^dev =/p' pyproject.toml | grep -oE '[a-z0-9-]+>=[0-9.]+' | sed 's/>=/==/' > $(VENV)-lowest/bounds.txt
-	$(VENV)-lowest/bin/pip install --constraint $(VENV)-lowest/bounds.txt --editable '.[dev,onnx,ray]'
+	$(VENV)-lowest/bin/pip install --constraint $(VENV)-lowest/bounds.txt --editable '.[dev,onnx,ray,teacher,tflite]'
 	$(VENV)-lowest/bin/pytest $(ARGS)
 
 lint: $(INSTALLED)
@@ -43,5 +43,5 @@ install: $(INSTALLED)
 
 $(INSTALLED): pyproject.toml
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/pip install --editable '.[dev,onnx,ray]'
+	$(BIN)/pip install --editable '.[dev,onnx,ray,teacher,tflite]'
 	touch $@

@@ -14,15 +14,18 @@ from lonas.seeds import derive_seed
 Row = dict[str, Any]
 
 
+def read_lines(name: str) -> list[Row]:
+    path = RESULTS / f"{name}.jsonl"
+    return list(map(json.loads, path.read_text().splitlines())) if path.exists() else []
+
+
 class Rows:
     def __init__(self, name: str, device: torch.device) -> None:
         self._path, self._device = RESULTS / f"{name}.jsonl", device
 
     def find(self, key: Row) -> Row | None:
-        lines = self._path.read_text().splitlines() if self._path.exists() else []
-        return next(
-            (row for row in map(json.loads, lines) if all(row[name] == key[name] for name in key)), None
-        )
+        rows = read_lines(self._path.stem)
+        return next((row for row in rows if all(row[name] == key[name] for name in key)), None)
 
     def fill(self, key: Row, measure: Callable[[], Row]) -> None:
         """Add the row, unless it is there or another process is measuring it."""

@@ -1,49 +1,82 @@
 """Train small networks by `fast`, and record their costs, signals and validation accuracy, a row each.
 
-Start it once for each core, and again to carry on. With no genomes, it trains the hand designs and random
-lean and Reg genomes at four budgets.
+Start it once for each core, and again to carry on. It trains, at each budget:
+
+    drawn    the hand designs, and random lean and Reg genomes
+    liked    the winners of searches by the present fit; refit with experiments.learned_fit between rounds
+    better   the better ones of every kind so far, again: give other --epochs, --seed or --data
 """
 
+import tempfile
+from collections import Counter
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from random import Random
+from typing import Any
 
 import torch
 
+import lonas
 from experiments.common import parser
 from experiments.rows import Row, Rows
-from experiments.trials import CPU, TUNING_SHARES, Trial, data_named
-from lonas.api.loading import network_spec
+from experiments.table_rows import BUDGETS, CIFAR, DATA, SHORT_EPOCHS, TABLE, read_table
+from experiments.trials import CPU, Trial, data_named
 from lonas.api.scorer import Scorer, Scoring, ScoringJob
 from lonas.data.dataset import ImageData
 from lonas.errors import LonasError
 from lonas.evolution.spaces import sample_distinct
 from lonas.hardware import keep_freed_memory
+from lonas.learned.model import shipped_fit
 from lonas.seeds import derive_seed
 from lonas.signals import SIGNALS
+from lonas.spaces.lean.genome import parse_blocks
 from lonas.spaces.registry import space_of
 from lonas.spaces.spec import NetworkSpec
 from lonas.store.settings import Settings
 
-# The most parameters and MACs, and how many lean and Reg genomes are drawn there.
-BUDGETS = (("10k", "2M", 30, 0), ("25k", "5M", 14, 10), ("80k", "12.5M", 8, 5), ("250k", "30M", 4, 2))
-SHORT_EPOCHS = 4
+# How many lean and Reg genomes are drawn.
+DRAWN = {"10k": (30, 0), "25k": (14, 10), "80k": (8, 5), "250k": (4, 2)}
+RULES: tuple[dict[str, Any], ...] = ({"space": "lean"}, {"min_product": 8})
+# Short searches differ more from each other than long ones would.
+SHORT_SEARCH: dict[str, Any] = {"population": 12, "generations": 15, "draws": 1, "finalists": 0}
 
 
-def first_round(spec: NetworkSpec) -> list[str]:
-    """The cheapest budget first, each in a shuffled order."""
+def _limits(budget: str) -> dict[str, Any]:
+    return dict(zip(("max_params", "max_macs"), BUDGETS[budget], strict=True))
+
+
+def drawn(budget: str, spec: NetworkSpec) -> list[str]:
     genomes = []
-    for params, macs, lean, reg in BUDGETS:
-        drawn = []
-        for rules, count in (({"space": "lean"}, lean), ({"min_product": 8}, reg)):
-            space = Settings.model_validate(rules | {"max_params": params, "max_macs": macs}).space_for(spec)
-            for name in space.designs:
-                with suppress(LonasError):
-                    drawn.append(space.parse(name))
-            drawn += sample_distinct(space, count, Random(derive_seed("table", space.name, params)))
-        genomes += Random(0).sample(drawn, len(drawn))
-    return genomes
+    for rules, count in zip(RULES, DRAWN[budget], strict=True):
+        space = Settings.model_validate(rules | _limits(budget)).space_for(spec)
+        for name in space.designs:
+            with suppress(LonasError):
+                genomes.append(space.parse(name))
+        genomes += sample_distinct(space, count, Random(derive_seed("table", space.name, budget)))
+    return Random(0).sample(genomes, len(genomes))
+
+
+def liked(budget: str, number: int) -> str:
+    seed = derive_seed(shipped_fit().name, budget, number) % 2**31
+    with tempfile.TemporaryDirectory() as folder:
+        found = lonas.search("cifar10", folder, space="lean", seed=seed, **_limits(budget), **SHORT_SEARCH)
+    return found.best.genome
+
+
+def _kind(genome: str) -> str:
+    if space_of(genome).name != "lean":
+        return "Reg"
+    return Counter(block.kind for block in parse_blocks(genome)[1:]).most_common(1)[0][0]
+
+
+def better(budget: str) -> list[str]:
+    """The best of each kind, then the second best of each, and so on."""
+    contest = f"cifar10, {budget}, {SHORT_EPOCHS} epochs"
+    rows = [each for each in read_table() if each.contest == contest and each.row["seed"] == 0]
+    ranked = [each.genome for each in sorted(rows, key=lambda each: -each.accuracy)]
+    kinds = list(map(_kind, ranked))
+    return [ranked[at] for at in sorted(range(len(ranked)), key=lambda at: kinds[:at].count(kinds[at]))]
 
 
 def measure(trial: Trial, data: ImageData, job: ScoringJob) -> Row:
@@ -54,23 +87,31 @@ def measure(trial: Trial, data: ImageData, job: ScoringJob) -> Row:
 
 def main() -> None:
     arguments = parser(__doc__)
-    arguments.add_argument("genomes", nargs="*")
+    arguments.add_argument("which", nargs="+", help="drawn, liked, better, or genomes")
     arguments.add_argument("--flowers", type=Path, required=True, help="TensorFlow's flower photos")
-    arguments.add_argument("--data", choices=TUNING_SHARES, default="cifar10-tuning")
+    arguments.add_argument("--budgets", nargs="+", choices=BUDGETS, default=list(BUDGETS))
+    arguments.add_argument("--count", type=int, help="at each budget")
+    arguments.add_argument("--data", choices=DATA, default=CIFAR)
     arguments.add_argument("--epochs", type=int, default=SHORT_EPOCHS)
     arguments.add_argument("--seed", type=int, default=0)
     given = arguments.parse_args()
     torch.set_num_threads(1)
     keep_freed_memory()
-    data, settings, rows = (
-        data_named(given.data, given.flowers),
-        Settings(finalists=0),
-        Rows("trained-table", CPU),
-    )
-    spec, job = network_spec(data, settings), ScoringJob.create(settings, data, signals=tuple(SIGNALS))
-    for text in given.genomes or first_round(spec):
-        trial = Trial(space_of(text, spec).parse(text), given.data, "fast", given.epochs, given.seed)
-        rows.fill(trial.key(data), partial(measure, trial, data, job))
+    data, spec, rows = data_named(given.data, given.flowers), DATA[given.data][0], Rows(TABLE, CPU)
+    job = ScoringJob.create(Settings(finalists=0), data, signals=tuple(SIGNALS))
+    for budget in given.budgets:
+        match given.which:
+            case ["drawn"]:
+                genomes = drawn(budget, spec)[: given.count]
+            case ["liked"]:
+                genomes = [liked(budget, number) for number in range(given.count or 4)]
+            case ["better"]:
+                genomes = better(budget)[: given.count or 8]
+            case _:
+                genomes = [space_of(text, spec).parse(text) for text in given.which]
+        for genome in genomes:
+            trial = Trial(genome, given.data, "fast", given.epochs, given.seed)
+            rows.fill(trial.key(data), partial(measure, trial, data, job))
 
 
 if __name__ == "__main__":

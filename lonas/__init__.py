@@ -7,8 +7,9 @@ import os
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-# ONNX Runtime reads this as it is imported, which other libraries may do before lonas does.
+# Libraries read these as they are imported, which others may do before lonas does.
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
 
 if TYPE_CHECKING:
     from lonas.api.evaluate import evaluate
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
     from lonas.api.retrain import retrain
     from lonas.api.search import resume, search
     from lonas.errors import LonasError
+    from lonas.fitting.run import fit
     from lonas.scoring.ntk import ntk_condition, ntk_kernel
     from lonas.scoring.signals import score_network
     from lonas.spaces.base import Box, Description, Space
@@ -33,6 +35,7 @@ _HOMES = {
     "build_network": "spaces.build",
     "evaluate": "api.evaluate",
     "export": "api.models",
+    "fit": "fitting.run",
     "load_model": "training.model_file",
     "ntk_condition": "scoring.ntk",
     "ntk_kernel": "scoring.ntk",
@@ -51,6 +54,7 @@ __all__ = [
     "build_network",
     "evaluate",
     "export",
+    "fit",
     "load_model",
     "ntk_condition",
     "ntk_kernel",

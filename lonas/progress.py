@@ -46,3 +46,7 @@ def rough_duration(seconds: float) -> str:
         if seconds >= 1.5 * length:
             return f"{float(f'{seconds / length:.2g}'):g} {unit}"
     return f"{round(seconds / 60)} minutes" if seconds >= 90 else "a minute"
+
+
+def short_duration(seconds: float) -> str:
+    return f"{seconds:.0f} s" if seconds < 90 else rough_duration(seconds)

@@ -28,7 +28,7 @@ from lonas.training.recipe import TrainingSettings, recipe_for
 ROOT = Path(__file__).parent.parent
 FIXTURES = ROOT / "tests" / "fixtures"
 GENOME = "2-4-2-1_4-4-1-0+2-8-2-1"
-EVERY_LEAN_BLOCK = "lean:conv8-pool_res8-se_basic4-stride_sep8-k5_inv8-x2-se_reg8-g2-pool_conv8-k1"
+EVERY_LEAN_BLOCK = "lean:conv8-pool_res8-se_basic4-stride_sep8-k5_inv8-x2-se-swish_reg8-g2-pool_conv8-k1"
 TINY = {
     "population": 6,
     "generations": 6,

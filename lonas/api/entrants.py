@@ -18,7 +18,7 @@ logger = logging.getLogger(__name__)
 
 
 def hand_designs(
-    spec: NetworkSpec, budget: Budget, max_latency: float | None, device: torch.device
+    spec: NetworkSpec, budget: Budget, max_latency: float | None, device: torch.device, runtime: str
 ) -> dict[str, str]:
     """Return each design's genome at the budget, with its name. Those that cannot meet it stay out."""
     names = {}
@@ -29,7 +29,7 @@ def hand_designs(
             except LonasError as error:
                 logger.warning("%s", error)
                 continue
-            if max_latency and measure_latency(genome, spec, device) > max_latency:
+            if max_latency and measure_latency(genome, spec, device, runtime) > max_latency:
                 logger.warning("%s stays out of the race: it takes more than %g ms.", name, max_latency)
             else:
                 names[genome] = name

@@ -7,13 +7,17 @@ from random import Random
 from statistics import median
 
 import torch
+from torch import nn
 
 from lonas.costs import Costs
+from lonas.deploy.exported import InRuntime
+from lonas.deploy.formats import converter
 from lonas.errors import LonasError
 from lonas.evolution.spaces import BudgetedSpace, sample_distinct
 from lonas.hardware import synchronize
 from lonas.spaces.build import network_of
 from lonas.spaces.spec import NetworkSpec
+from lonas.training.model_file import Classifier
 
 WARM_UP_PASSES = 3
 TIMED_PASSES = 11
@@ -21,11 +25,21 @@ TIMINGS_PER_SAMPLE = 60
 TIMINGS_PER_MUTATION = 8
 
 
-@torch.no_grad()
-def measure_latency(genome: str, spec: NetworkSpec, device: torch.device) -> float:
-    """Return the median milliseconds for one image, in eager float32."""
+def _runnable(genome: str, spec: NetworkSpec, device: torch.device, runtime: str) -> nn.Module:
     network = network_of(genome, spec).eval()
-    network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+    if runtime == "eager":
+        return network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+    classifier = Classifier(network, [], spec.image_size, [0.5] * spec.channels, [0.25] * spec.channels)
+    return InRuntime(runtime, converter(runtime).convert_to_time(classifier.eval()))
+
+
+@torch.no_grad()
+def measure_latency(genome: str, spec: NetworkSpec, device: torch.device, runtime: str = "eager") -> float:
+    """Return the median milliseconds for one image. Only `eager` uses a GPU, and only `tflite` is int8."""
+    network, device = (
+        _runnable(genome, spec, device, runtime),
+        device if runtime == "eager" else torch.device("cpu"),
+    )
     image = torch.rand(1, spec.channels, *spec.image_size, generator=torch.Generator()).to(device)
     seconds = []
     for _ in range(WARM_UP_PASSES + TIMED_PASSES):

@@ -4,9 +4,10 @@ import os
 from collections.abc import Iterable
 from pathlib import Path
 
+from lonas.api.exporting import export_model
+from lonas.deploy.exported import read_model_or_export
 from lonas.errors import LonasError
 from lonas.hardware import choose_device
-from lonas.training.export import export_onnx
 from lonas.training.predict import Prediction, label_files
 
 
@@ -24,9 +25,22 @@ def predict(
     sources = [images] if isinstance(images, str | os.PathLike) else list(images)
     if not all(isinstance(source, str | os.PathLike) for source in sources):
         raise LonasError("predict takes paths. For images in memory, call the module from lonas.load_model.")
-    return label_files(Path(model), list(map(Path, sources)), top, choose_device(device), skip_damaged)
+    return label_files(
+        *read_model_or_export(model), list(map(Path, sources)), top, choose_device(device), skip_damaged
+    )
 
 
-def export(model: str | Path, out: str | Path | None = None) -> Path:
-    """Write a model as ONNX, by default beside it, once ONNX Runtime has agreed with PyTorch."""
-    return export_onnx(Path(model), Path(out) if out else None).path
+def export(
+    model: str | Path,
+    out: str | Path | None = None,
+    *,
+    int8: bool = False,
+    c_header: bool = False,
+    dataset: str | Path | None = None,
+    data_dir: str | Path | None = None,
+) -> Path:
+    """Write a model as .onnx or .tflite, by default beside it, once its runtime has agreed with PyTorch.
+
+    `dataset` says where the model's images are now: they calibrate `int8`, and measure the file.
+    """
+    return export_model(Path(model), Path(out) if out else None, int8, c_header, dataset, data_dir)[0]

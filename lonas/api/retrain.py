@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any
 from lonas.api.entrants import finalists_of, hand_designs, require_trainable
 from lonas.api.loading import data_of, data_to_train_on, network_spec, recognised
 from lonas.api.request import with_absolute_paths
-from lonas.api.train import finished_summary, foretell_long_training, require_its_model, train_and_save
+from lonas.api.teaching import Tutor, tutor_for
+from lonas.api.train import finished_summary, foretell_long_training, job_for, train_and_save
 from lonas.budget import Budget, limit_settings
 from lonas.data.dataset import ImageData
 from lonas.data.names import BUILTIN, canonical_name
@@ -18,7 +19,7 @@ from lonas.errors import LonasError, unknown
 from lonas.files import sole_writer
 from lonas.hardware import choose_device, using_threads, with_own_torch_state
 from lonas.seeds import derive_seed
-from lonas.spaces.registry import space_of, space_type_of
+from lonas.spaces.registry import space_type_of
 from lonas.spaces.spec import FROM_RULES
 from lonas.store.config import configuration_of, merge_sources
 from lonas.store.run import (
@@ -34,7 +35,8 @@ from lonas.training.folder import data_used_in, trainings_in
 from lonas.training.job import TrainingJob
 from lonas.training.model_card import MODEL_FILE
 from lonas.training.race import Race
-from lonas.training.recipe import TrainingSettings, recipe_for
+from lonas.training.recipe import TrainingSettings
+from lonas.training.start import Start
 from lonas.training.summary import Heat
 
 if TYPE_CHECKING:
@@ -42,6 +44,7 @@ if TYPE_CHECKING:
 
 logger = logging.getLogger(__name__)
 
+CHECKS_IN_A_TRAINING = 4
 RETRAIN_SETTINGS = (*DataSettings.model_fields, *FROM_RULES, "seed", "device")
 
 
@@ -60,13 +63,16 @@ class TrainingResult:
 @with_own_torch_state()
 @using_threads(None)
 def retrain(
-    source: "str | Path | Genome",
+    source: "str | Path | Genome | None" = None,
     epochs: int | None = None,
     out: str | Path | None = None,
     *,
     top: int = 1,
     member: int | None = None,
     baselines: bool = False,
+    init: str | Path | None = None,
+    teacher: str | Path | None = None,
+    unlabelled: str | Path | None = None,
     batch_size: int | None = None,
     preset: str | None = None,
     config: str | Path | None = None,
@@ -77,7 +83,8 @@ def retrain(
     `top` races a run's fittest first, `baselines` adds the hand designs to the race, and `member` takes one
     of those that `show` lists. The other keywords are the training and data settings, `downsample`, `seed`,
     `device`, for which a run's own are the defaults, and the limits that scale hand designs.
-    `batch_size` is here another name for `train_batch_size`.
+    `init` is a model to fine-tune, in the place of `source`. `teacher` is a timm model to learn from, which
+    also labels the images in `unlabelled`. `batch_size` is here another name for `train_batch_size`.
     """
     known = (*RETRAIN_SETTINGS, *TrainingSettings.model_fields, *limit_settings())
     for name in settings:
@@ -85,7 +92,13 @@ def retrain(
             raise unknown("setting for retrain", name, known)
     if batch_size is not None:
         settings["train_batch_size"] = batch_size
-    checkpoint = None
+    if (source is None) == (init is None) or (init and baselines):
+        raise LonasError(
+            "Give a run or a genome, or else --init MODEL, which has its own genome and no race."
+        )
+    checkpoint, start = None, Start.read(init) if init else None
+    if start:
+        source = start.card.genome
     if isinstance(source, str | Path) and not names_a_genome(source):
         checkpoint = read_checkpoint(source)
         entrants, kind = (
@@ -102,11 +115,17 @@ def retrain(
         raise LonasError("In retrain, limits only scale hand designs. Name one, or add --baselines.")
 
     values = merge_sources(preset, config, settings | {"epochs": epochs, "space": kind.name})
+    values["format"] = "onnx"  # A genome is given, so no space has to suit a board.
+    if start:
+        values = {"image_size": start.card.network.image_size, "recipe": "fast"} | values
     is_runs_data = checkpoint is not None and _is_same_data(checkpoint, values)
     chosen, training = configuration_of((_inherited(checkpoint, is_runs_data) if checkpoint else {}) | values)
     chosen = with_absolute_paths(chosen)
     device, of_data = choose_device(chosen.device), default_folder(chosen.dataset, chosen.seed).name
-    if checkpoint:
+    tutor = tutor_for(teacher, unlabelled)
+    if start:
+        folder = RUNS / f"{of_data}-from-{start.digest[:6]}"
+    elif checkpoint:
         folder = _folder_in_run(run_folder(str(source)), "" if is_runs_data else of_data, member, entrants[0])
     else:
         name = (
@@ -128,8 +147,9 @@ def retrain(
             budget = Budget.of(**searched.limits)
         if not budget.most:
             budget = Budget().capped(space.cost(first))
-        rivals |= hand_designs(space.spec, budget, searched.max_latency if searched else None, device)
-    return _race_and_train(rivals, data, chosen, training, folder)
+        timing = searched or Settings()
+        rivals |= hand_designs(space.spec, budget, timing.max_latency, device, timing.runtime)
+    return _race_and_train(rivals, data, chosen, training, folder, start, tutor)
 
 
 def _folder_in_run(run: Path, other_data: str, member: int | None, genome: str) -> Path:
@@ -147,18 +167,17 @@ def _race_and_train(
     settings: Settings,
     training: TrainingSettings,
     folder: Path,
+    start: Start | None,
+    tutor: Tutor | None,
 ) -> TrainingResult:
     """`genomes` has the name of each one that is a hand design."""
     device = choose_device(settings.device)
     data, held_out = _with_validation(whole, training.validation)
-    spec, recipe = network_spec(data, settings), recipe_for(training, data.epochs, len(data.train))
-    shared = {"network": spec, "recipe": recipe, "seed": settings.seed, "flips": data.flips}
-    jobs = [
-        TrainingJob(genome=genome, data_fingerprint=data.fingerprint, validation=held_out, **shared)
-        for genome in genomes
-    ]
-    for genome in genomes:
-        space_of(genome, spec).cost(genome)
+
+    def job_of(genome: str, images: ImageData) -> TrainingJob:
+        return job_for(genome, images, settings, training, start).model_copy(update={"validation": held_out})
+
+    jobs = [job_of(genome, data) for genome in genomes]
 
     def has_begun(job: TrainingJob) -> bool:
         return (folder / job.state_name).exists() or finished_summary(job, folder) is not None
@@ -170,13 +189,17 @@ def _race_and_train(
         if len(jobs) > 1:
             job, heats = Race(data, training, folder, device).run(jobs, has_begun)
             heats = [heat.model_copy(update={"design": genomes[heat.genome]}) for heat in heats]
-        if summary := finished_summary(job, folder):
-            require_its_model(summary, data, folder, device)
-        else:
-            summary = train_and_save(job, data, settings, folder, device, training.compile, heats)
+        check = None
+        if tutor:
+            lesson = tutor.lesson(data, settings, folder)
+            check = lesson.check(job, max(1, job.recipe.epochs // CHECKS_IN_A_TRAINING), training, start)
+            if check.is_used:
+                data = lesson.taught()
+                job = job_of(job.genome, data).model_copy(update={"teacher": lesson.digest})
+        summary = train_and_save(job, data, settings, folder, device, training.compile, heats, check, start)
     test = summary.test
     return TrainingResult(
-        folder / MODEL_FILE, job.genome, recipe.epochs, test.accuracy, test.balanced_accuracy, heats
+        folder / MODEL_FILE, job.genome, job.recipe.epochs, test.accuracy, test.balanced_accuracy, heats
     )
 
 

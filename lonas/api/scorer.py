@@ -15,9 +15,10 @@ from lonas.api.loading import network_spec
 from lonas.api.own_fitness import OwnFitness, PackedFitness
 from lonas.data.batches import scoring_batch
 from lonas.data.dataset import ImageData
-from lonas.evolution.ranking import OWN, RANDOM
+from lonas.evolution.ranking import LEARNED, OWN, RANDOM
 from lonas.evolution.state import Outcome, Scores
 from lonas.hardware import choose_device, is_out_of_memory, keep_freed_memory, seeded_generators
+from lonas.learned.model import Learned
 from lonas.network.weights import draw_weights
 from lonas.scoring.signals import score_network
 from lonas.seeds import derive_seed
@@ -46,6 +47,7 @@ class ScoringJob:
     batches: NDArray[np.float32]
     signals: tuple[str, ...]
     fitness: OwnFitness | None = None
+    learned: Learned | None = None
 
     @classmethod
     def create(
@@ -54,11 +56,14 @@ class ScoringJob:
         data: ImageData,
         fitness: OwnFitness | None = None,
         signals: tuple[str, ...] = (),
+        learned: Learned | None = None,
     ) -> "ScoringJob":
         draws = range(settings.draws + (settings.final_draws if settings.finalists else 0))
         batches = [scoring_batch(data, settings.batch_size, _score_seed(settings), draw) for draw in draws]
+        signals += learned.fit.signals if learned else ()
         names = tuple(dict.fromkeys((K_N, *settings.ranking.signals, *signals)))
-        return cls(settings, network_spec(data, settings), torch.stack(batches).numpy(), names, fitness)
+        spec = network_spec(data, settings)
+        return cls(settings, spec, torch.stack(batches).numpy(), names, fitness, learned)
 
     def averaged(self, draws: Draws) -> Outcome:
         if isinstance(draws, str):
@@ -109,7 +114,8 @@ class Scorer:
     def _score(self, scoring: Scoring) -> Draws:
         settings, genome, seed = self._job.settings, scoring.genome, _score_seed(self._job.settings)
         network = self._network(genome).to(memory_format=torch.channels_last)
-        blocks = space_of(genome, self._job.spec).blocks_of(network)
+        space = space_of(genome, self._job.spec)
+        blocks = space.blocks_of(network)
         results: list[Scores] = []
         for draw in scoring.draws:
             if settings.fresh_weights or not results:
@@ -117,6 +123,8 @@ class Scorer:
             scores = score_network(
                 network, self._batches[draw], self._signals, blocks=blocks, method=settings.ntk
             )
+            if self._job.learned and not _failure(scores):
+                scores[LEARNED] = self._job.learned.accuracy(space, genome, scores)
             if RANDOM in self._job.signals:
                 scores[RANDOM] = Random(derive_seed(RANDOM, seed, genome)).random()
             if self._job.fitness and not _failure(scores):

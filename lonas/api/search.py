@@ -6,23 +6,26 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from random import Random
 from typing import Any
 
 from lonas.api.evaluators import evaluator_of, scoring_service
 from lonas.api.latency import LatencyLimited, measure_latency
+from lonas.api.learned import check_scope, learned_for
 from lonas.api.loading import data_of, network_spec
 from lonas.api.own_fitness import FitnessFunction, OwnFitness, own_fitness
 from lonas.api.request import Request, read_request, with_absolute_paths
 from lonas.api.scorer import ScoringJob
 from lonas.data.dataset import ImageData
 from lonas.errors import LonasError
-from lonas.evolution.engine import Evolution, round_seed
+from lonas.evolution.engine import Evolution, Screen, round_seed
 from lonas.evolution.ranking import fitness_name, names_a_function
-from lonas.evolution.spaces import GenomeSource, require_workable_budget
+from lonas.evolution.spaces import GenomeSource, require_workable_budget, sample_distinct
 from lonas.evolution.state import Candidate, SearchState
 from lonas.evolution.summary import best_so_far
 from lonas.files import sole_writer
 from lonas.hardware import choose_device, using_threads, with_own_torch_state
+from lonas.learned.model import Learned
 from lonas.predictor.families import family_named
 from lonas.predictor.screen import fitted_screen
 from lonas.progress import report_progress
@@ -65,12 +68,14 @@ def search(
 
 @with_own_torch_state()
 @using_threads(None)
-def run_search(request: Request, out: str | Path | None) -> SearchResult:
+def run_search(
+    request: Request, out: str | Path | None, learned: Learned | None = None, data: ImageData | None = None
+) -> SearchResult:
     chosen = request.settings.model_copy(update={"stage_ends": request.settings.plan.stage_ends})
     folder = Path(out) if out else default_folder(chosen.dataset, chosen.seed)
     refuse_to_overwrite(folder)
     _require_device(chosen)
-    data = data_of(chosen)
+    data = data or data_of(chosen)
     spec = network_spec(data, chosen)
     require_workable_budget(chosen.space_for(spec), chosen.population, round_seed(chosen.seed, 0))
     checkpoint = Checkpoint(
@@ -79,7 +84,9 @@ def run_search(request: Request, out: str | Path | None) -> SearchResult:
         data_fingerprint=data.fingerprint,
         data_rules=data.rules,
         training=request.training.model_dump(exclude_unset=True),
+        learned=learned or learned_for(chosen, request.training.epochs, data),
     )
+    check_scope(checkpoint.learned, sample_distinct(chosen.space_for(spec), 1, Random(0)), spec)
     if isinstance(space := _limited_space(checkpoint, lambda: None), LatencyLimited):
         space.require_workable(chosen.population, round_seed(chosen.seed, 0), checkpoint.latencies)
     with sole_writer(folder):
@@ -165,7 +172,7 @@ def _limited_space(checkpoint: Checkpoint, save: Callable[[], None]) -> GenomeSo
         if genome not in timings:
             with using_threads(settings.threads):
                 device = choose_device(settings.device)
-                timings[genome] = measure_latency(genome, checkpoint.network, device)
+                timings[genome] = measure_latency(genome, checkpoint.network, device, settings.runtime)
             save()
             if not checkpoint.state.history:
                 fast = sum(timing <= (settings.max_latency or 0) for timing in timings.values())
@@ -174,6 +181,14 @@ def _limited_space(checkpoint: Checkpoint, save: Callable[[], None]) -> GenomeSo
 
     space = settings.space_for(checkpoint.network)
     return LatencyLimited(space, settings.max_latency, latency) if settings.max_latency else space
+
+
+def _screen(checkpoint: Checkpoint) -> Screen:
+    settings, learned = checkpoint.settings, checkpoint.learned
+    if not learned:
+        return partial(fitted_screen, family_named(settings.space), settings.ranking)
+    space = settings.space_for(checkpoint.network)
+    return lambda history, seed: lambda genomes: [learned.accuracy(space, genome) for genome in genomes]
 
 
 def _run(folder: Path, checkpoint: Checkpoint, data: ImageData, fitness: OwnFitness | None) -> SearchResult:
@@ -188,7 +203,7 @@ def _run(folder: Path, checkpoint: Checkpoint, data: ImageData, fitness: OwnFitn
         save()
         _report(state, settings)
 
-    job = ScoringJob.create(settings, data, fitness)
+    job = ScoringJob.create(settings, data, fitness, learned=checkpoint.learned)
     with scoring_service(job, settings.plan.most_at_once) as score:
         logger.info(
             "Searching %s in %s",
@@ -205,9 +220,7 @@ def _run(folder: Path, checkpoint: Checkpoint, data: ImageData, fitness: OwnFitn
             settings.seed,
             rescore=evaluator_of(score, job, range(settings.draws, settings.draws + settings.final_draws)),
             on_change=on_change,
-            screen=partial(fitted_screen, family_named(settings.space), settings.ranking)
-            if settings.screen > 1
-            else None,
+            screen=_screen(checkpoint) if settings.screen > 1 else None,
             screened=settings.screen,
         ).run(checkpoint.state)
     return _result(folder, checkpoint)

@@ -5,26 +5,47 @@ from pathlib import Path
 
 import torch
 
+from lonas.api.loading import network_spec
 from lonas.data.dataset import ImageData
 from lonas.errors import LonasError
 from lonas.progress import rough_duration
-from lonas.store.settings import DataSettings
+from lonas.spaces.registry import space_of
+from lonas.store.settings import DataSettings, Settings
 from lonas.tensor_files import stated_checksum
 from lonas.training.estimate import full_size_epochs, seconds_per_image
 from lonas.training.evaluation import predicted_labels, tally
 from lonas.training.job import TrainingJob
-from lonas.training.loop import Trainer
+from lonas.training.loop import Pace, Trainer
 from lonas.training.mistakes import some_mistakes
 from lonas.training.model_card import MODEL_FILE, ModelCard
 from lonas.training.model_file import read_model, save_model
-from lonas.training.recipe import TrainingSettings, recipe_for
-from lonas.training.summary import SUMMARY_FILE, Heat, TrainingSummary
+from lonas.training.recipe import BY_MUON, TrainingSettings, for_fine_tuning, recipe_for
+from lonas.training.start import Start
+from lonas.training.summary import SUMMARY_FILE, Heat, TeacherCheck, TrainingSummary
 
 logger = logging.getLogger(__name__)
 
 LONG_SECONDS = 3600
 # By how much other hardware's rounding may move an accuracy.
 ROUNDING_POINTS = 0.2
+
+
+def job_for(
+    genome: str, data: ImageData, settings: Settings, training: TrainingSettings, start: Start | None = None
+) -> TrainingJob:
+    recipe, spec = recipe_for(training, data.epochs, len(data.train)), network_spec(data, settings)
+    if start:
+        recipe, spec = recipe if training.learning_rate else for_fine_tuning(recipe), start.adapted(spec)
+    space_of(genome, spec).cost(genome)
+    return TrainingJob(
+        genome=genome,
+        network=spec,
+        recipe=recipe,
+        seed=settings.seed,
+        flips=data.flips,
+        data_fingerprint=data.fingerprint,
+        init=start and start.digest,
+    )
 
 
 def foretell_long_training(jobs: list[TrainingJob], data: ImageData, device: torch.device) -> None:
@@ -35,7 +56,7 @@ def foretell_long_training(jobs: list[TrainingJob], data: ImageData, device: tor
     seconds, by_fast = (per_epoch * full_size_epochs(each, data.image_size) for each in (recipe, fast))
     if seconds > LONG_SECONDS:
         notice = f"This will take about {rough_duration(seconds)}."
-        if recipe.name != fast.name:
+        if recipe.name not in BY_MUON:
             notice += (
                 f" --recipe fast, with its {fast.epochs} epochs, would take about {rough_duration(by_fast)}."
             )
@@ -72,10 +93,17 @@ def train_and_save(
     device: torch.device,
     compiled: bool | None,
     heats: list[Heat],
+    check: TeacherCheck | None = None,
+    start: Start | None = None,
+    pace: Pace | None = None,
 ) -> TrainingSummary:
+    """Unless that is done already."""
+    if summary := finished_summary(job, folder):
+        require_its_model(summary, data, folder, device)
+        return summary
     logger.info("Training %s on %s for %d epochs (%s).", job.genome, data.name, job.recipe.epochs, device)
-    trainer = Trainer(job, data, device, compiled)
-    network = trainer.train(folder)
+    trainer = Trainer(job, data, device, compiled, start=start)
+    network = trainer.train(folder, pace=pace)
     card = ModelCard(
         genome=job.genome,
         network=job.network,
@@ -102,6 +130,7 @@ def train_and_save(
         test=tally(data.classes, data.test.labels, predicted),
         mistakes=some_mistakes(data, predicted),
         heats=heats,
+        teacher=check,
         model_checksum=stated_checksum(folder / MODEL_FILE, ModelCard),
     )
     summary.write(folder / SUMMARY_FILE)

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from lonas import __version__
-from lonas.cli import data, models, predictors, reading, searching
+from lonas.cli import data, fitting, models, predictors, reading, searching
 
 app = typer.Typer(
     help="Find a small, accurate image classifier without training the candidates.",
@@ -15,6 +15,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 for command in (
+    fitting.fit,
     data.data,
     searching.search,
     searching.resume,

@@ -8,12 +8,21 @@ from typer import Argument, Option
 from lonas.cli import options
 from lonas.cli.options import Flags, only, with_settings
 from lonas.cli.terminal import computing, out, print_json
+from lonas.report.exports import export_record, export_summary
 from lonas.report.tables import table
 from lonas.report.training import evaluation_summary, race_summary
 from lonas.store.run import latest_run, quoted
 
 
-@with_settings(options.SEED, options.TRAINING, options.DATA, options.NETWORK, options.LIMITS, options.DEVICE)
+@with_settings(
+    options.SEED,
+    options.TRAINING,
+    options.FEW_LABELS,
+    options.DATA,
+    options.NETWORK,
+    options.LIMITS,
+    options.DEVICE,
+)
 def retrain(
     flags: Flags,
     source: options.RunOrGenome = None,
@@ -33,7 +42,7 @@ def retrain(
         from lonas.api.retrain import retrain as run_retrain
 
         result = run_retrain(
-            source or latest_run(),
+            source or (None if "init" in flags else latest_run()),
             out=folder,
             top=top,
             member=member,
@@ -95,13 +104,23 @@ def predict(
             out.print(table(["label", "probability", "file"], rows))
 
 
+@with_settings(only(options.DATA, "data_dir"))
 def export(
+    flags: Flags,
     model: options.Model,
-    path: Annotated[Path | None, Option("--out", metavar="F.onnx", help="Default: beside the model.")] = None,
+    path: Annotated[
+        Path | None, Option("--out", metavar="F.onnx|F.tflite", help="Default: ONNX, beside the model.")
+    ] = None,
+    int8: Annotated[bool, Option("--int8", help="Quantise it, calibrating on training images.")] = False,
+    c_header: options.CHeader = False,
+    dataset: Annotated[
+        str | None, Option(help="Where the model's images are now, if they have moved.")
+    ] = None,
+    as_json: options.AsJson = False,
 ) -> None:
-    """Write a model as ONNX, once ONNX Runtime has agreed with PyTorch."""
+    """Write a model as ONNX or TFLite, and measure that file in its own runtime."""
     with computing():
-        from lonas.training.export import export_onnx
+        from lonas.api.exporting import export_model
 
-        path, difference = export_onnx(model, path)
-        out.print(f"Saved {path}. In ONNX Runtime its logits are within {difference:.1g} of PyTorch's.")
+        path, record = export_model(model, path, int8, c_header, dataset, **flags)
+        print_json(export_record(path, record)) if as_json else out.print(export_summary(path, record))

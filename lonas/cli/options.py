@@ -56,7 +56,9 @@ def _limit(name: str, cost: Cost) -> Any:
     if name.startswith("min"):
         return _option(str, "Budget", f"Fewest {cost.meaning}.", metavar="N")
     default = (
-        f", or 'none'. Default: {cost.format(cost.default_limit)}" if cost.default_limit else ", like 30M"
+        f", or 'none'. Default: {cost.format(cost.default_limit)}"
+        if cost.default_limit
+        else f", like {cost.example}"
     )
     return _option(str, "Budget", f"Most {cost.meaning}{default}.", metavar="N")
 
@@ -67,7 +69,8 @@ Run = Annotated[
 RunOrGenome = Annotated[
     str | None, Argument(metavar="[RUN|GENOME]", help="Default: the latest run.", show_default=False)
 ]
-Model = Annotated[Path, Argument(help="A model.safetensors, or the folder that holds it.")]
+Model = Annotated[Path, Argument(help="A model's file, or the folder that holds it.")]
+CHeader = Annotated[bool, Option("--c-header", help="Also write the TFLite file as a C array.")]
 AsJson = Annotated[bool, Option("--json", help="Print JSON, and nothing else, on standard output.")]
 Preset = Annotated[str | None, Option(help="'paper' is the LoNAS paper's protocol.", show_default=False)]
 Config = Annotated[
@@ -95,8 +98,11 @@ RULES: Group = {
 }
 NETWORK = only(RULES, *FROM_RULES)
 LIMITS: Group = {name: _limit(name, cost) for name, cost in limit_settings().items()}
+RUNTIME: Group = {"runtime": _option(str, "Budget", "Where latency is timed: eager, onnx or tflite.")}
 BUDGET: Group = LIMITS | {
-    "max_latency": _option(float, "Budget", "Most milliseconds for one image here.", metavar="MS")
+    "max_latency": _option(float, "Budget", "Most milliseconds for one image here.", metavar="MS"),
+    "format": _option(str, "Budget", "onnx or tflite. Default: tflite with --max-flash or --max-ram."),
+    **RUNTIME,
 }
 EVOLUTION: Group = {
     "population": _option(int, "Evolution", "Default: 40."),
@@ -107,13 +113,19 @@ EVOLUTION: Group = {
 Pareto = _option(bool, "Evolution", "Trade fitness against size with NSGA-II.", "--pareto")
 ParetoCost = _option(str, "Evolution", f"The size for --pareto: {', '.join(COSTS)}. Default: params.")
 SCORING: Group = {
-    "fitness": _option(str, "Scoring", "ntk (default), blend, a signal, a cost, random, or module:function."),
+    "fitness": _option(
+        str,
+        "Scoring",
+        "ntk, learned, blend, a signal, a cost, random, or module:function. Default: ntk, and in lean "
+        "learned.",
+    ),
     "ntk": _option(str, "Scoring", "one-pass (default) or exact."),
     "draws": _option(int, "Scoring", "Batches for each score. Default: 3."),
     "batch_size": _option(int, "Scoring", "Images in each. Default: 32."),
 }
+AIM: Group = {"epochs": _option(int, "Scoring", "The training that learned aims at. Default: a long one.")}
 TRAINING: Group = {
-    "recipe": _option(str, "Training", "standard (default), fast, quick or strong."),
+    "recipe": _option(str, "Training", "standard (default), fast, long, quick or strong."),
     "epochs": _option(int, "Training", "Default: what suits the recipe and the data."),
     "train_batch_size": _option(
         int, "Training", "Or --batch-size. Default: the recipe's.", "--train-batch-size", "--batch-size"
@@ -125,6 +137,11 @@ TRAINING: Group = {
     "compile": _option(
         bool, "Training", "torch.compile. Default: for long schedules.", "--compile/--no-compile"
     ),
+}
+FEW_LABELS: Group = {
+    "init": _option(str, "Few labels", "Fine-tune this earlier lonas model.", metavar="MODEL"),
+    "teacher": _option(str, "Few labels", "Learn from a timm model, downloading it.", metavar="NAME|FOLDER"),
+    "unlabelled": _option(str, "Few labels", "More images, which the teacher labels.", metavar="DIR"),
 }
 DEVICE: Group = {"device": _option(str, "Hardware", "auto (default), cpu, cuda or cuda:N.")}
 HARDWARE: Group = DEVICE | {

@@ -1,5 +1,6 @@
 """search, resume and score."""
 
+import time
 from pathlib import Path
 from typing import Annotated
 
@@ -12,9 +13,10 @@ from lonas.cli.options import Flags, only, with_settings
 from lonas.cli.terminal import computing, out, print_json, running
 from lonas.data.names import canonical_name
 from lonas.report import records, text
+from lonas.report.fits import fit_summary
 from lonas.report.subject import read_subject
 from lonas.spaces.registry import space_type_of
-from lonas.store.run import default_folder, latest_run
+from lonas.store.run import PLAN_FILE, default_fit_folder, default_folder, latest_of, latest_run
 from lonas.validation import without_none
 
 
@@ -26,6 +28,7 @@ from lonas.validation import without_none
     options.BUDGET,
     options.EVOLUTION,
     options.SCORING,
+    options.AIM,
     options.HARDWARE,
 )
 def search(
@@ -56,15 +59,33 @@ def resume(
     dataset: Annotated[str | None, Option(help="Where the same images are now, if they have moved.")] = None,
     fitness: Annotated[str | None, Option(metavar="MODULE:FUNCTION", help="Your own, again.")] = None,
 ) -> None:
-    """Carry on a stopped search, or extend a finished one."""
+    """Carry on a stopped search or fit, or extend a finished search."""
+    began = time.monotonic()
     with computing(resumable=True):
+        folder, changes = (
+            run or latest_run(),
+            without_none(generations=generations, dataset=dataset, fitness=fitness),
+        )
+        if (folder / PLAN_FILE).exists():
+            from lonas.fitting.run import resume_fit
+
+            out.print(fit_summary(resume_fit(folder, flags | changes, began)))
+            return
         from lonas.api.search import resume as resume_search
 
-        result = resume_search(run or latest_run(), generations, dataset=dataset, fitness=fitness, **flags)
-        out.print(text.folder_summary(read_subject(result.folder)))
+        out.print(text.folder_summary(read_subject(resume_search(folder, **changes, **flags).folder)))
 
 
-@with_settings(options.SEED, options.DATA, options.SPACE, options.NETWORK, options.SCORING, options.HARDWARE)
+@with_settings(
+    options.SEED,
+    options.DATA,
+    options.SPACE,
+    options.NETWORK,
+    options.SCORING,
+    options.AIM,
+    options.RUNTIME,
+    options.HARDWARE,
+)
 def score(
     flags: Flags,
     genomes: Annotated[list[str], Argument(metavar="GENOME...")],
@@ -77,8 +98,10 @@ def score(
     with computing():
         from lonas.api.score import score_genomes
 
-        settings, _, fitness = read_request(preset, config, flags, space_type_of(genomes[0]).name)
-        results = score_genomes(genomes, settings, fitness, latency)
+        spaces = {space_type_of(genome).name for genome in genomes}
+        space = spaces.pop() if len(spaces) == 1 else None
+        settings, training, fitness = read_request(preset, config, flags, space)
+        results = score_genomes(genomes, settings, fitness, latency, training.epochs)
         scores = records.score_records(results, settings)
         print_json(scores) if as_json else out.print(text.score_table(scores, settings))
 
@@ -87,4 +110,6 @@ def score(
 def run_folder_name(flags: Flags) -> None:
     """Print the default run folder. The Makefile uses this."""
     with running():
-        typer.echo(default_folder(canonical_name(flags.get("dataset", "digits")), flags.get("seed", 0)))
+        name, seed = canonical_name(flags.get("dataset", "digits")), flags.get("seed", 0)
+        folders = default_folder(name, seed), default_fit_folder(name, seed)
+        typer.echo(latest_of(folders) or folders[0])

@@ -58,3 +58,8 @@ def load_cifar(name: str, data_dir: Path) -> ImageData:
     )
     data = assemble(name, list(parts[0].classes), train, test)
     return replace(data, cutout=0.5 if name == "cifar10" else 0.25, epochs=300)
+
+
+def needs_download(name: str, data_dir: Path) -> bool:
+    unpacked = {"cifar10": "cifar-10-batches-py", "cifar100": "cifar-100-python"}
+    return name in unpacked and not (data_dir / unpacked[name]).is_dir()

@@ -1,8 +1,10 @@
 """A data set in memory, or mapped from disk."""
 
 import hashlib
+from bisect import bisect_left
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from itertools import accumulate
 
 import numpy as np
 import torch
@@ -22,6 +24,8 @@ class Split:
     """uint8, (all images, channels, height, width)."""
     rows: Tensor
     labels: Tensor
+    soft_labels: Tensor | None = None
+    """Class probabilities, which train in the labels' place."""
 
     @classmethod
     def whole(cls, pixels: Tensor, labels: Tensor) -> "Split":
@@ -31,7 +35,8 @@ class Split:
         return len(self.rows)
 
     def subset(self, positions: Tensor) -> "Split":
-        return Split(self.pixels, self.rows[positions], self.labels[positions])
+        soft_labels = None if self.soft_labels is None else self.soft_labels[positions]
+        return Split(self.pixels, self.rows[positions], self.labels[positions], soft_labels)
 
     def images(self, positions: Tensor) -> Tensor:
         return self.pixels.index_select(0, self.rows[positions].to(self.pixels.device))
@@ -39,6 +44,19 @@ class Split:
     def chunks(self) -> Iterator[Tensor]:
         for positions in torch.arange(len(self)).split(max(1, CHUNK_BYTES // self.pixels[0].numel())):
             yield self.images(positions)
+
+    def digests(self, purpose: str = "") -> list[bytes]:
+        """A hash of each image's pixels, seeded by the purpose."""
+        return [
+            hashlib.blake2b(image.tobytes(), digest_size=12, person=purpose.encode()).digest()
+            for images in self.chunks()
+            for image in images.numpy()
+        ]
+
+    def unlike(self, *others: "Split") -> Tensor:
+        """Whether each image is a copy of none of the others'."""
+        known = {digest for other in others for digest in other.digests()}
+        return torch.tensor([digest not in known for digest in self.digests()])
 
     def resident_on(self, device: torch.device) -> "Split":
         """Move the pixels to a GPU if they leave it room to train; otherwise batches travel one by one."""
@@ -90,6 +108,13 @@ class ImageData:
             f"{self.image_size[0]}×{self.image_size[1]} {colour}, from values of "
             f"{range_in_words(self.pixel_range or (0, 255))}."
         )
+
+    @property
+    def native_size(self) -> tuple[int, int]:
+        """Of the median image, before resizing."""
+        ordered = sorted(self.sizes, key=lambda size: size[0] * size[1])
+        counts = list(accumulate(count for *_, count in ordered))
+        return ordered[bisect_left(counts, counts[-1] / 2)][:2] if ordered else self.image_size
 
     @property
     def channels(self) -> int:

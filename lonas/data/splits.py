@@ -1,6 +1,5 @@
 """Stratified splits that are the same in every run."""
 
-import hashlib
 from collections import defaultdict
 
 import torch
@@ -21,11 +20,7 @@ def hold_out(
     and neither file names nor a library's generator matter. A class of one image is kept whole.
     `keys` are such hashes, made before the images were resized.
     """
-    digests = keys or [
-        hashlib.blake2b(image.tobytes(), digest_size=12, person=purpose.encode()).digest()
-        for images in split.chunks()
-        for image in images.numpy()
-    ]
+    digests = keys or split.digests(purpose)
     by_class: dict[int, set[bytes]] = defaultdict(set)
     for digest, label in zip(digests, split.labels.tolist(), strict=True):
         by_class[label].add(digest)

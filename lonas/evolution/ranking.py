@@ -11,8 +11,8 @@ from lonas.errors import unknown
 from lonas.evolution.state import Candidate
 from lonas.signals import K_N, SIGNALS, sign_of
 
-# The names under which a user's function, and the control, keep their scores.
-OWN, RANDOM = "custom", "random"
+# The names under which a user's function, the control and the predicted accuracy keep their scores.
+OWN, RANDOM, LEARNED = "custom", "random", "learned"
 
 
 def average_ranks(values: ArrayLike) -> NDArray[np.float64]:
@@ -71,7 +71,7 @@ def fitness_name(text: str) -> str:
     name = text.strip()
     if names_a_function(name):
         return name
-    known = [*FITNESSES, *SIGNALS, *COSTS, RANDOM]
+    known = [*FITNESSES, LEARNED, *SIGNALS, *COSTS, RANDOM]
     if (name := name.lower().replace("-", "_")) not in known:
         raise unknown("fitness", text, [*known, "package.module:function"])
     return "ntk" if name == K_N else name

@@ -48,10 +48,11 @@ class SqueezeExcite(nn.Module):
 
     def __init__(self, channels: int, squeezed: int, mean: Callable[[Tensor], Tensor] = global_mean) -> None:
         super().__init__()
-        self.mean = mean
+        self.mean, self.channels = mean, channels
         self.gate = nn.Sequential(
             nn.Linear(channels, squeezed), nn.ReLU(), nn.Linear(squeezed, channels), nn.Sigmoid()
         )
 
     def forward(self, features: Tensor) -> Tensor:
-        return features * self.gate(self.mean(features))[:, :, None, None]
+        # OpenCV cannot load the export of [:, :, None, None].
+        return features * self.gate(self.mean(features)).reshape(-1, self.channels, 1, 1)

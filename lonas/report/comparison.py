@@ -42,7 +42,7 @@ def record_of(subject: Subject) -> Record:
         "scorings": len(search.state.scored) if search else 0,
         "finished": search.state.finished if search else bool(summary),
         "genome": genome,
-        **{name: costs.get(name) for name in COSTS},
+        **{name: costs.get(name) for name, cost in COSTS.items() if name in costs or not cost.of_a_device},
         "test_accuracy": summary and summary.test.accuracy,
         "search_seconds": search and search.seconds,
         "training_seconds": training and sum(epoch.seconds for epoch in training.curve),

@@ -11,6 +11,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from lonas.costs import COSTS
 from lonas.files import write_atomically
 from lonas.report import charts
+from lonas.report.exports import export_summary
 from lonas.report.records import RunRecords, score_names
 from lonas.report.subject import Subject
 from lonas.report.tables import block_table, score_title
@@ -104,6 +105,7 @@ def write_report(subject: Subject) -> Path:
         checkpoint=subject.search,
         trainings=list(map(_training_part, subject.trainings)),
         others={each.folder.name: training_status(each) for each in subject.others},
+        exports=[export_summary(Path(path.name), record) for path, record in subject.exports.items()],
         **search,
     )
     write_atomically(subject.folder / REPORT_FILE, page.encode(errors="replace"))

@@ -9,6 +9,7 @@ from typing import Any
 from lonas.costs import COSTS
 from lonas.evolution.state import Candidate, Scored
 from lonas.evolution.summary import final_merits, logbook, pareto_front
+from lonas.report.exports import export_record
 from lonas.report.subject import Subject
 from lonas.report.training import training_record
 from lonas.signals import K_N
@@ -110,6 +111,7 @@ def run_record(checkpoint: Checkpoint) -> Record:
         "front": records.front,
         "history": records.history,
         "logbook": list(logbook(state, settings.ranking, settings.plan)),
+        "learned_fit": checkpoint.learned and checkpoint.learned.fit.name,
         "latencies_ms": checkpoint.latencies,
         "seconds": checkpoint.seconds,
         "settings": settings.model_dump(mode="json"),
@@ -119,7 +121,8 @@ def run_record(checkpoint: Checkpoint) -> Record:
 def folder_record(subject: Subject) -> Record:
     own, others = ([training_record(each) for each in group] for group in (subject.trainings, subject.others))
     trainings = {"training": own[0] if own else None, "other_trainings": own[1:] + others}
-    return (run_record(subject.search) if subject.search else {}) | trainings
+    exports = {"exports": [export_record(*each) for each in subject.exports.items()]}
+    return (run_record(subject.search) if subject.search else {}) | trainings | exports
 
 
 def folder_csv(subject: Subject) -> str:
@@ -139,8 +142,9 @@ def folder_csv(subject: Subject) -> str:
         for each in RunRecords(checkpoint).history
     ]
     first = ["genome", "generation", "stage", "params", "macs", "ntk", *score_names(settings), "latency_ms"]
+    costs = [name for name, cost in COSTS.items() if not cost.of_a_device or settings.limits[f"max_{name}"]]
     # Programs may count columns, so further costs come last.
-    return _as_csv(list(dict.fromkeys([*first, "failure", "parent", "removed", "fitness", *COSTS])), rows)
+    return _as_csv(list(dict.fromkeys([*first, "failure", "parent", "removed", "fitness", *costs])), rows)
 
 
 def _as_csv(columns: list[str], rows: list[Record]) -> str:

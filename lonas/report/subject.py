@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from lonas.deploy.formats import format_of
+from lonas.deploy.record import ExportRecord, record_of
 from lonas.store.run import CHECKPOINT, RUNS, Checkpoint, latest_run, read_checkpoint, run_folder
 from lonas.training.folder import Training, trainings_below, trainings_in
 from lonas.training.job import STATE_FILES
@@ -17,6 +19,14 @@ class Subject:
     """Those in the folder itself, the finished one first."""
     others: list[Training]
     """Those in its sub-folders."""
+
+    @property
+    def exports(self) -> dict[Path, ExportRecord]:
+        return {
+            path: record
+            for path in sorted(self.folder.iterdir())
+            if format_of(path) and (record := record_of(path))
+        }
 
     @property
     def training(self) -> Training | None:

@@ -5,13 +5,14 @@ from pathlib import Path
 
 from lonas.costs import COSTS, in_words
 from lonas.evolution.ranking import names_a_function
+from lonas.report.exports import export_summary
 from lonas.report.records import Record, RunRecords, score_names
 from lonas.report.subject import Subject
 from lonas.report.tables import WHY_FINALISTS_DIFFER, Table, block_table, genome_table
 from lonas.report.training import training_status, training_summary
 from lonas.signals import K_N
 from lonas.spaces.base import Space
-from lonas.store.run import Checkpoint, quoted
+from lonas.store.run import PLAN_FILE, Checkpoint, quoted
 from lonas.store.settings import Settings
 
 
@@ -33,9 +34,8 @@ def run_status(checkpoint: Checkpoint) -> str:
         status = f"Not finished: {max(0, state.generation)} of {settings.generations} rounds"
     failed = sum(candidate.failure is not None for candidate in state.scored)
     scored = f"{len(state.scored)} genomes scored" + (f" ({failed} failed)" if failed else "")
-    return (
-        f"{status}. {scored} in {timedelta(seconds=round(checkpoint.seconds))}, fitness {settings.fitness}."
-    )
+    fitness = settings.fitness + (f" (fit {checkpoint.learned.fit.name})" if checkpoint.learned else "")
+    return f"{status}. {scored} in {timedelta(seconds=round(checkpoint.seconds))}, fitness {fitness}."
 
 
 def leaders(checkpoint: Checkpoint, records: RunRecords) -> tuple[str, Table, str]:
@@ -50,10 +50,15 @@ def leaders(checkpoint: Checkpoint, records: RunRecords) -> tuple[str, Table, st
 
 
 def folder_summary(subject: Subject) -> str:
-    parts = [_run_summary(subject.search, subject.folder, bool(subject.trainings))] if subject.search else []
+    is_a_fit = (subject.folder / PLAN_FILE).exists()
+    has_next_step = is_a_fit or bool(subject.trainings)
+    parts = [_run_summary(subject.search, subject.folder, has_next_step)] if subject.search else []
     parts += map(training_summary, subject.trainings)
+    parts += [export_summary(*each) for each in subject.exports.items()]
     if subject.others:
         parts.append("\n".join(f"{each.folder}: {training_status(each)}" for each in subject.others))
+    if is_a_fit and not subject.exports:
+        parts.append(f"If this fit is not running, carry on with: lonas resume {quoted(subject.folder)}")
     return "\n\n".join(parts)
 
 

@@ -21,6 +21,9 @@ def training_record(training: Training) -> dict[str, Any]:
         "test_accuracy": summary and summary.test.accuracy,
         "balanced_accuracy": summary and summary.test.balanced_accuracy,
         "heats": [heat.model_dump() for heat in summary.heats] if summary else [],
+        "teacher": summary
+        and summary.teacher
+        and summary.teacher.model_dump() | {"used": summary.teacher.is_used},
     }
 
 
@@ -39,6 +42,7 @@ def training_status(training: Training) -> str:
 def training_summary(training: Training) -> str:
     summary = training.summary
     lines = [race_summary(summary.heats, summary.genome)] if summary and summary.heats else []
+    lines += [str(summary.teacher)] if summary and summary.teacher else []
     lines += [f"{'Trained' if summary else 'Training'} {training.genome}", training_status(training)]
     for last in training.curve[-1:]:
         lines.append(

@@ -12,6 +12,8 @@ from lonas.budget import Budget
 from lonas.costs import COSTS, Costs
 from lonas.errors import LonasError
 from lonas.spaces.encoding import Family
+from lonas.spaces.footprint import footprint_of
+from lonas.spaces.layers import Layers
 from lonas.spaces.spec import NetworkSpec
 
 if TYPE_CHECKING:
@@ -65,6 +67,9 @@ class Space(ABC):
     designs: ClassVar[tuple[str, ...]] = ()
     """Names that `parse` takes for hand designs, which it scales to the budget."""
     untrainable_because: ClassVar[str | None] = None
+    microcontroller_rules: ClassVar[Mapping[str, Any] | None] = None
+    """Private: the rules that keep to the operators which boards' kernels take, if any can."""
+    default_fitness: ClassVar[str] = "ntk"
 
     def __init__(
         self,
@@ -79,7 +84,12 @@ class Space(ABC):
         """The search wants genomes of every size within the budget, not only the largest."""
         self._build_limits = {name: cost.build_limit for name, cost in COSTS.items() if cost.build_limit}
         self._buildable_budget = self.budget.capped(self._build_limits)
-        self._measures = {name: cost.measure for name, cost in COSTS.items() if cost.measure}
+        self._measures = {
+            name: cost.measure
+            for name, cost in COSTS.items()
+            if cost.measure and (name in dict(self.budget.most) or not cost.of_a_device)
+        }
+        self._last_footprint: tuple[str, Costs] = ("", {})
 
     @abstractmethod
     def parse(self, text: str) -> str:
@@ -103,6 +113,18 @@ class Space(ABC):
 
     def describe(self, genome: str) -> Description:
         return Description()
+
+    def layers(self, genome: str) -> list[Layers]:
+        """Private: only lonas's own spaces of convolution chains have it."""
+        raise LonasError(
+            f"The learned fitness, --max-flash and --max-ram serve the lean and reg spaces, not {self.name}."
+        )
+
+    def footprint(self, genome: str) -> Costs:
+        """Private: estimates of its `flash` and `ram`."""
+        if self._last_footprint[0] != genome:
+            self._last_footprint = genome, footprint_of(self.layers(genome), self.spec)
+        return self._last_footprint[1]
 
     def blocks_of(self, network: "nn.Module") -> "list[nn.Module]":
         """The sub-modules that the signals of blocks measure."""
@@ -133,6 +155,10 @@ class Space(ABC):
     def nearest(self, rng: Random) -> str:
         """Return a genome that is close to a budget which nothing fits."""
         return min((self.random_genome(rng) for _ in range(300)), key=self.excess)
+
+    def resized(self, genome: str) -> str:
+        """Private: return it scaled as near to the budget as the space can."""
+        return genome
 
     def within(self, budget: Budget) -> Self:
         return type(self)(self.spec, budget, self.rules, self.across_sizes)

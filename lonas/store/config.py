@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from lonas.errors import LonasError, unknown
-from lonas.spaces.registry import DEFAULT_SPACE, space_named
+from lonas.spaces.registry import space_named
 from lonas.spaces.rules import space_with_rule
-from lonas.store.settings import PRESETS, Settings
+from lonas.store.settings import PRESETS, Settings, default_space
 from lonas.training.recipe import TrainingSettings
 from lonas.validation import validated
 
@@ -75,7 +75,7 @@ def merge_sources(
         for key, value in arguments.items()
         if value is not None or key not in TrainingSettings.model_fields
     }
-    values = {"space": space or DEFAULT_SPACE.name} | from_file | said
+    values = {"space": space or default_space(from_file | said)} | from_file | said
     rules = space_named(str(values["space"])).presets.get(name, {})
     return {**PRESETS.get(name, {}), **rules, **values}
 

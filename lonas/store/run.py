@@ -2,6 +2,7 @@
 
 import re
 import shlex
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Self
 
@@ -9,16 +10,18 @@ from pydantic import Field, model_validator
 
 from lonas.data.reading import FIRST_RULES, StoredRules
 from lonas.errors import LonasError
+from lonas.evolution.ranking import LEARNED
 from lonas.evolution.state import Candidate, SearchState
 from lonas.evolution.summary import standings
 from lonas.files import Stored
+from lonas.learned.model import Learned
 from lonas.signals import K_N
 from lonas.spaces.registry import looks_like_a_genome
 from lonas.spaces.spec import NetworkSpec
 from lonas.store.settings import Settings
 
 RUNS = Path("results/runs")
-CHECKPOINT = "checkpoint.json"
+CHECKPOINT, PLAN_FILE = "checkpoint.json", "fit.json"
 
 
 class Checkpoint(Stored):
@@ -34,9 +37,13 @@ class Checkpoint(Stored):
     seconds: float = 0.0
     training: dict[str, str | int | float | bool] = Field(default_factory=dict)
     """The training settings that were given with the search. They are `retrain`'s defaults."""
+    learned: Learned | None = None
+    """The whole fit of a learned fitness, so that a later release resumes with the same."""
 
     @model_validator(mode="after")
     def _has_its_scores(self) -> Self:
+        if self.settings.fitness == LEARNED and not self.learned:
+            raise ValueError("the fit of its learned fitness is missing")
         needed = {K_N, *self.settings.ranking.signals}
         for candidate in (*self.state.history, *self.state.brood, *self.state.finalists):
             if candidate.scores is not None and not needed <= candidate.scores.keys():
@@ -66,11 +73,21 @@ def default_folder(dataset: str, seed: int) -> Path:
     return RUNS / f"{name_in_folders(dataset)}-seed{seed}"
 
 
+def default_fit_folder(dataset: str, seed: int) -> Path:
+    return RUNS / f"{name_in_folders(dataset)}-fit-seed{seed}"
+
+
+def latest_of(folders: Iterable[Path]) -> Path | None:
+    files = [
+        path for folder in folders for name in (CHECKPOINT, PLAN_FILE) if (path := folder / name).exists()
+    ]
+    return max(files, key=lambda path: path.stat().st_mtime_ns).parent if files else None
+
+
 def latest_run() -> Path:
-    checkpoints = list(RUNS.glob(f"*/{CHECKPOINT}"))
-    if not checkpoints:
+    if not (folder := latest_of(RUNS.glob("*/"))):
         raise LonasError(f"There is no run in {RUNS}. Start one with: lonas search")
-    return max(checkpoints, key=lambda path: path.stat().st_mtime_ns).parent
+    return folder
 
 
 def run_folder(run: str | Path) -> Path:

@@ -19,7 +19,7 @@ from lonas.budget import Budget, limit_settings
 from lonas.costs import COSTS
 from lonas.errors import LonasError, unknown
 from lonas.evolution.plan import Plan
-from lonas.evolution.ranking import Ranking, fitness_name, ranking_named
+from lonas.evolution.ranking import LEARNED, Ranking, fitness_name, ranking_named
 from lonas.spaces.base import Rules, Space
 from lonas.spaces.registry import DEFAULT_SPACE, space_named
 from lonas.spaces.rules import rules_of
@@ -28,6 +28,8 @@ from lonas.training.recipe import TrainingSettings
 from lonas.validation import AnyCase, Positive
 
 MAX_SCORINGS = 50_000
+LEARNED_SCREEN = 8
+SPACE_FOR_DEVICES = "lean"
 
 
 def _limits(values: Mapping[str, Any]) -> dict[str, Any]:
@@ -43,6 +45,29 @@ def _limits(values: Mapping[str, Any]) -> dict[str, Any]:
             raise LonasError(f"Bad value for {name} ({str(value)[:60]}): {error}") from None
         limits[name] = value
     return limits
+
+
+def has_device_limit(values: Mapping[str, Any]) -> bool:
+    limits = _limits(values)
+    return any(limits[f"max_{name}"] for name, cost in COSTS.items() if cost.of_a_device)
+
+
+def is_for_a_board(values: Mapping[str, Any]) -> bool:
+    named = values.get("format")
+    return str(named).strip().lower() == "tflite" if named else has_device_limit(values)
+
+
+def default_space(values: Mapping[str, Any]) -> str:
+    return SPACE_FOR_DEVICES if is_for_a_board(values) or has_device_limit(values) else DEFAULT_SPACE.name
+
+
+def _rules_for_a_board(space: type[Space]) -> dict[str, Any]:
+    if space.microcontroller_rules is None:
+        raise LonasError(
+            f"The {space.name} space has operators that microcontrollers' kernels refuse, such as grouped "
+            f"convolutions. Use --space {SPACE_FOR_DEVICES}, or --format onnx."
+        )
+    return dict(space.microcontroller_rules)
 
 
 def _height_and_width(value: Any) -> Any:
@@ -77,6 +102,8 @@ class Settings(DataSettings):
     rules: SerializeAsAny[Rules] = Rules()
     limits: dict[str, Annotated[int, Field(ge=1, le=10**15)] | None] = Field(default_factory=dict)
     max_latency: float | None = Field(None, gt=0, allow_inf_nan=False)
+    runtime: Annotated[Literal["eager", "onnx", "tflite"], AnyCase] = "eager"
+    format: Annotated[Literal["onnx", "tflite"] | None, AnyCase] = None
 
     seed: int = 0
     population: int = Field(40, ge=1, le=5_000)
@@ -111,9 +138,18 @@ class Settings(DataSettings):
         plain = [name for name in cls.model_fields if name not in ("rules", "limits")]
         limits = _limits(values)
         rest = {name: value for name, value in values.items() if name not in (*plain, *limits)}
-        space = space_named(str(values.get("space", DEFAULT_SPACE.name)))
+        given = {name: values[name] for name in plain if name in values}
+        if is_for_a_board(values):
+            given["format"] = "tflite"
+        space = space_named(str(given.setdefault("space", default_space(values))))
+        if is_for_a_board(values):
+            rest = _rules_for_a_board(space) | rest
         rules = rules_of(space, rest, (*plain, *limits, *TrainingSettings.model_fields))
-        return {name: values[name] for name in plain if name in values} | {"rules": rules, "limits": limits}
+        if str(
+            given.setdefault("fitness", space.default_fitness)
+        ).strip().lower() == LEARNED and not given.get("max_latency"):
+            given.setdefault("screen", LEARNED_SCREEN)
+        return given | {"rules": rules, "limits": limits}
 
     @model_serializer(mode="wrap")
     def _as_flat(self, nested: Callable[[Self], dict[str, Any]]) -> dict[str, Any]:
@@ -149,6 +185,9 @@ class Settings(DataSettings):
             raise ValueError(
                 f"this search has {self.plan.scorings:,} scorings, and the limit is {MAX_SCORINGS:,}"
             )
+        for name, cost in COSTS.items():
+            if name in (self.pareto, self.fitness) and cost.of_a_device and not self.limits[f"max_{name}"]:
+                raise ValueError(f"a search by {name} needs --max-{name}")
         if self.screen > 1 and not self.space_type.encoding:
             raise ValueError(f"screen needs an encoding, and the {self.space} space has none")
         return self
@@ -183,6 +222,7 @@ class Settings(DataSettings):
 # Each space adds the rules that a preset sets in it.
 PRESETS: dict[str, dict[str, Any]] = {
     "paper": {
+        "fitness": "ntk",
         "ntk": "exact",
         "draws": 10,
         "fresh_weights": False,

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from lonas.data.augment import crop_and_flip, cutout, mix, normalise, shrink
+from lonas.data.augment import crop_and_flip, cutout, mix, normalise, shrink, zoomed
 from lonas.data.dataset import ImageData
 from lonas.seeds import derive_seed
 from lonas.training.recipe import Recipe
@@ -54,11 +54,15 @@ def epoch_batches(
             images, data.flips and not alternating, generator, recipe.shift, recipe.light_crops
         )
         targets = functional.one_hot(data.train.labels[positions].to(device), len(data.classes)).float()
+        if data.train.soft_labels is not None:
+            targets = data.train.soft_labels[positions].to(device)
         if recipe.trivial_augment:
             from lonas.data.trivial_augment import trivial_augment  # torchvision is slow to import.
 
             images = trivial_augment(images, generator)
         images = normalise(images, data.mean, data.std)
+        if recipe.zoom:
+            images = zoomed(images, recipe.zoom, size, generator)
         if recipe.cutout:
             images = cutout(images, data.cutout, generator)
         if recipe.mix:

@@ -17,6 +17,8 @@ STATE_FILES = "training-*.safetensors"
 # A new field is listed with the value under which training goes as it did without the field.
 _IMPLIED: dict[str, Any] = {
     "validation": None,
+    "init": None,
+    "teacher": None,
     "network": {"channels": 3, "image_size": (32, 32), "num_classes": 10, "downsample": "stride"},
     "recipe": {
         "batch_size": 128,
@@ -37,6 +39,7 @@ _IMPLIED: dict[str, Any] = {
         "linear_decay": False,
         "shift": 1 / 8,
         "light_crops": False,
+        "zoom": 0.0,
     },
 }
 
@@ -60,6 +63,10 @@ class TrainingJob(BaseModel):
     data_fingerprint: str
     validation: float | None = None
     """The share of the training images that validate, and do not train."""
+    init: str | None = None
+    """A digest of the model that gives the first weights."""
+    teacher: str | None = None
+    """A digest of the teacher and the images that it labelled."""
 
     @property
     def identity(self) -> str:

@@ -4,8 +4,9 @@ import copy
 import logging
 import math
 import time
+from collections.abc import Callable
 from dataclasses import replace
-from itertools import accumulate
+from itertools import accumulate, islice
 from pathlib import Path
 
 import torch
@@ -24,6 +25,7 @@ from lonas.training.evaluation import loss_and_accuracy
 from lonas.training.feed import batch_size_for, epoch_batches
 from lonas.training.job import TrainingJob, TrainingState
 from lonas.training.optimiser import Optimiser
+from lonas.training.start import Start
 from lonas.training.step import GradientStep, worth_compiling
 from lonas.training.summary import Epoch
 
@@ -33,6 +35,8 @@ AVERAGE_EVERY_STEPS = 4
 AVERAGED_SHARE_OF_STEPS = 0.01
 # Reading the running figures makes a GPU wait.
 SECONDS_BETWEEN_READINGS = 0.5
+# From the number of finished epochs to the share of its steps that the next one has time for.
+Pace = Callable[[int], float]
 
 
 def new_network(job: TrainingJob, device: torch.device, network: nn.Module | None = None) -> nn.Module:
@@ -52,6 +56,7 @@ class Trainer:
         device: torch.device,
         compiled: bool | None = None,
         network: nn.Module | None = None,
+        start: Start | None = None,
     ) -> None:
         recipe = job.recipe
         self._job, self._device = job, device
@@ -61,6 +66,8 @@ class Trainer:
         pixels = (math.prod(recipe.image_size_at(epoch, data.image_size)) for epoch in range(recipe.epochs))
         self._work_before = [0, *accumulate(pixels)]
         self.network = new_network(job, device, network)
+        if start:
+            start.copy_into(self.network, data.classes)
         self._optimiser = Optimiser(self.network, recipe)
         self._live = {
             name: each for name, each in self.network.state_dict().items() if each.is_floating_point()
@@ -76,7 +83,7 @@ class Trainer:
         )
         self.curve: list[Epoch] = []
 
-    def train(self, folder: Path, task: str = "Train") -> nn.Module:
+    def train(self, folder: Path, task: str = "Train", pace: Pace | None = None) -> nn.Module:
         """Run the remaining epochs, and return the trained network in evaluation mode."""
         path = folder / self._job.state_name
         if path.exists():
@@ -85,7 +92,7 @@ class Trainer:
         while len(self.curve) < self._job.recipe.epochs:
             # A network with dropout draws from the global generator.
             with seeded_generators(derive_seed("dropout", self._job.seed, len(self.curve)), self._device):
-                self.run_epoch(task)
+                self.run_epoch(task, pace(len(self.curve)) if pace else 1)
             write_tensors(
                 path,
                 TrainingState(job=self._job, curve=self.curve, data_rules=self._data.rules),
@@ -93,22 +100,24 @@ class Trainer:
             )
         return self._result()
 
-    def run_epoch(self, task: str = "Train") -> None:
+    def run_epoch(self, task: str = "Train", share: float = 1) -> None:
+        """With a `share` below one, so many of the steps span the epoch's part of the schedule."""
         recipe, epoch, began = self._job.recipe, len(self.curve), time.perf_counter()
         title, first_step = f"epoch {epoch + 1}/{recipe.epochs}", epoch * self._steps_per_epoch
         earlier = self.curve[-1].validation_figures if self.curve else None
         afterword = f" (after epoch {epoch}: {earlier})" if earlier else ""
-        figures, next_reading = "", began
+        figures, next_reading, steps = "", began, max(1, round(share * self._steps_per_epoch))
         self._gradients.totals.zero_()
         batches = epoch_batches(self._data, recipe, epoch, self._job.seed, self._device)
-        for done, (images, targets) in enumerate(batches, 1):
-            self._step(first_step + done - 1, images, targets)
-            if done < self._steps_per_epoch:
+        for done, (images, targets) in enumerate(islice(batches, steps), 1):
+            place = done * self._steps_per_epoch // steps
+            self._step(first_step + place - 1, images, targets)
+            if done < steps:
                 if time.perf_counter() >= next_reading:
                     figures = self._epoch_so_far(done, began).training_figures
                     next_reading = time.perf_counter() + SECONDS_BETWEEN_READINGS
-                self._report(task, epoch, done, f"{title}, {figures}{afterword}")
-        self.curve.append(result := self._validated(self._epoch_so_far(self._steps_per_epoch, began)))
+                self._report(task, epoch, place, f"{title}, {figures}{afterword}")
+        self.curve.append(result := self._validated(self._epoch_so_far(steps, began)))
         note = ", ".join(filter(None, (title, result.training_figures, result.validation_figures)))
         self._report(task, epoch, self._steps_per_epoch, note, lasting=bool(result.validation_figures))
 

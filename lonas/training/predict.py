@@ -7,13 +7,13 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from lonas.data.images import Pixels, damage_error, decode_all, notices_of
 from lonas.data.tree import read_tree
 from lonas.errors import LonasError
 from lonas.training.evaluation import images_at_once, probabilities
-from lonas.training.model_file import read_model
+from lonas.training.model_card import ModelCard
 
 logger = logging.getLogger(__name__)
 
@@ -36,9 +36,13 @@ def _files_of(source: Path) -> list[Path]:
 
 
 def label_files(
-    model: Path, sources: Sequence[Path], top: int, device: torch.device, skip_damaged: bool
+    classifier: nn.Module,
+    card: ModelCard,
+    sources: Sequence[Path],
+    top: int,
+    device: torch.device,
+    skip_damaged: bool,
 ) -> list[Prediction]:
-    classifier, card = read_model(model)
     files = [path for source in sources for path in _files_of(source)]
     damaged: dict[Path, str] = {}
     notes: dict[str, list[int]] = {}

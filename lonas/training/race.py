@@ -16,7 +16,8 @@ from lonas.training.evaluation import predicted_labels, tally
 from lonas.training.job import TrainingJob
 from lonas.training.loop import Trainer
 from lonas.training.model_file import Classifier
-from lonas.training.recipe import TrainingSettings, recipe_for
+from lonas.training.recipe import BY_MUON, TrainingSettings, for_fine_tuning, recipe_for
+from lonas.training.start import Start
 from lonas.training.summary import Heat
 
 RACE_FILE = "race.json"
@@ -37,12 +38,12 @@ def first_heat_epochs(rivals: int, full_epochs: int) -> int:
 
 def _halve(jobs: list[TrainingJob], heat_of: Callable[[TrainingJob, int], Heat]) -> Result:
     heats: list[Heat] = []
-    epochs = first_heat_epochs(len(jobs), jobs[0].recipe.epochs)
+    rivals, doublings = len(jobs), 0
     while len(jobs) > 1:
-        heats += [heat_of(job, epochs) for job in jobs]
+        heats += [heat_of(job, first_heat_epochs(rivals, job.recipe.epochs) * 2**doublings) for job in jobs]
         accuracy = {heat.genome: heat.validation_accuracy for heat in heats}
         jobs = sorted(jobs, key=lambda job: -accuracy[job.genome])[: math.ceil(len(jobs) / 2)]
-        epochs *= 2
+        doublings += 1
     return jobs[0], heats
 
 
@@ -66,7 +67,7 @@ class Race:
         # The heats of lonas 0.1 took no flags. Racing again could abandon their winner's training.
         if (result := self._recorded(jobs, TrainingSettings())) and has_begun(result[0]):
             return result
-        return _halve(jobs, self._heat)
+        return _halve(jobs, self.heat)
 
     def _recorded(self, jobs: list[TrainingJob], settings: TrainingSettings) -> Result | None:
         with suppress(KeyError):
@@ -77,14 +78,15 @@ class Race:
 
     def _shortened(self, job: TrainingJob, epochs: int, settings: TrainingSettings) -> TrainingJob:
         # Each heat is a whole short schedule: accuracy in the middle of a long one is mostly noise.
-        changes = {"recipe": "fast" if settings.recipe == "fast" else "quick", "epochs": epochs}
-        return job.as_heat(recipe_for(settings.model_copy(update=changes), epochs, len(self._data.train)))
+        changes = {"recipe": "fast" if settings.recipe in BY_MUON else "quick", "epochs": epochs}
+        recipe = recipe_for(settings.model_copy(update=changes), epochs, len(self._data.train))
+        return job.as_heat(for_fine_tuning(recipe) if job.init else recipe)
 
-    def _heat(self, job: TrainingJob, epochs: int) -> Heat:
+    def heat(self, job: TrainingJob, epochs: int, start: Start | None = None) -> Heat:
         data, short = self._data, self._shortened(job, epochs, self._settings)
         self._begun += 1
         if short.identity not in self._saved.by_job:
-            trainer = Trainer(short, data, self._device, self._settings.compile)
+            trainer = Trainer(short, data, self._device, self._settings.compile, start=start)
             network = trainer.train(self._folder, f"Heat {self._begun}")
             classifier = Classifier(network, data.classes, data.image_size, data.mean, data.std)
             predicted = predicted_labels(classifier, self._validation, self._device)

@@ -30,6 +30,8 @@ RECIPES: dict[str, dict[str, Any]] = {
         "light_crops": True,
     },
 }
+RECIPES["long"] = RECIPES["fast"] | {"zoom": 0.55}
+BY_MUON = ("fast", "long")
 QUICK_SHARE_OF_EPOCHS = 0.1
 FEWEST_QUICK_EPOCHS = 20
 # The default epochs of `fast` are this over the square root of the number of images: 15 for CIFAR.
@@ -39,6 +41,7 @@ FEWEST_STEPS_PER_EPOCH, FEWEST_FAST_STEPS_PER_EPOCH = 16, 32
 # Below this many steps, Muon's rate stops growing.
 FEWEST_MUON_STEPS = 100
 SMALLEST_BATCH = 8
+FINE_TUNING_RATE = 0.25
 
 
 class TrainingSettings(BaseModel):
@@ -100,6 +103,8 @@ class Recipe(BaseModel):
     """The largest shift of a crop, as a share of the side."""
     light_crops: bool = False
     """Crops reflect the border, and each image is mirrored in every other epoch, not at random."""
+    zoom: float = 0.0
+    """If not zero, each image is a box of the whole, with sides of at least this share."""
 
     def learning_rate_at(self, step: int, steps: int) -> float:
         rising = math.ceil(self.warmup * steps)
@@ -129,7 +134,7 @@ def recipe_for(settings: TrainingSettings, usual_epochs: int, images: int) -> Re
     recipe = Recipe(
         name=name, epochs=settings.epochs or _default_epochs(name, usual_epochs, images), **RECIPES[name]
     )
-    fewest_steps = FEWEST_FAST_STEPS_PER_EPOCH if name == "fast" else FEWEST_STEPS_PER_EPOCH
+    fewest_steps = FEWEST_FAST_STEPS_PER_EPOCH if name in BY_MUON else FEWEST_STEPS_PER_EPOCH
     batch_size = min(recipe.batch_size, max(SMALLEST_BATCH, images // fewest_steps))
     usual_rate = recipe.learning_rate * batch_size / recipe.batch_size
     rate = settings.learning_rate or usual_rate
@@ -141,6 +146,11 @@ def recipe_for(settings: TrainingSettings, usual_epochs: int, images: int) -> Re
         "balance": settings.balance,
     }
     return recipe.model_copy(update=changes)
+
+
+def for_fine_tuning(recipe: Recipe) -> Recipe:
+    rates = {name: getattr(recipe, name) * FINE_TUNING_RATE for name in ("learning_rate", "muon_rate")}
+    return recipe.model_copy(update=rates)
 
 
 def _default_epochs(name: str, usual: int, images: int) -> int:

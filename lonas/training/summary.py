@@ -1,5 +1,6 @@
 """What a training leaves beside its model. Reading it needs no torch."""
 
+import math
 from collections import Counter
 from statistics import fmean
 from typing import NamedTuple
@@ -38,6 +39,39 @@ class Heat(BaseModel):
     validation_accuracy: float
     design: str | None = None
     """Its name, if the genome is a hand design."""
+
+
+class TeacherCheck(BaseModel):
+    """Accuracies on so many validation images: the teacher's own, and after short trainings."""
+
+    teacher: str
+    images: int
+    teacher_accuracy: float
+    taught_accuracy: float
+    alone_accuracy: float
+
+    @property
+    def noise(self) -> float:
+        """The standard error of one accuracy."""
+        mean = (self.taught_accuracy + self.alone_accuracy) / 2
+        return math.sqrt(mean * (100 - mean) / self.images)
+
+    @property
+    def is_used(self) -> bool:
+        return self.taught_accuracy >= self.alone_accuracy - self.noise
+
+    def __str__(self) -> str:
+        verdict = (
+            "helps"
+            if self.taught_accuracy > self.alone_accuracy + self.noise
+            else "makes no clear difference"
+        )
+        return (
+            f"The teacher {self.teacher} {verdict if self.is_used else 'hurts, so it is not used'}: after a "
+            "short "
+            f"training, {self.taught_accuracy:.1f}% of {self.images} validation images with it, and "
+            f"{self.alone_accuracy:.1f}% without. It has {self.teacher_accuracy:.1f}% itself."
+        )
 
 
 class ClassResult(NamedTuple):
@@ -104,4 +138,5 @@ class TrainingSummary(Stored):
     test: Evaluation
     mistakes: list[Mistake]
     heats: list[Heat] = Field(default_factory=list)
+    teacher: TeacherCheck | None = None
     model_checksum: str | None = None

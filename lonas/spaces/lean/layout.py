@@ -2,65 +2,52 @@
 
 from collections.abc import Iterator
 from functools import lru_cache
-from typing import NamedTuple
 
 from lonas.costs import Costs
-from lonas.spaces.lean.genome import Block, Blocks
+from lonas.spaces.layers import Conv, Layers, placed
+from lonas.spaces.lean.genome import Block, Blocks, swishes
 from lonas.spaces.spec import NetworkSpec, Shape
 
 SE_REDUCTION = 4
 
 
-class Conv(NamedTuple):
-    """Convolution, optional 2×2 max-pool, BN, optional ReLU, optional SE."""
-
-    inputs: int
-    outputs: int
-    kernel: int = 1
-    groups: int = 1
-    stride: bool = False
-    pool: bool = False
-    relu: bool = True
-    se: bool = False
-
-    @property
-    def squeezed(self) -> int:
-        return max(1, self.outputs // SE_REDUCTION)
-
-
-class Layers(NamedTuple):
-    branch: tuple[Conv, ...]
-    shortcut: tuple[Conv, ...] | None = None
-    """Empty for the identity, and None for no shortcut."""
-    relu_after_sum: bool = False
-
-
 def layers_of(block: Block, inputs: int) -> Layers:
-    width, se, keeps_shape = block.width, block.se, inputs == block.width and not block.halvings
+    width, keeps_shape = block.width, inputs == block.width and not block.halvings
 
-    def spatial(source: int, outputs: int, groups: int = 1, se: bool = False) -> Conv:
-        return Conv(source, outputs, block.kernel, groups, block.stride, block.pool, se=se)
+    def spatial(source: int, outputs: int, groups: int = 1) -> Conv:
+        return Conv(source, outputs, block.kernel, groups, block.stride, block.pool)
 
-    shortcut = () if keeps_shape else (Conv(inputs, width, stride=block.stride, pool=block.pool, relu=False),)
+    def gated(conv: Conv) -> Conv:
+        return conv._replace(squeezed=max(1, conv.outputs // SE_REDUCTION)) if block.se else conv
+
+    projection = Conv(inputs, width, stride=block.stride, pool=block.pool, activated=False)
+    shortcut = () if keeps_shape else (projection,)
     match block.kind:
         case "conv":
-            return Layers((spatial(inputs, width, se=se),))
+            return Layers((gated(spatial(inputs, width)),))
         case "res":
-            return Layers((spatial(inputs, width, se=se),), shortcut)
+            return Layers((gated(spatial(inputs, width)),), shortcut)
         case "basic":
-            return Layers(
-                (spatial(inputs, width), Conv(width, width, block.kernel, relu=False, se=se)), shortcut, True
-            )
+            second = Conv(width, width, block.kernel, activated=False)
+            return Layers((spatial(inputs, width), gated(second)), shortcut, True)
         case "sep":
-            return Layers((spatial(inputs, inputs, inputs, se), Conv(inputs, width)))
+            return Layers((gated(spatial(inputs, inputs, inputs)), Conv(inputs, width)))
         case "inv":
             wide = inputs * block.expansion
             expand = [Conv(inputs, wide)] if block.expansion > 1 else []
-            branch = (*expand, spatial(wide, wide, wide, se), Conv(wide, width, relu=False))
+            branch = (*expand, gated(spatial(wide, wide, wide)), Conv(wide, width, activated=False))
             return Layers(branch, () if keeps_shape else None)
     inner = width // 2
-    branch = (Conv(inputs, inner), spatial(inner, inner, block.groups), Conv(inner, width, relu=False, se=se))
-    return Layers(branch, shortcut, True)
+    last = Conv(inner, width, activated=False)
+    return Layers((Conv(inputs, inner), spatial(inner, inner, block.groups), gated(last)), shortcut, True)
+
+
+def network_layers(blocks: Blocks, spec: NetworkSpec) -> list[Layers]:
+    widths = (spec.channels, *(block.width for block in blocks))
+    return [
+        layers_of(block, inputs)._replace(swish=swish)
+        for block, inputs, swish in zip(blocks, widths, swishes(blocks), strict=False)
+    ]
 
 
 def block_shapes(blocks: Blocks, spec: NetworkSpec) -> Iterator[tuple[Block, Shape, Shape]]:
@@ -73,15 +60,11 @@ def block_shapes(blocks: Blocks, spec: NetworkSpec) -> Iterator[tuple[Block, Sha
 @lru_cache(maxsize=2**15)
 def _block_cost(block: Block, source: Shape) -> tuple[int, int]:
     layers, params, macs = layers_of(block, source.channels), 0, 0
-    for chain in (layers.branch, layers.shortcut or ()):
-        shape = source
-        for conv in chain:
-            weights = conv.inputs // conv.groups * conv.kernel**2 * conv.outputs
-            shape = shape.then(conv.outputs, 1 + conv.stride)
-            gate = 2 * conv.outputs * conv.squeezed * conv.se
-            params += weights + 2 * conv.outputs + gate + (conv.outputs + conv.squeezed) * conv.se
-            macs += weights * shape.pixels + gate
-            shape = shape.then(conv.outputs, 1 + conv.pool)
+    for each in (*placed(layers.branch, source), *placed(layers.shortcut or (), source)):
+        conv = each.conv
+        gate = 2 * conv.outputs * conv.squeezed
+        params += conv.weights + 2 * conv.outputs + (gate and gate + conv.outputs + conv.squeezed)
+        macs += each.macs + gate
     return params, macs
 
 

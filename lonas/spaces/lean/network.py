@@ -3,8 +3,9 @@
 from torch import Tensor, nn
 
 from lonas.network.layers import GlobalMean, SqueezeExcite, conv_bn
-from lonas.spaces.lean.genome import Blocks, swishes
-from lonas.spaces.lean.layout import Conv, Layers, block_shapes, layers_of
+from lonas.spaces.layers import Conv, Layers
+from lonas.spaces.lean.genome import Blocks
+from lonas.spaces.lean.layout import network_layers
 from lonas.spaces.spec import NetworkSpec
 
 
@@ -20,9 +21,9 @@ def _chain(convs: tuple[Conv, ...], swish: bool) -> nn.Sequential:
         if conv.pool:  # Before BN, which then has a quarter of the work.
             chain.append(nn.MaxPool2d(2, ceil_mode=True))
         chain.append(norm)
-        if conv.relu:
+        if conv.activated:
             chain.append(_activation(swish))
-        if conv.se:
+        if conv.squeezed:
             chain.append(SqueezeExcite(conv.outputs, conv.squeezed, GlobalMean()))
     return chain
 
@@ -30,11 +31,11 @@ def _chain(convs: tuple[Conv, ...], swish: bool) -> nn.Sequential:
 class LeanBlock(nn.Module):
     """The branch; then, if it has them, add the shortcut, and ReLU."""
 
-    def __init__(self, layers: Layers, swish: bool) -> None:
+    def __init__(self, layers: Layers) -> None:
         super().__init__()
-        self.branch = _chain(layers.branch, swish)
-        self.shortcut = None if layers.shortcut is None else _chain(layers.shortcut, swish)
-        self.activation = _activation(swish) if layers.relu_after_sum else nn.Identity()
+        self.branch = _chain(layers.branch, layers.swish)
+        self.shortcut = None if layers.shortcut is None else _chain(layers.shortcut, layers.swish)
+        self.activation = _activation(layers.swish) if layers.activated_after_sum else nn.Identity()
 
     def forward(self, features: Tensor) -> Tensor:
         if self.shortcut is None:
@@ -49,12 +50,7 @@ class LeanNetwork(nn.Module):
 
     def __init__(self, blocks: Blocks, spec: NetworkSpec) -> None:
         super().__init__()
-        self.blocks = nn.Sequential(
-            *(
-                LeanBlock(layers_of(block, source.channels), swish)
-                for (block, source, _), swish in zip(block_shapes(blocks, spec), swishes(blocks), strict=True)
-            )
-        )
+        self.blocks = nn.Sequential(*map(LeanBlock, network_layers(blocks, spec)))
         self.mean = GlobalMean()
         self.head = nn.Linear(blocks[-1].width, spec.num_classes)
 

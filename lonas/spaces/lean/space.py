@@ -4,15 +4,17 @@ import math
 from dataclasses import asdict
 from functools import cached_property, partial
 from random import Random
+from types import MappingProxyType
 from typing import TYPE_CHECKING
 
 from lonas.costs import Costs
 from lonas.errors import LonasError
 from lonas.spaces.base import Box, Description, Space
+from lonas.spaces.layers import Layers
 from lonas.spaces.lean import designs
 from lonas.spaces.lean.encoding import FamilyLean
 from lonas.spaces.lean.genome import Blocks, as_text, parse_blocks
-from lonas.spaces.lean.layout import block_shapes, count_cost
+from lonas.spaces.lean.layout import block_shapes, count_cost, network_layers
 from lonas.spaces.lean.scaling import scaled, widest, with_wider_end
 from lonas.spaces.lean.variation import LeanRules, Variation
 
@@ -38,6 +40,8 @@ class LeanSpace(Space):
     Rules = LeanRules
     encoding = FamilyLean(lambda: LeanSpace())
     designs = designs.NAMES
+    microcontroller_rules = MappingProxyType({"grouped": False})
+    default_fitness = "learned"
 
     @classmethod
     def claims(cls, text: str) -> bool:
@@ -50,14 +54,25 @@ class LeanSpace(Space):
     def parse(self, text: str) -> str:
         if not (name := self.design_named(text)):
             return as_text(parse_blocks(text))
-        blocks = self._sized(designs.design(name, self.spec), 1, TILTS[:1])
+        blocks = self._sized(designs.design(name, self.spec), 1, self._tilts_of_a_design)
         if self._excess(blocks):
             enough = self.budget.loosened(self.cost(as_text(blocks)), 1.02)
             raise LonasError(f"{name} cannot be scaled to {self.budget}. It can to: {enough}")
         return as_text(blocks)
 
+    def resized(self, genome: str) -> str:
+        return as_text(self._sized(parse_blocks(genome), 1, self._tilts_of_a_design))
+
+    @property
+    def _tilts_of_a_design(self) -> tuple[float, ...]:
+        """It keeps its proportions, unless its first layers' RAM would starve all the others."""
+        return TILTS if "max_ram" in self.budget.limits else TILTS[:1]
+
     def count(self, genome: str) -> Costs:
         return count_cost(parse_blocks(genome), self.spec)
+
+    def layers(self, genome: str) -> list[Layers]:
+        return network_layers(parse_blocks(genome), self.spec)
 
     def network(self, genome: str) -> "nn.Module":
         from lonas.spaces.lean.network import LeanNetwork

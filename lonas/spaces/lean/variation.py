@@ -27,6 +27,7 @@ class LeanRules(Rules):
         ("conv", "res", "basic", "sep", "inv", "reg"), min_length=1, max_length=64
     )
     depth: tuple[Positive, Positive] = (3, 12)
+    grouped: bool = True
     se_probability: float = Field(0.15, ge=0, le=1)
     swish_probability: float = Field(0.5, ge=0, le=1)
 
@@ -95,7 +96,7 @@ class Variation:
             # A larger kernel is cheap only where it is depthwise.
             kernel=5 if rng.random() < (0.35 if kind in ("sep", "inv") else 0.05) else 3,
             expansion=rng.choice(EXPANSIONS) if kind == "inv" else 1,
-            groups=rng.choice(GROUPS) if kind == "reg" else 1,
+            groups=rng.choice(GROUPS) if kind == "reg" and self._rules.grouped else 1,
             se=rng.random() < self._rules.se_probability,
         )
 

@@ -5,6 +5,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from lonas.costs import Costs
+from lonas.spaces.layers import Conv, Layers
 from lonas.spaces.reg.genome import Block, Genome
 from lonas.spaces.spec import Downsample, NetworkSpec, Shape
 
@@ -86,3 +87,21 @@ def count_cost(genome: Genome, spec: NetworkSpec) -> Costs:
     stem = [_conv_bn(layer.source.channels * layer.kernel**2, layer.result) for layer in stem_layers(spec)]
     body = [_block_cost(block, shape, spec.downsample) for block, shape in block_inputs(genome, spec)]
     return _total([*stem, *body, _linear(genome.units[-1][-1].out_channels, spec.num_classes)])._asdict()
+
+
+def network_layers(genome: Genome, spec: NetworkSpec) -> list[Layers]:
+    blocks = [
+        Layers((Conv(layer.source.channels, STEM_CHANNELS, layer.kernel, stride=layer.stride == 2),))
+        for layer in stem_layers(spec)
+    ]
+    for block, source in block_inputs(genome, spec):
+        inner, outputs = block.inner_channels, block.out_channels
+        stride, pool = (block.stride == 2 and spec.downsample == way for way in ("stride", "pool"))
+        branch = (
+            Conv(source.channels, inner),
+            Conv(inner, inner, 3, block.group, stride, pool),
+            Conv(inner, outputs, activated=False, squeezed=se_channels(block) * block.has_se),
+        )
+        projection = Conv(source.channels, outputs, stride=block.stride == 2, activated=False)
+        blocks.append(Layers(branch, (projection,) * has_projection(block, source.channels), True))
+    return blocks

@@ -8,10 +8,11 @@ from typing import TYPE_CHECKING
 
 from lonas.costs import Costs
 from lonas.spaces.base import Description, Space
+from lonas.spaces.layers import Layers
 from lonas.spaces.reg.description import describe
 from lonas.spaces.reg.encoding import FamilyReg
 from lonas.spaces.reg.genome import Genome
-from lonas.spaces.reg.layout import count_cost
+from lonas.spaces.reg.layout import count_cost, network_layers
 from lonas.spaces.reg.rules import PRESETS, RegRules
 from lonas.spaces.reg.variation import Change, Variation
 
@@ -39,6 +40,9 @@ class RegSpace(Space):
 
     def count(self, genome: str) -> Costs:
         return count_cost(Genome.parse(genome), self.spec)
+
+    def layers(self, genome: str) -> list[Layers]:
+        return network_layers(Genome.parse(genome), self.spec)
 
     def network(self, genome: str) -> "nn.Module":
         from lonas.spaces.reg.network import RegNetwork

@@ -1,0 +1,56 @@
+"""fit."""
+
+import time
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from lonas.cli import options
+from lonas.cli.options import Flags, only, with_settings
+from lonas.cli.terminal import computing, out, print_json, running
+from lonas.errors import LonasError
+from lonas.fitting.request import read_fit_request
+from lonas.report.fits import fit_summary
+from lonas.validation import without_none
+
+
+@with_settings(
+    options.SEED,
+    options.DATA,
+    options.BUDGET,
+    options.FEW_LABELS,
+    only(options.TRAINING, "balance"),
+    only(options.HARDWARE, "device", "threads"),
+)
+def fit(
+    flags: Flags,
+    path: Annotated[
+        str | None, Argument(help="Your images. Default: the digits.", show_default=False)
+    ] = None,
+    duration: Annotated[
+        str | None,
+        Option("--time", metavar="TIME", help="In all, like 90s or 2h. Default: 10m.", show_default=False),
+    ] = None,
+    folder: Annotated[
+        Path | None, Option("--out", metavar="RUN", help="Default: results/runs/DATASET-fit-seedN.")
+    ] = None,
+    int8: Annotated[bool, Option("--int8", help="Quantise ONNX too. TFLite always is.")] = False,
+    c_header: options.CHeader = False,
+    as_json: options.AsJson = False,
+    config: options.Config = None,
+) -> None:
+    """From images to a file for a device: search, race, train and export. Run it again to carry on."""
+    began = time.monotonic()
+    with running(resumable=True):
+        if path and "dataset" in flags:
+            raise LonasError("Give the images as PATH or as --dataset, not both.")
+        own = without_none(dataset=path, time=duration, int8=int8 or None, c_header=c_header or None)
+        request = read_fit_request(config, flags | own)
+    with computing(resumable=True):
+        from lonas.fitting.run import run_fit
+
+        result = run_fit(request, folder, began)
+        record = asdict(result) | {"folder": str(result.folder), "export": str(result.export)}
+        print_json(record) if as_json else out.print(fit_summary(result))

@@ -1,0 +1,85 @@
+"""Making an exported file's bytes, and running them in the place of the model."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from lonas.deploy.formats import RUNTIMES, converter, format_of
+from lonas.deploy.record import About, record_of
+from lonas.errors import LonasError
+from lonas.spaces.spec import NetworkSpec
+from lonas.training.model_card import ModelCard
+from lonas.training.model_file import Classifier, read_model
+
+CHECKED_BATCHES = (1, 5)
+TOLERANCE = 1e-3
+"""Of the largest logit."""
+
+
+class InRuntime(nn.Module):
+    """An exported file as a module. It runs on the CPU, wherever its images are."""
+
+    def __init__(self, format_name: str, content: bytes) -> None:
+        super().__init__()
+        self.runner = converter(format_name).Runner(content, torch.get_num_threads())
+
+    def forward(self, images: Tensor) -> Tensor:
+        return self.runner(images.cpu())
+
+
+def random_images(classifier: Classifier, count: int) -> Tensor:
+    generator = torch.Generator().manual_seed(count)
+    return torch.rand(count, len(classifier.mean), *classifier.image_size, generator=generator)
+
+
+@torch.no_grad()
+def exported_bytes(
+    classifier: Classifier, about: About, format_name: str, calibration: Iterable[Tensor] | None
+) -> tuple[bytes, float]:
+    """Return the file, in int8 if there are images to calibrate on, and its float logits' largest error."""
+    content = converter(format_name).convert(classifier, about)
+    batches = [random_images(classifier, count) for count in CHECKED_BATCHES]
+    found, expected = (
+        torch.cat(list(map(InRuntime(format_name, content), batches))),
+        classifier(torch.cat(batches)),
+    )
+    difference = (found - expected).abs().max().item()
+    if not difference <= TOLERANCE * max(1.0, expected.abs().max().item()):
+        raise LonasError(
+            f"{RUNTIMES[format_name]}'s logits differ from PyTorch's by {difference:.2g}. Nothing was "
+            "written."
+        )
+    return content if calibration is None else converter(format_name).quantise(
+        content, calibration
+    ), difference
+
+
+def read_model_or_export(source: str | Path) -> tuple[nn.Module, ModelCard]:
+    """The card of a file that has no record beside it names no data set."""
+    if not (format_name := format_of(path := Path(source))):
+        return read_model(path)
+    if not path.exists():
+        raise LonasError(f"{path} does not exist.")
+    converter(format_name)
+    try:
+        module = InRuntime(format_name, path.read_bytes())
+    except Exception as error:  # Each runtime has its own, with no common base.
+        raise LonasError(f"{path} is truncated, damaged or not a {format_name} file: {error}") from None
+    if record := record_of(path):
+        return module, record.card
+    if not module.runner.about:
+        raise LonasError(f"{path} was not exported by lonas: it does not name its classes.")
+    about, (channels, *size) = About.loads(module.runner.about, path), module.runner.shape
+    spec = NetworkSpec(channels, tuple(size), len(about.classes))
+    unknown: dict[str, Any] = {
+        "mean": [],
+        "std": [],
+        "dataset": "",
+        "data_dir": None,
+        "skip_damaged": False,
+        "data_fingerprint": "",
+    }
+    return module, ModelCard(network=spec, **dict(about), **unknown)

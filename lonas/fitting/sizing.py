@@ -1,0 +1,77 @@
+"""How large the images, the network, the search and the race are for a given time. No timing happens here."""
+
+import math
+from typing import Any
+
+from lonas.data.dataset import ImageData
+from lonas.training.recipe import TrainingSettings, recipe_for
+
+# Shares of the time that is left once the data is read.
+SEARCH_SHARE, RACE_SHARE, CHECK_SHARE = 0.06, 0.12, 0.1
+SIDES = (8, 12, 16, 24, 32, 48, 64, 80, 96, 128, 160, 224)
+# Only RAM makes images smaller than this, and not time.
+SMALLEST_SIDE_FOR_TIME = 32
+# The image and its normalised copy are both in the arena, beside what the operators keep there.
+IMAGES_SHARE_OF_RAM = 0.7
+MACS_PER_PIXEL = 2_500
+# The size of network at which more time goes equally to more size and more epochs, for each pixel of a side.
+BALANCED_MACS_PER_SIDE = 250_000
+PARAMS_PER_IMAGE, FEWEST_PARAMS = 100, 50_000
+# A heat shorter than this mostly shows who starts fastest.
+FEWEST_HEAT_EPOCHS, ENOUGH_HEAT_IMAGES = 4, 40_000
+MOST_SCORINGS, FEWEST_SCORINGS = 400, 8
+# Of the data's usual epochs. After a heat that left nothing to learn, the usual ones are the most.
+MOST_EPOCHS_FACTOR, PERFECT = 6, 99.5
+FEWEST_LONG_EPOCHS, SMALLEST_LONG_SIDE = 60, 32
+
+
+def good_epochs(data: ImageData) -> float:
+    return 1.5 * recipe_for(TrainingSettings(recipe="fast"), data.epochs, len(data.train)).epochs
+
+
+def image_size_for(data: ImageData, ram: int | None, affordable_macs: float) -> tuple[int, int]:
+    """The largest that suits the arena and the time, up to the images' own."""
+    native = data.native_size
+    sides = sorted({*(side for side in SIDES if side < max(native)), min(max(native), SIDES[-1])})
+    sizes = [
+        (max(4, round(native[0] * side / max(native))), max(4, round(native[1] * side / max(native))))
+        for side in sides
+    ]
+    suitable = [
+        size
+        for size in sizes
+        if (not ram or 2 * data.channels * math.prod(size) <= IMAGES_SHARE_OF_RAM * ram)
+        and (max(size) <= SMALLEST_SIDE_FOR_TIME or MACS_PER_PIXEL * math.prod(size) <= affordable_macs)
+    ]
+    return (suitable or sizes[:1])[-1]
+
+
+def macs_for(size: tuple[int, int], affordable_macs: float) -> int:
+    return int(
+        float(f"{math.sqrt(affordable_macs * BALANCED_MACS_PER_SIDE * math.sqrt(math.prod(size))):.2g}")
+    )
+
+
+def params_for(images: int) -> int:
+    return max(FEWEST_PARAMS, PARAMS_PER_IMAGE * images)
+
+
+def search_of(scorings: float) -> dict[str, Any]:
+    """A round has 2.4 children on average."""
+    scorings = min(MOST_SCORINGS, max(FEWEST_SCORINGS, scorings))
+    population = round(min(40, max(5, scorings / 5)))
+    return {"population": population, "generations": round((scorings - population) / 2.4)}
+
+
+def rivals_for(race_epochs: float, images: int) -> int:
+    """The most that leave the first heats long enough."""
+    fewest = min(FEWEST_HEAT_EPOCHS, math.ceil(ENOUGH_HEAT_IMAGES / images))
+    return next((count for count in (8, 4, 2) if race_epochs / (count * math.log2(count)) >= fewest), 1)
+
+
+def most_epochs(data: ImageData, best_heat: float) -> int:
+    return data.epochs * (1 if best_heat >= PERFECT else MOST_EPOCHS_FACTOR)
+
+
+def recipe_name(epochs: float, data: ImageData) -> str:
+    return "long" if epochs >= FEWEST_LONG_EPOCHS and min(data.image_size) >= SMALLEST_LONG_SIDE else "fast"

@@ -1,0 +1,211 @@
+"""The steps of a fit. Each saves what it decided, so that the same call carries on from any of them."""
+
+import logging
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+from lonas.api.exporting import write_export
+from lonas.api.rehearsal import untrained_footprint
+from lonas.api.request import Request
+from lonas.api.search import resume, run_search
+from lonas.api.teaching import Tutor
+from lonas.api.train import job_for, train_and_save
+from lonas.data.dataset import ImageData
+from lonas.errors import LonasError
+from lonas.fitting import sizing
+from lonas.fitting.clock import Clock, Pacer
+from lonas.fitting.planning import FAST, limits_for
+from lonas.fitting.speed import FORWARD_SHARE, TIMED_EPOCHS, Speed
+from lonas.hardware import choose_device
+from lonas.learned.model import Learned, shipped_fit
+from lonas.progress import short_duration
+from lonas.report.page import write_report
+from lonas.report.subject import read_subject
+from lonas.store.plan import FitPlan, Rival
+from lonas.store.run import CHECKPOINT, PLAN_FILE, read_checkpoint
+from lonas.training.estimate import full_size_epochs
+from lonas.training.job import TrainingJob
+from lonas.training.race import Race
+from lonas.training.recipe import TrainingSettings, recipe_for
+from lonas.training.start import Start
+from lonas.training.summary import TeacherCheck
+
+logger = logging.getLogger(__name__)
+
+FINALISTS = 3
+# The rehearsal includes loading the converter, which the real export need not repeat.
+EXPORT_SHARE_OF_REHEARSAL, SECONDS_TO_REPORT = 0.4, 2.5
+# The test images are run by the saved model twice and by the file once, and some images calibrate.
+TEST_PASSES, CALIBRATION_PASSES = 3, 1_000
+TIMED_SHARE_OF_TIME = 0.015
+
+
+@dataclass
+class Steps:
+    plan: FitPlan
+    folder: Path
+    data: ImageData
+    clock: Clock
+    start: Start | None
+    tutor: Tutor | None
+
+    def save(self) -> None:
+        self.plan.write(self.folder / PLAN_FILE)
+
+    def search(self) -> None:
+        """It locks the folder itself."""
+        plan, settings = self.plan, self.plan.settings
+        if plan.rivals:
+            return
+        if (self.folder / CHECKPOINT).exists():
+            resume(self.folder, device=settings.device, threads=settings.threads, data_dir=settings.data_dir)
+        else:
+            aim = Learned(
+                fit=shipped_fit(), seconds=plan.training_seconds / plan.slowness / self._pixel_share
+            )
+            run_search(Request(settings, plan.request.training, None), self.folder, aim, self.data)
+
+    @property
+    def _pixel_share(self) -> float:
+        recipe = recipe_for(FAST, self.data.epochs, len(self.data.train))
+        return full_size_epochs(recipe, self.data.image_size) / recipe.epochs
+
+    def train_and_export(self) -> None:
+        plan = self.plan
+        if not plan.winner:
+            self._race()
+        data, check, digest = self._teach()
+        if not plan.training:
+            self._schedule(data)
+        assert plan.winner and plan.training
+        job = job_for(plan.winner, data, plan.settings, plan.training, self.start)
+        job, device = job.model_copy(update={"teacher": digest}), choose_device(plan.settings.device)
+        pace = Pacer(self.clock, plan.epoch_seconds, plan.closing_seconds)
+        train_and_save(
+            job, data, plan.settings, self.folder, device, False, plan.heats, check, self.start, pace
+        )
+        options = plan.request.options
+        write_export(self.folder, self.folder / plan.export_name, self.data, options.int8, options.c_header)
+        plan.finished = True
+        self.save()
+        write_report(read_subject(self.folder))
+
+    def _training(self, recipe: str, epochs: float) -> TrainingSettings:
+        changes = {"recipe": recipe, "epochs": max(1, round(epochs)), "compile": False}
+        return self.plan.request.training.model_copy(update=changes)
+
+    def _job(self, genome: str, training: TrainingSettings, data: ImageData | None = None) -> TrainingJob:
+        return job_for(genome, data or self.data, self.plan.settings, training, self.start)
+
+    def _rivals(self) -> dict[str, Rival]:
+        """The finalists and the designs that the fitness likes best, as many as there is time to race."""
+        plan, checkpoint = self.plan, read_checkpoint(self.folder)
+        space, learned = plan.settings.space_for(checkpoint.network), checkpoint.learned
+        assert learned
+        seconds = (
+            sizing.RACE_SHARE * self.clock.left / plan.slowness / len(self.data.train) / self._pixel_share
+        )
+
+        def epochs(genome: str) -> float:
+            return seconds / learned.fit.seconds_per_image(space, genome)
+
+        finalists = [candidate.genome for candidate in checkpoint.standings]
+        count = sizing.rivals_for(epochs(finalists[0]), len(self.data.train))
+        designs = {
+            genome: name
+            for name in space.designs
+            if not space.excess(genome := space.resized(type(space)(space.spec).parse(name)))
+        }
+        entrants = finalists[: min(FINALISTS, (count + 1) // 2)]
+        entrants += sorted(designs, key=lambda genome: -learned.accuracy(space, genome))[
+            : count - len(entrants)
+        ]
+        limits, rivals, refusal = limits_for(plan.request, self.data, finalists[0]), {}, None
+        for genome in entrants:
+            try:
+                held, costs = limits.held(genome, space)
+            except LonasError as error:
+                refusal = refusal or error
+                continue
+            rivals[held] = Rival(
+                design=designs.get(genome),
+                race_epochs=max(1, round(epochs(held))),
+                latency=costs.get("latency"),
+            )
+        if not rivals:
+            raise refusal or LonasError("No genome of the search could be scored.")
+        return rivals
+
+    def _race(self) -> None:
+        plan = self.plan
+        if not plan.rivals:
+            plan.rivals = self._rivals()
+            self.save()
+        training = self._training("fast", 1)
+        jobs = [
+            self._job(genome, self._training("fast", each.race_epochs))
+            for genome, each in plan.rivals.items()
+        ]
+        winner = jobs[0]
+        if len(jobs) > 1:
+            race = Race(self.data, training, self.folder, choose_device(plan.settings.device))
+            winner, heats = race.run(jobs, lambda job: False)
+            plan.heats = [
+                heat.model_copy(update={"design": plan.rivals[heat.genome].design}) for heat in heats
+            ]
+        began = time.monotonic()
+        about = limits_for(plan.request, self.data).about
+        untrained_footprint(winner.genome, winner.network, about, str(plan.request.settings.format))
+        plan.closing_seconds = EXPORT_SHARE_OF_REHEARSAL * (time.monotonic() - began) + SECONDS_TO_REPORT
+        plan.winner = winner.genome
+        self.save()
+
+    def _teach(self) -> tuple[ImageData, TeacherCheck | None, str | None]:
+        """Return the data to train on, the teacher's check, and its digest if it is used."""
+        plan = self.plan
+        if not self.tutor:
+            return self.data, None, None
+        assert plan.winner
+        lesson = self.tutor.lesson(self.data, plan.settings, self.folder)
+        taught = lesson.taught()
+        job = self._job(plan.winner, FAST, taught)
+        if not plan.check_epochs:
+            speed = Speed(job, taught, choose_device(plan.settings.device))
+            epochs = speed.epochs_in(sizing.CHECK_SHARE / 2 * self.clock.left, job.recipe)
+            plan.check_epochs = max(1, min(round(epochs), self.data.epochs))
+            self.save()
+        check = lesson.check(job, plan.check_epochs, self._training("fast", 1), self.start)
+        return (taught, check, lesson.digest) if check.is_used else (self.data, check, None)
+
+    def _schedule(self, data: ImageData) -> None:
+        """Give the winner the epochs that the remaining time holds."""
+        plan, device = self.plan, choose_device(self.plan.settings.device)
+        assert plan.winner
+        job = self._job(plan.winner, FAST, data)
+        speed = Speed(job, data, device)
+        name = sizing.recipe_name(speed.epochs_in(self.clock.left, job.recipe), data)
+        job = self._job(plan.winner, self._training(name, 1), data)
+        steps = int(
+            speed.epochs_in(TIMED_SHARE_OF_TIME * self.clock.left, job.recipe)
+            * len(data.train)
+            / job.recipe.batch_size
+            / TIMED_EPOCHS
+        )
+        if steps > 1 or name != "fast":
+            speed = Speed(job, data, device, min(8, max(1, steps)))
+        passes = TEST_PASSES * len(data.test) + CALIBRATION_PASSES * plan.request.options.int8
+        closing = plan.closing_seconds + passes * FORWARD_SHARE * speed.per_image
+        most = sizing.most_epochs(data, max((heat.validation_accuracy for heat in plan.heats), default=0))
+        affordable = speed.epochs_in(self.clock.left - closing, job.recipe)
+        plan.training, plan.closing_seconds = self._training(name, min(most, affordable + 0.4)), closing
+        plan.epoch_seconds = speed.epoch_seconds(self._job(plan.winner, plan.training, data).recipe)
+        self.save()
+        sooner = " More would add nothing, so this fit will end early." if affordable > 1.1 * most else ""
+        logger.info(
+            "Plan: %d epochs of the %s recipe, in about %s.%s",
+            plan.training.epochs,
+            name,
+            short_duration(min(sum(plan.epoch_seconds), max(0, self.clock.left))),
+            sooner,
+        )

@@ -1,0 +1,90 @@
+"""The inputs of the learned fitness.
+
+Stored fits name them, so a name keeps its meaning for good. Counts are logarithms, and the rest are shares.
+"""
+
+from collections.abc import Mapping
+from math import log
+from statistics import fmean
+
+from lonas.signals import K_N
+from lonas.spaces.base import Space
+from lonas.spaces.layers import Placed, placed_blocks
+
+Features = dict[str, float]
+# These grow with a network, and are the only ones that a fit follows beyond its table.
+SIZES = ("params", "macs", "units", "mean_width")
+_LOGGED_SIGNALS = (K_N, "naswot", "swap")
+
+
+def _receptive_field(path: list[Placed]) -> int:
+    field = step = 1
+    for each in path:
+        field += (each.conv.kernel - 1) * step
+        step *= 1 + each.conv.stride
+        field += each.conv.pool * step
+        step *= 1 + each.conv.pool
+    return field
+
+
+def architecture_features(space: Space, genome: str) -> Features:
+    blocks, costs = list(placed_blocks(space.layers(genome), space.spec)), space.count(genome)
+    path = [each for block in blocks for each in block.branch]
+    spatial = [each for each in path if each.conv.kernel > 1] or path
+    halving = [each.conv for each in path if each.conv.stride or each.conv.pool]
+    widths = [block.branch[-1].result.channels for block in blocks]
+    last = path[-1].result
+    # On the way to the first halving, and on the last map.
+    early = [each for each in path if each.convolved.pixels >= path[0].convolved.pixels]
+    late = [each for each in path if each.convolved.pixels <= last.pixels]
+    shortest = sum(len(b.branch if b.layers.shortcut is None else b.shortcut) for b in blocks)
+    return {
+        "params": log(costs["params"]),
+        "macs": log(costs["macs"]),
+        "units": log(sum(each.result.channels * each.result.pixels for each in path)),
+        "mean_width": fmean(log(each.conv.outputs) for each in path),
+        "depth": log(len(path)),
+        "spatial_depth": log(len(spatial)),
+        "shortest_path": log(max(1, shortest)),
+        "first_width": log(widths[0]),
+        "narrowest_width": log(min(each.conv.outputs for each in path)),
+        "last_width": log(widths[-1] / space.spec.num_classes),
+        "last_pixels": log(last.pixels),
+        "receptive_field": log(_receptive_field(path) / max(space.spec.image_size)),
+        "mean_pixels": fmean(log(each.convolved.pixels) for each in spatial),
+        "early_macs": sum(each.macs for each in early) / costs["macs"],
+        "late_params": sum(each.conv.weights for each in late) / costs["params"],
+        "largest_layer": max(each.conv.weights for each in path) / costs["params"],
+        "pooled": fmean([conv.pool for conv in halving] or [0]),
+        "depthwise": fmean(each.conv.is_depthwise for each in spatial),
+        "grouped": fmean(each.conv.groups > 1 and not each.conv.is_depthwise for each in spatial),
+        "large_dense_kernels": sum(
+            each.conv.weights for each in path if each.conv.kernel > 3 and not each.conv.is_depthwise
+        )
+        / costs["params"],
+        "large_depthwise_kernels": fmean(each.conv.kernel > 3 and each.conv.is_depthwise for each in spatial),
+        "identity_shortcuts": fmean(block.layers.shortcut == () for block in blocks),
+        "projections": fmean(bool(block.shortcut) for block in blocks),
+        "se": sum(each.conv.squeezed > 0 for each in path) / len(blocks),
+        "swish": fmean(block.layers.swish for block in blocks),
+    }
+
+
+def signal_features(scores: Mapping[str, float]) -> Features:
+    return {name: log(max(value, 1)) if name in _LOGGED_SIGNALS else value for name, value in scores.items()}
+
+
+def work_features(space: Space, genome: str) -> Features:
+    """Plain counts, to which a CPU's time to train on one image is about proportional."""
+    convs = [
+        each
+        for block in placed_blocks(space.layers(genome), space.spec)
+        for each in block.branch + block.shortcut
+    ]
+    return {
+        "dense_macs": sum(each.macs for each in convs if each.conv.groups == 1),
+        "grouped_macs": sum(each.macs for each in convs if each.conv.groups > 1),
+        "outputs": sum(each.convolved.channels * each.convolved.pixels for each in convs),
+        "positions": sum(each.convolved.pixels for each in convs),
+        "layers": len(convs),
+    }

@@ -1,0 +1,69 @@
+"""A network as plain layers, from which its features and its footprint on a device are worked out."""
+
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from lonas.spaces.spec import NetworkSpec, Shape
+
+
+class Conv(NamedTuple):
+    """Convolution, optional 2×2 pool, BN, optional activation, optional SE."""
+
+    inputs: int
+    outputs: int
+    kernel: int = 1
+    groups: int = 1
+    stride: bool = False
+    pool: bool = False
+    activated: bool = True
+    squeezed: int = 0
+    """The hidden width of its SE, if it has one."""
+
+    @property
+    def weights(self) -> int:
+        return self.inputs // self.groups * self.kernel**2 * self.outputs
+
+    @property
+    def is_depthwise(self) -> bool:
+        return 1 < self.groups == self.inputs
+
+
+class Layers(NamedTuple):
+    """One block."""
+
+    branch: tuple[Conv, ...]
+    shortcut: tuple[Conv, ...] | None = None
+    """Empty for the identity, and None for no shortcut."""
+    activated_after_sum: bool = False
+    swish: bool = False
+
+
+class Placed(NamedTuple):
+    conv: Conv
+    source: Shape
+    convolved: Shape
+    result: Shape
+
+    @property
+    def macs(self) -> int:
+        return self.conv.weights * self.convolved.pixels
+
+
+class PlacedBlock(NamedTuple):
+    layers: Layers
+    branch: list[Placed]
+    shortcut: list[Placed]
+
+
+def placed(chain: Iterable[Conv], shape: Shape) -> Iterator[Placed]:
+    for conv in chain:
+        convolved = shape.then(conv.outputs, 1 + conv.stride)
+        yield Placed(conv, shape, convolved, shape := convolved.then(conv.outputs, 1 + conv.pool))
+
+
+def placed_blocks(blocks: Iterable[Layers], spec: NetworkSpec) -> Iterator[PlacedBlock]:
+    shape = Shape(spec.channels, *spec.image_size)
+    for layers in blocks:
+        branch = list(placed(layers.branch, shape))
+        yield PlacedBlock(layers, branch, list(placed(layers.shortcut or (), shape)))
+        shape = branch[-1].result
