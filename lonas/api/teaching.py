@@ -105,9 +105,10 @@ class Tutor:
     unlabelled: Path | None
 
     def extra_images(self, data: ImageData, settings: Settings, size: tuple[int, int]) -> Split | None:
-        where = data_folder(settings.data_dir)
-        return self.unlabelled and unlabelled_images(
-            self.unlabelled, data, size, where, settings.skip_damaged
+        if not self.unlabelled:
+            return None
+        return unlabelled_images(
+            self.unlabelled, data, size, data_folder(settings.data_dir), settings.skip_damaged
         )
 
     def lesson(self, data: ImageData, settings: Settings, folder: Path) -> Lesson:

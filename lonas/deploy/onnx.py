@@ -14,6 +14,7 @@ import onnxruntime
 import torch
 from torch import Tensor
 
+from lonas.deploy.quiet import unlogged
 from lonas.deploy.record import About
 from lonas.training.model_file import Classifier
 
@@ -68,21 +69,12 @@ def quantise(content: bytes, batches: Iterable[Tensor]) -> bytes:
     from onnxruntime.quantization import quantize_static
 
     feeds = ({INPUT: batch.contiguous().numpy()} for batch in batches)
-    logging.disable(logging.WARNING)  # It gives advice through the root logger.
-    try:
-        with tempfile.TemporaryDirectory() as folder:
-            (path := Path(folder, "model.onnx")).write_bytes(content)
-            # Without VNNI, x86 sums pairs of products in 16 bits, which 7-bit weights cannot overflow.
-            quantize_static(
-                path,
-                path,
-                SimpleNamespace(get_next=lambda: next(feeds, None)),
-                per_channel=True,
-                reduce_range=True,
-            )
-            return path.read_bytes()
-    finally:
-        logging.disable(logging.NOTSET)
+    reader = SimpleNamespace(get_next=lambda: next(feeds, None))
+    with unlogged(), tempfile.TemporaryDirectory() as folder:
+        (path := Path(folder, "model.onnx")).write_bytes(content)
+        # Without VNNI, x86 sums pairs of products in 16 bits, which 7-bit weights cannot overflow.
+        quantize_static(path, path, reader, per_channel=True, reduce_range=True)
+        return path.read_bytes()
 
 
 class Runner:

@@ -1,8 +1,10 @@
-"""Native runtimes write to the process's standard error, past Python."""
+"""Keeps the runtimes' and quantisers' chatter from the user."""
 
+import logging
 import os
 import sys
 import tempfile
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import IO
@@ -10,6 +12,7 @@ from typing import IO
 
 @contextmanager
 def captured_stderr() -> Iterator[IO[bytes]]:
+    """Native code writes to it past Python."""
     sys.stderr.flush()
     real = os.dup(2)
     with tempfile.TemporaryFile() as file:
@@ -19,3 +22,17 @@ def captured_stderr() -> Iterator[IO[bytes]]:
         finally:
             os.dup2(real, 2)
             os.close(real)
+
+
+@contextmanager
+def unlogged() -> Iterator[None]:
+    """The quantisers give advice through the root logger, and add a handler to it."""
+    root = logging.getLogger()
+    handlers, disabled = root.handlers[:], root.manager.disable
+    logging.disable(logging.WARNING)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    finally:
+        logging.disable(disabled)
+        root.handlers[:] = handlers

@@ -1,6 +1,5 @@
 """TFLite files: written with LiteRT's schema, made int8 by its quantiser, and run by its interpreter."""
 
-import warnings
 from collections.abc import Iterable
 from typing import Any
 
@@ -12,7 +11,7 @@ from ai_edge_litert.tools import flatbuffer_utils
 from torch import Tensor
 
 from lonas.deploy.lowering import Lowering, Operator, Value
-from lonas.deploy.quiet import captured_stderr
+from lonas.deploy.quiet import captured_stderr, unlogged
 from lonas.deploy.record import About
 from lonas.training.model_file import Classifier
 
@@ -82,12 +81,11 @@ def convert_to_time(classifier: Classifier) -> bytes:
 
 def _ranges(content: bytes, batches: Iterable[Tensor]) -> dict[str, dict[str, Any]]:
     """The true extremes of each tensor. The quantiser's own moving average clips them."""
-    with warnings.catch_warnings(action="ignore"):
-        interpreter = Interpreter(
-            model_content=content,
-            experimental_preserve_all_tensors=True,
-            experimental_op_resolver_type=OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES,
-        )
+    interpreter = Interpreter(
+        model_content=content,
+        experimental_preserve_all_tensors=True,
+        experimental_op_resolver_type=OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES,
+    )
     interpreter.allocate_tensors()
     graph = flatbuffer_utils.convert_bytearray_to_object(content).subgraphs[0]
     extremes = {int(step.outputs[0]): (0.0, SMALLEST_RANGE) for step in graph.operators}
@@ -106,6 +104,7 @@ def _ranges(content: bytes, batches: Iterable[Tensor]) -> dict[str, dict[str, An
     }
 
 
+@unlogged()
 def quantise(content: bytes, batches: Iterable[Tensor]) -> bytes:
     from ai_edge_quantizer import qtyping, quantizer, recipe
 

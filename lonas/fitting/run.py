@@ -64,7 +64,9 @@ def _stored_plan(request: FitRequest, folder: Path) -> FitPlan | None:
             f"{folder} holds a fit with another {changed[0]}. Carry on with `lonas resume {quoted(folder)}`, "
             "or start another with a different --seed or --out."
         )
-    plan.settings = plan.settings.model_copy(update=request.settings.model_dump(include=OF_THIS_MACHINE))
+    plan.settings = plan.settings.model_copy(
+        update={name: getattr(request.settings, name) for name in OF_THIS_MACHINE}
+    )
     return plan
 
 

@@ -8,7 +8,7 @@ from lonas.training.recipe import TrainingSettings, recipe_for
 
 # Shares of the time that is left once the data is read.
 SEARCH_SHARE, RACE_SHARE, CHECK_SHARE = 0.06, 0.12, 0.1
-SIDES = (8, 12, 16, 24, 32, 48, 64, 80, 96, 128, 160, 224)
+SIDES = (8, 12, 16, 24, 32, 48, 64, 80, 96, 112, 128, 160, 224)
 # Only RAM makes images smaller than this, and not time.
 SMALLEST_SIDE_FOR_TIME = 32
 # The image and its normalised copy are both in the arena, beside what the operators keep there.

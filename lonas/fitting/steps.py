@@ -35,7 +35,7 @@ logger = logging.getLogger(__name__)
 
 FINALISTS = 3
 # The rehearsal includes loading the converter, which the real export need not repeat.
-EXPORT_SHARE_OF_REHEARSAL, SECONDS_TO_REPORT = 0.4, 2.5
+EXPORT_SHARE_OF_REHEARSAL, SECONDS_TO_REPORT = 0.4, 3.5
 # The test images are run by the saved model twice and by the file once, and some images calibrate.
 TEST_PASSES, CALIBRATION_PASSES = 3, 1_000
 TIMED_SHARE_OF_TIME = 0.015
@@ -108,7 +108,9 @@ class Steps:
         )
 
         def epochs(genome: str) -> float:
-            return seconds / learned.fit.seconds_per_image(space, genome)
+            return min(
+                seconds / learned.fit.seconds_per_image(space, genome), sizing.most_epochs(self.data, 0)
+            )
 
         finalists = [candidate.genome for candidate in checkpoint.standings]
         count = sizing.rivals_for(epochs(finalists[0]), len(self.data.train))

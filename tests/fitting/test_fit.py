@@ -1,0 +1,146 @@
+import signal
+from pathlib import Path
+
+import pytest
+import torch
+
+import lonas
+from lonas.counts import parse_duration, parse_size
+from lonas.data.sources import load_data
+from lonas.deploy.record import About
+from lonas.fitting import sizing
+from lonas.fitting.clock import Clock, Pacer
+from lonas.fitting.limits import Limits
+from lonas.spaces.spec import NetworkSpec
+from lonas.store.plan import FitPlan, TimeSpent
+from lonas.store.settings import Settings
+from lonas.training.loop import Trainer
+from tests.support import as_json, invoke, job_for, refusal, start, wait_until, write_classes
+
+pytest.importorskip("tflite_micro")
+
+
+@pytest.fixture
+def few_steps(monkeypatch):
+    """Ample time, so that a busy machine does not matter, and little to spend it on."""
+    monkeypatch.setattr(sizing, "MOST_SCORINGS", 8)
+    monkeypatch.setattr(sizing, "most_epochs", lambda data, best_heat: 7)
+
+
+def test_a_killed_fit_carries_on_with_its_plan_and_its_clock(tmp_path):
+    photos, run = write_classes(tmp_path / "photos"), tmp_path / "results/runs/photos-fit-seed0"
+    command = "fit", photos, "--max-flash", "12 kB", "--max-ram", "6KiB", "--time", "45s", "--c-header"
+    process = start(*command)
+    wait_until(lambda: (run / "fit.json").exists() and FitPlan.read(run / "fit.json").training, process)
+    process.send_signal(signal.SIGKILL)
+    process.communicate()
+    plan, spent = FitPlan.read(run / "fit.json"), TimeSpent.read(run / "clock.json").seconds
+    assert (
+        not plan.finished
+        and invoke("folder", "--dataset", photos).stdout.strip() == "results/runs/photos-fit-seed0"
+    )
+    assert "another time" in refusal(*command[:-2], "2m", "--c-header")
+    assert "Carrying on" in invoke("resume").stderr
+    result = as_json(*command)
+    assert (result["genome"], result["epochs"]) == (plan.winner, plan.training.epochs) and result[
+        "seconds"
+    ] > spent
+    assert Path(result["export"]).stat().st_size == result["flash"] <= result["max_flash"] == 12_000
+    assert result["ram"] <= result["max_ram"] == 6_144
+    assert result["test_accuracy"] == result["exported_accuracy"] == 100
+    assert any(heat.design for heat in plan.heats) and (run / "model.h").exists()
+    assert "arena" in (run / "report.html").read_text()
+
+
+def test_with_no_limits_it_writes_float_onnx_and_init_skips_the_search(tmp_path, few_steps):
+    first = lonas.fit(write_classes(tmp_path / "photos"), "first", max_params="3k", max_latency=500)
+    assert first.export == Path("first/model.onnx") and first.exported_accuracy == first.test_accuracy
+    assert first.params <= 3_000 and 0 < first.latency <= 500 and first.ram is None
+    others = write_classes(tmp_path / "others", classes={"dark": (40, 40, 40), "red": (200, 30, 30)})
+    assert "--max-flash" in refusal("fit", others, "--init", "first", "--max-flash", "1kB")
+    second = lonas.fit(others, "second", init="first", format="tflite", time=300)
+    assert second.genome == first.genome and not Path("second/checkpoint.json").exists()
+    assert {each.label for each in lonas.predict(second.export, others / "dark")} == {"dark"}
+
+
+@pytest.mark.parametrize(
+    ("flags", "cause"),
+    [
+        ("--time 1s", "Try --time 1m"),
+        ("--time 10", "like 90s"),
+        ("--max-flash 1KiB", "This one does: "),
+        ("--max-ram 12kg", "not a size"),
+        ("--format coreml", "Unknown format"),
+        ("--c-header --format onnx", "--format tflite"),
+        ("--unlabelled .", "needs a teacher"),
+        ("--teacher ./nowhere", "does not exist"),
+        ("--teacher no_such_net", "--teacher timm/resnet18"),
+        ("--init nowhere", "does not exist"),
+    ],
+)
+def test_mistakes_leave_nothing_behind(flags, cause):
+    assert cause in refusal("fit", *flags.split()) and not Path("results").exists()
+
+
+def test_a_missing_extra_is_named(monkeypatch):
+    monkeypatch.setattr("lonas.deploy.formats.find_spec", lambda name: None)
+    assert "pip install '.[tflite]'" in refusal("fit", "--max-ram", "48KiB")
+
+
+def test_a_genome_is_narrowed_until_its_real_file_fits():
+    settings, about = Settings(max_flash=20_000), About(classes=[str(number) * 300 for number in range(10)])
+    space = settings.space_for(NetworkSpec())
+    limits, genome = Limits(settings, about, torch.device("cpu")), space.parse("plain-cnn")
+    assert space.cost(genome)["flash"] <= 20_000 < limits.measured(genome, space)["flash"]
+    assert 17_000 < limits.measured(limits.held(genome, space)[0], space)["flash"] <= 20_000
+
+
+@pytest.mark.parametrize(("slowdown", "seconds"), [(1, 90), (1.5, 100), (3, 100)])
+def test_a_slower_machine_still_ends_on_time(slowdown, seconds):
+    class Told(Clock):
+        spent = 0
+
+    clock = Told(100, 0)
+    pace = Pacer(clock, [1.0] * 30 + [3.0] * 20, closing_seconds=0)
+    for epoch in range(50):
+        clock.spent += slowdown * pace(epoch) * (1 if epoch < 30 else 3)
+    assert clock.spent == pytest.approx(seconds, rel=0.03)
+
+
+def test_a_shortened_epoch_spans_its_schedule(monkeypatch):
+    data = load_data("digits")
+    trainer, steps = Trainer(job_for(data, "lean:conv4", epochs=2), data, torch.device("cpu")), []
+    monkeypatch.setattr(trainer, "_step", lambda step, images, targets: steps.append(step))
+    trainer.train(Path(), pace=lambda done: 0.25)
+    assert steps == list(range(3, 32, 4))
+
+
+def test_less_time_means_a_smaller_race_and_less_ram_a_smaller_image(tmp_path):
+    assert [sizing.rivals_for(epochs, 3_000) for epochs in (7, 8, 40, 100)] == [1, 2, 4, 8]
+    data = load_data(str(write_classes(tmp_path / "photos")))
+    data.sizes[:] = [(300, 400, 30)]
+    choices = [(None, 1e9), (88 * 1024, 1e9), (None, 1e7), (None, 1), (3_000, 1e9)]
+    sizes = [sizing.image_size_for(data, ram, macs) for ram, macs in choices]
+    assert sizes == [(168, 224), (84, 112), (48, 64), (24, 32), (12, 16)]
+
+
+def test_sizes_and_times_as_people_write_them():
+    sizes = {
+        "120KiB": 122_880,
+        "120 kB": 120_000,
+        "1M": 10**6,
+        "500B": 500,
+        "1.5 mib": 3 * 2**19,
+        "2,000": 2_000,
+    }
+    times = {"10m": 600, "90 s": 90, "1h30m": 5_400, "1.5 Hours": 5_400, "2 min 5 sec": 125}
+    assert {text: parse_size(text) for text in sizes} == sizes
+    assert {text: parse_duration(text) for text in times} == times
+    for parse, text in (
+        (parse_size, "1,5M"),
+        (parse_size, "-3k"),
+        (parse_size, "kB"),
+        (parse_duration, "5ms"),
+    ):
+        with pytest.raises(lonas.LonasError):
+            parse(text)

@@ -1,0 +1,82 @@
+import json
+import math
+from random import Random
+
+import pytest
+
+import lonas
+from lonas.api import learned as learned_api
+from lonas.evolution.spaces import sample_distinct
+from lonas.learned.features import architecture_features
+from lonas.learned.model import Learned, shipped_fit
+from lonas.spaces.layers import placed_blocks
+from lonas.spaces.registry import space_of
+from lonas.spaces.spec import NetworkSpec
+from lonas.store.settings import Settings
+from tests.support import ROOT, as_json, invoke, refusal, state_of, stop_at
+
+SMALL = {"space": "lean", "population": 5, "generations": 3, "max_params": "10k", "batch_size": 8, "draws": 1}
+SMALL |= {"finalists": 0, "threads": 1, "device": "cpu"}
+
+
+def test_features_of_a_known_network():
+    found = architecture_features(
+        space_of("lean:"), "lean:conv8-pool_res8-swish_inv16-x2-k5-se-stride_conv40-k1"
+    )
+    counts = {"depth": 6, "spatial_depth": 3, "shortest_path": 5, "last_width": 4, "last_pixels": 64}
+    counts["receptive_field"] = (3 + 1 + 4 + 8) / 32
+    shares = {"pooled": 1 / 2, "depthwise": 1 / 3, "identity_shortcuts": 1 / 4, "se": 1 / 4, "swish": 3 / 4}
+    expected = shares | {name: math.log(count) for name, count in counts.items()}
+    assert {name: found[name] for name in expected} == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("settings", [{"space": "lean"}, {"space": "reg"}])
+def test_layers_have_the_networks_convolutions(settings):
+    space = Settings(**settings).space_for(NetworkSpec(3, (64, 50)))
+    for genome in sample_distinct(space, 3, Random(0)):
+        blocks = placed_blocks(space.layers(genome), space.spec)
+        described = [each.conv.weights for block in blocks for each in block.branch + block.shortcut]
+        assert described == [each.numel() for each in space.network(genome).parameters() if each.dim() == 4]
+
+
+def test_the_shipped_fit_follows_its_table():
+    rows = [json.loads(line) for line in (ROOT / "results/trained-table.jsonl").read_text().splitlines()]
+    errors = [
+        Learned(fit=shipped_fit(), images=45_000 * row["recipe"]["epochs"]).accuracy(
+            space_of(row["network"]), row["network"], row["signals"]
+        )
+        - row["accuracy"]
+        for row in rows
+        if row["data"] == "cifar10-tuning" and not isinstance(row["signals"], str)
+    ]
+    assert sum(map(abs, errors)) / len(errors) < 2
+
+
+def test_it_is_leans_default_and_a_run_resumes_with_its_own_fit(monkeypatch):
+    whole = lonas.search(out="whole", **SMALL)
+    with stop_at("Search", 7), pytest.raises(KeyboardInterrupt):
+        lonas.search(out="broken", **SMALL)
+    name, newer = shipped_fit().name, shipped_fit().model_copy(update={"intercept": 3, "name": "newer"})
+    monkeypatch.setattr(learned_api, "shipped_fit", lambda: newer)
+    lonas.resume("broken")
+    assert state_of(whole.folder) == state_of("broken") and as_json("show", "broken")["learned_fit"] == name
+    assert whole.best.scores["learned"] == max(
+        each.scores["learned"] for each in whole.history if each.scores
+    )
+    assert lonas.search(out="later", **SMALL).best.scores["learned"] < whole.best.scores["learned"] - 20
+
+
+def test_it_aims_at_a_long_training_unless_told():
+    long, short = (
+        as_json("score", "resnet8", "--draws", 1, *flags)[0]["learned"] for flags in ([], ["--epochs", 2])
+    )
+    assert long > short
+
+
+def test_it_serves_reg_and_says_when_it_extrapolates(config):
+    result = invoke("search", "--config", config, "--fitness", "learned", "--out", "run", "--generations", 1)
+    assert result.stderr.count("extrapolating") == 1 and "learned" in result.stdout
+    fit, space = shipped_fit(), space_of("resnet8")
+    assert fit.extrapolation(space, space.parse("plain-cnn")) is None
+    assert "parameters" in fit.extrapolation(space, "lean:conv512_conv512")
+    assert "lean and reg" in refusal("search", "--space", "nasbench201", "--fitness", "learned")

@@ -1,0 +1,111 @@
+"""--init, --teacher and --unlabelled. The teacher is a tiny timm model in a folder."""
+
+import json
+import shutil
+
+import pytest
+import torch
+from safetensors.torch import save_file
+
+import lonas
+from lonas.data.augment import zoomed
+from lonas.training.start import Start
+from tests.support import COLOURS, as_json, invoke, refusal, same_weights, stop_at, write_classes
+
+NETWORK = "lean:conv8-pool_res8"
+
+
+@pytest.fixture
+def teacher(tmp_path):
+    timm = pytest.importorskip("timm")
+    torch.manual_seed(0)
+    model, folder = timm.create_model("test_resnet"), tmp_path / "teacher"
+    folder.mkdir()
+    save_file(model.state_dict(), folder / "model.safetensors")
+    config = {
+        "architecture": "test_resnet",
+        "pretrained_cfg": model.pretrained_cfg | {"input_size": [3, 32, 32]},
+    }
+    (folder / "config.json").write_text(json.dumps(config))
+    return folder
+
+
+@pytest.fixture
+def photos(tmp_path):
+    write_classes(tmp_path / "photos/train", 10)
+    write_classes(tmp_path / "photos/test", 5, seed=1)
+    return tmp_path / "photos"
+
+
+def test_unlabelled_images_train_but_never_the_test_images(tmp_path, teacher, photos, monkeypatch):
+    more = write_classes(tmp_path / "more", 12, seed=2)
+    shutil.copytree(photos / "test/red", more / "leaked")
+    seen = []
+    from lonas.api import retrain
+
+    real = retrain.train_and_save
+    monkeypatch.setattr(
+        retrain, "train_and_save", lambda job, data, *rest: seen.append(data) or real(job, data, *rest)
+    )
+    flags = "--dataset", photos, "--epochs", 8, "--recipe", "fast", "--teacher", teacher, "--unlabelled", more
+    result = invoke("retrain", NETWORK, *flags, "--out", "run", "--image-size", 8)
+    assert (
+        "5 of the unlabelled images are test images" in result.stderr
+        and "validation images with it" in result.stderr
+    )
+    train = seen[0].train
+    assert len(train) == 30 + 36 and train.unlike(seen[0].test).all()
+    assert train.labels[30:].tolist() == [0] * 12 + [1] * 12 + [2] * 12
+    assert train.soft_labels.sum(1) == pytest.approx(torch.ones(66)) and train.soft_labels.max() < 1
+    training = as_json("show", "run")["training"]
+    assert (
+        training["teacher"]["used"]
+        and training["teacher"]["images"] == 6
+        and training["test_accuracy"] == 100
+    )
+
+
+def test_a_taught_training_resumes_to_the_same_weights(teacher, photos):
+    options = {"dataset": photos, "recipe": "fast", "teacher": teacher}
+    whole = lonas.retrain(NETWORK, 4, "whole", **options)
+    with stop_at("Train", 8), pytest.raises(KeyboardInterrupt):
+        lonas.retrain(NETWORK, 4, "broken", **options)
+    assert same_weights(whole.model_path, lonas.retrain(NETWORK, 4, "broken", **options).model_path)
+
+
+def test_a_teacher_that_hurts_is_dropped(tmp_path, teacher, photos, monkeypatch):
+    from lonas.training import teacher as module
+
+    real = module.head_probabilities
+    monkeypatch.setattr(module, "head_probabilities", lambda *given: real(*given).roll(1, 1))
+    more = write_classes(tmp_path / "more", 20, seed=2)
+    flags = NETWORK, "--dataset", photos, "--epochs", 12, "--recipe", "fast", "--out"
+    assert "hurts" in invoke("retrain", *flags, "taught", "--teacher", teacher, "--unlabelled", more).stderr
+    invoke("retrain", *flags, "alone")
+    assert same_weights("taught", "alone")
+
+
+def test_init_keeps_the_layers_and_each_known_classs_row(tmp_path, photos):
+    earlier = lonas.retrain(NETWORK, 2, "earlier", dataset=photos)
+    start, network = Start.read("earlier"), lonas.build_network(NETWORK, 2)
+    fresh = network.head.weight[0].clone()
+    start.copy_into(network, ["amber", "red"])
+    old = lonas.load_model("earlier").network
+    assert network.head.weight.tolist() == [fresh.tolist(), old.head.weight[2].tolist()]
+    assert all(map(torch.equal, network.blocks.state_dict().values(), old.blocks.state_dict().values()))
+    others = write_classes(tmp_path / "others", classes={"amber": (200, 150, 30), "red": COLOURS["red"]})
+    tuned = lonas.retrain(init=earlier.model_path, dataset=others, epochs=1, learning_rate=1e-6)
+    first, second = (
+        each.blocks[0].branch[0].weight.flatten()
+        for each in (old, lonas.load_model(tuned.model_path).network)
+    )
+    assert torch.cosine_similarity(first, second, 0) > 0.999
+    assert "channels" in refusal("retrain", "--init", "earlier", "--dataset", "digits")
+    assert "--init" in refusal("retrain", NETWORK, "--init", "earlier")
+
+
+def test_zoomed_boxes_stay_inside_and_are_not_too_small():
+    ramp = torch.linspace(0, 1, 64).expand(200, 1, 48, 64)
+    boxes = zoomed(ramp, 0.5, (12, 16), torch.Generator().manual_seed(0))[:, 0, 0]
+    spans = boxes[:, -1] - boxes[:, 0]
+    assert (boxes.diff() > 0).all() and 0.4 < spans.min() < 0.5 and spans.max() > 0.9
