@@ -12,6 +12,7 @@ from torch.nn import functional
 
 from lonas.errors import LonasError
 from lonas.hardware import has_fast_bfloat16, is_out_of_memory
+from lonas.training.depthwise import FastDepthwise
 from lonas.training.replay import Replay, can_replay
 
 logger = logging.getLogger(__name__)
@@ -101,7 +102,8 @@ class GradientStep:
         with (
             torch.autocast(self._device.type, torch.bfloat16, cache_enabled=False)
             if self._bfloat16
-            else nullcontext()
+            else nullcontext(),
+            FastDepthwise() if self._device.type == "cpu" else nullcontext(),
         ):
             logits = self._forward(self._network, images).float()
         loss = functional.cross_entropy(logits, targets, label_smoothing=self._label_smoothing)
