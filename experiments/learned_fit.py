@@ -61,7 +61,11 @@ def _span(values: Sequence[float]) -> Input:
 
 def _seconds(table: list[Trained]) -> dict[str, float]:
     """From the rows of the latest machine, by least squares on the relative error."""
-    rows = [each for each in table if each.row["hardware"] == table[-1].row["hardware"]]
+    rows = [
+        each
+        for each in table
+        if each.row["cpu_seconds"] and each.row["hardware"] == table[-1].row["hardware"]
+    ]
     counts = [work_features(each.space, each.genome) for each in rows]
     scaled = []
     for each, count in zip(rows, counts, strict=True):

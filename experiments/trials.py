@@ -79,13 +79,14 @@ class Trial:
 
     def measure(self, data: ImageData) -> Row:
         began, trainer = time.process_time(), self.trainer(data)
-        network = trainer.train(WORK / "trials")
+        is_resumed = (state := WORK / "trials" / self.job(data).state_name).exists()
+        network = trainer.train(state.parent)
         seconds = time.process_time() - began
         loss, accuracy = loss_and_accuracy(network, data.test, data, data.image_size, CPU)
-        (WORK / "trials" / self.job(data).state_name).unlink()
+        state.unlink()
         return {
             "accuracy": round(accuracy, 2),
             "loss": round(loss, 4),
             "training_accuracy": round(trainer.curve[-1].accuracy, 2),
-            "cpu_seconds": round(seconds),
+            "cpu_seconds": None if is_resumed else round(seconds),
         }

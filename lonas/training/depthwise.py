@@ -25,10 +25,10 @@ def _input_gradient(upstream: Tensor, features: Tensor, weight: Tensor, stride: 
 
 def _weight_gradient(upstream: Tensor, features: Tensor, weight: Tensor, stride: int) -> Tensor:
     channels, _, _, kernel = weight.shape
-    strips, margin = [], kernel // 2
+    strips, padded = [], functional.pad(features, (kernel // 2,) * 4)
     for first in range(0, kernel, WIDEST_FAST_KERNEL):
         columns = min(WIDEST_FAST_KERNEL, kernel - first)
-        read = functional.pad(features, (margin - first, first + columns - 1 - margin, margin, margin))
+        read = padded.narrow(3, first, features.shape[3] + columns - 1)
         strips.append(
             grad.conv2d_weight(read, (channels, 1, kernel, columns), upstream, stride, groups=channels)
         )

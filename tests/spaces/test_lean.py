@@ -43,7 +43,8 @@ def test_samples_fill_both_limits_and_use_every_choice():
     space = LeanSpace(budget=RESNET8)
     genomes = sample_distinct(space, 60, Random(0))
     shares = [(cost["params"] / 80_000, cost["macs"] / 12_500_000) for cost in map(space.cost, genomes)]
-    assert all(0.85 < max(pair) <= 1 for pair in shares) and sum(min(pair) > 0.75 for pair in shares) > 30
+    assert all(0.8 < max(pair) <= 1 for pair in shares) and sum(max(pair) > 0.9 for pair in shares) > 50
+    assert sum(min(pair) > 0.75 for pair in shares) > 30
     used = Counter(re.findall(r"[a-z]+(?:(?<=k)\d)?", " ".join(genomes)))
     assert {*KINDS, "k1", "k5", "x", "g", "se", "stride", "pool"} <= used.keys()
 

@@ -62,7 +62,7 @@ def test_one_file_serves_search_score_and_retrain(tmp_path):
 def test_heats_follow_the_flags(run, monkeypatch, recipe, of_heats):
     heats, real = [], race.Trainer
 
-    def trainer(job, data, device, compiled):
+    def trainer(job, data, device, compiled, start):
         heats.append((job.recipe.name, job.recipe.batch_size, job.recipe.learning_rate, compiled))
         return real(job, data, device, compiled)
 
