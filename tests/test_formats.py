@@ -6,7 +6,10 @@ import pytest
 import torch
 
 import lonas
+from lonas.api.teaching import TeacherLabels
+from lonas.store.plan import FitPlan
 from lonas.store.run import read_checkpoint
+from lonas.tensor_files import read_tensors
 from lonas.training.summary import TrainingSummary
 from tests.support import FIXTURES, as_json, invoke, save_12_bit, write_stripes
 
@@ -88,3 +91,28 @@ def test_a_fast_training_with_a_checksum_carries_on(old):
     result = lonas.retrain("2-2-2-1", 2, old / "fast-training", recipe="fast", validation=0.1)
     first = TrainingSummary.read(result.model_path.with_name("training.json")).curve[0]
     assert first.seconds == 0.8449792579995119 and first.validation_accuracy is not None
+
+
+def test_an_unfinished_fit_carries_on(old):
+    plan = FitPlan.read(old / "fit/fit.json")
+    assert "Carrying on after epoch 1 of 2" in invoke("resume", old / "fit").stderr
+    assert FitPlan.read(old / "fit/fit.json") == plan.model_copy(update={"finished": True})
+    assert (
+        as_json("show", old / "fit")["learned_fit"] == read_checkpoint(FIXTURES / "v1/fit").learned.fit.name
+    )
+    assert (
+        len(lonas.resume(shutil.copytree(old / "fit", "copy", ignore=lambda *_: ["fit.json"]), 3).history) > 8
+    )
+
+
+@pytest.mark.parametrize("name", ["model.onnx", "model.tflite"])
+def test_an_exported_file_finds_its_data_and_its_classes(old, name):
+    assert lonas.evaluate(old / "exported" / name).accuracy == pytest.approx(73.5, abs=0.6)
+    (old / "exported" / f"{name}.json").unlink()
+    assert lonas.evaluate(old / "exported" / name, "digits").accuracy == pytest.approx(73.5, abs=0.6)
+
+
+def test_a_teachers_labels(old):
+    header, probabilities = read_tensors(old / "teacher-labels.safetensors", TeacherLabels)
+    assert header.teacher == "teacher" and probabilities.keys() == {"all", "checking"}
+    assert probabilities["all"].sum(1).tolist() == pytest.approx([1] * 12)
