@@ -58,7 +58,7 @@ class Trained:
     @property
     def budget(self) -> str:
         costs = self.row["params"], self.row["macs"]
-        return next(name for name, limits in BUDGETS.items() if np.less_equal(costs, limits).all())
+        return next((name for name, limits in BUDGETS.items() if np.less_equal(costs, limits).all()), "more")
 
     @property
     def contest(self) -> str:

@@ -10,6 +10,7 @@ Start it once for each core, and again to carry on. It trains, at each budget:
 import tempfile
 from collections import Counter
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from random import Random
@@ -20,7 +21,7 @@ import torch
 import lonas
 from experiments.common import parser
 from experiments.rows import Row, Rows
-from experiments.table_rows import BUDGETS, CIFAR, DATA, SHORT_EPOCHS, TABLE, read_table
+from experiments.table_rows import BUDGETS, CIFAR, DATA, FLOWERS, SHORT_EPOCHS, TABLE, read_table
 from experiments.trials import CPU, Trial, data_named
 from lonas.api.scorer import Scorer, Scoring, ScoringJob
 from lonas.data.dataset import ImageData
@@ -30,7 +31,7 @@ from lonas.hardware import keep_freed_memory
 from lonas.learned.model import shipped_fit
 from lonas.seeds import derive_seed
 from lonas.signals import SIGNALS
-from lonas.spaces.lean.genome import parse_blocks
+from lonas.spaces.lean.genome import as_text, parse_blocks
 from lonas.spaces.registry import space_of
 from lonas.spaces.spec import NetworkSpec
 from lonas.store.settings import Settings
@@ -57,10 +58,11 @@ def drawn(budget: str, spec: NetworkSpec) -> list[str]:
     return Random(0).sample(genomes, len(genomes))
 
 
-def liked(budget: str, number: int) -> str:
+def liked(budget: str, number: int, flowers: Path | None) -> str:
     seed = derive_seed(shipped_fit().name, budget, number) % 2**31
+    data = {"dataset": flowers, "image_size": 64} if flowers else {"dataset": "cifar10"}
     with tempfile.TemporaryDirectory() as folder:
-        found = lonas.search("cifar10", folder, space="lean", seed=seed, **_limits(budget), **SHORT_SEARCH)
+        found = lonas.search(out=folder, space="lean", seed=seed, **data | _limits(budget) | SHORT_SEARCH)
     return found.best.genome
 
 
@@ -79,6 +81,15 @@ def better(budget: str) -> list[str]:
     return [ranked[at] for at in sorted(range(len(ranked)), key=lambda at: kinds[:at].count(kinds[at]))]
 
 
+def for_flowers(genomes: list[str], budget: str) -> list[str]:
+    """Those whose stem can take a stride, for images of twice the side."""
+    space = Settings(space="lean", **_limits(budget)).space_for(DATA[FLOWERS][0])
+    lean = [parse_blocks(genome) for genome in genomes if _kind(genome) != "Reg"]
+    return [
+        space.resized(as_text((replace(stem, stride=True), *rest))) for stem, *rest in lean if not stem.stride
+    ]
+
+
 def measure(trial: Trial, data: ImageData, job: ScoringJob) -> Row:
     signals = job.averaged(Scorer(job, CPU)(Scoring(trial.network, range(job.settings.draws))))
     costs = space_of(trial.network, job.spec).cost(trial.network)
@@ -87,7 +98,7 @@ def measure(trial: Trial, data: ImageData, job: ScoringJob) -> Row:
 
 def main() -> None:
     arguments = parser(__doc__)
-    arguments.add_argument("which", nargs="+", help="drawn, liked, better, or genomes")
+    arguments.add_argument("which", nargs="+", help="drawn, liked, better, genomes, or designs' names")
     arguments.add_argument("--flowers", type=Path, required=True, help="TensorFlow's flower photos")
     arguments.add_argument("--budgets", nargs="+", choices=BUDGETS, default=list(BUDGETS))
     arguments.add_argument("--count", type=int, help="at each budget")
@@ -99,16 +110,22 @@ def main() -> None:
     keep_freed_memory()
     data, spec, rows = data_named(given.data, given.flowers), DATA[given.data][0], Rows(TABLE, CPU)
     job = ScoringJob.create(Settings(finalists=0), data, signals=tuple(SIGNALS))
+    flowers = given.flowers if given.data == FLOWERS else None
     for budget in given.budgets:
+        lean = Settings(space="lean", **_limits(budget)).space_for(spec)
         match given.which:
             case ["drawn"]:
                 genomes = drawn(budget, spec)[: given.count]
             case ["liked"]:
-                genomes = [liked(budget, number) for number in range(given.count or 4)]
+                genomes = [liked(budget, number, flowers) for number in range(given.count or 4)]
             case ["better"]:
-                genomes = better(budget)[: given.count or 8]
+                ranked = better(budget)
+                genomes = (for_flowers(ranked, budget) if flowers else ranked)[: given.count or 8]
             case _:
-                genomes = [space_of(text, spec).parse(text) for text in given.which]
+                genomes = [
+                    lean.parse(text) if lean.design_named(text) else space_of(text, spec).parse(text)
+                    for text in given.which
+                ]
         for genome in genomes:
             trial = Trial(genome, given.data, "fast", given.epochs, given.seed)
             rows.fill(trial.key(data), partial(measure, trial, data, job))
