@@ -1,6 +1,7 @@
 """Small searches, real processes and real files for the tests."""
 
 import json
+import re
 import subprocess
 import sys
 import time
@@ -51,6 +52,13 @@ def shared_table(name):
     if not path.exists():
         pytest.skip(f"needs ../shared/tables/{name}")
     return path
+
+
+def run_example(page, word):
+    """Run the page's Python example that has the word, and return its names."""
+    examples, names = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL), {}
+    exec(next(each for each in examples if word in each), names)
+    return names
 
 
 def tiny_config(path, **changes):

@@ -1,7 +1,6 @@
 """Images of more than eight bits."""
 
 import json
-import re
 
 import imagecodecs
 import numpy as np
@@ -13,7 +12,7 @@ from PIL import Image
 import lonas
 from lonas.data.scale import real_range
 from lonas.data.sources import load_data
-from tests.support import ROOT, invoke, save_12_bit, stripes, write_stripes
+from tests.support import invoke, run_example, save_12_bit, stripes, write_stripes
 
 
 def tiff(dtype, low, high, **options):
@@ -157,11 +156,7 @@ def test_predict_evaluate_and_the_docs_onnx_lines_prepare_images_as_training_did
 
     pytest.importorskip("onnxruntime")
     invoke("export", "model", "--out", "photos.onnx")
-    lines, scope = (
-        re.search(r"```python\n(.*?)```", (ROOT / "docs/own-images.md").read_text(), re.DOTALL)[1],
-        {},
-    )
-    exec(lines, scope)
+    scope = run_example("own-images.md", "onnxruntime")
     write_stripes(dim, on_transparent, 1)
     write_stripes(dim, large_turned_jpeg, 1, ".jpg")
     for each in lonas.predict("model", dim):

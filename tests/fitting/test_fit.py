@@ -15,7 +15,7 @@ from lonas.spaces.spec import NetworkSpec
 from lonas.store.plan import FitPlan, TimeSpent
 from lonas.store.settings import Settings
 from lonas.training.loop import Trainer
-from tests.support import as_json, invoke, job_for, refusal, start, wait_until, write_classes
+from tests.support import as_json, invoke, job_for, refusal, run_example, start, wait_until, write_classes
 
 pytest.importorskip("tflite_micro")
 
@@ -50,6 +50,9 @@ def test_a_killed_fit_carries_on_with_its_plan_and_its_clock(tmp_path):
     assert result["test_accuracy"] == result["exported_accuracy"] == 100
     assert any(heat.design for heat in plan.heats) and (run / "model.h").exists()
     assert "arena" in (run / "report.html").read_text()
+    Path("board").symlink_to(run)
+    label = run_example("own-images.md", "tflite_micro")["label"]
+    assert all(label(path) == path.parent.name for path in photos.glob("*/*"))
 
 
 def test_with_no_limits_it_writes_float_onnx_and_init_skips_the_search(tmp_path, few_steps):
