@@ -8,6 +8,8 @@ export DATASET SEED
 DATA_FLAGS := $(if $(DATASET),--dataset "$$DATASET") $(if $(SEED),--seed "$$SEED")
 # With neither variable, lonas takes the latest run.
 RUN := $(if $(DATASET)$(SEED),"$$($(BIN)/lonas folder $(DATA_FLAGS))")
+ON_ONE_THREAD := OMP_NUM_THREADS=1
+IN_PARALLEL := --numprocesses 2 --dist worksteal
 
 .PHONY: search fit resume retrain test test-lowest lint bench gpu-check install
 
@@ -18,14 +20,14 @@ resume retrain: $(INSTALLED)
 	@$(BIN)/lonas $@ $(RUN) $(ARGS)
 
 test: $(INSTALLED)
-	$(BIN)/pytest $(ARGS)
+	$(ON_ONE_THREAD) $(BIN)/pytest $(IN_PARALLEL) $(ARGS)
 
 # Each requirement with a lower bound is installed at exactly that.
 test-lowest:
 	$(PYTHON) -m venv $(VENV)-lowest
 	sed -n '/^dependencies/,/^dev =/p' pyproject.toml | grep -oE '[a-z0-9-]+>=[0-9.]+' | sed 's/>=/==/' > $(VENV)-lowest/bounds.txt
 	$(VENV)-lowest/bin/pip install --constraint $(VENV)-lowest/bounds.txt --editable '.[dev,onnx,ray,teacher,tflite]'
-	$(VENV)-lowest/bin/pytest $(ARGS)
+	$(ON_ONE_THREAD) $(VENV)-lowest/bin/pytest $(IN_PARALLEL) $(ARGS)
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .
