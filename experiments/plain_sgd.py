@@ -21,7 +21,7 @@ def _train(trial: Trial, flowers: Path) -> Row:
     data, began = load_data(str(flowers), image_size=(SIDE, SIDE)), time.process_time()
     generator = torch.manual_seed(trial.seed)
     network = lonas.build_network(trial.network, len(data.classes))
-    network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    network.to(memory_format=torch.channels_last)
     steps = len(data.train) // BATCH
     optimiser = torch.optim.SGD(network.parameters(), PEAK_RATE, 0.9, weight_decay=5e-4)
     schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, trial.epochs * steps)
