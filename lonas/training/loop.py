@@ -75,7 +75,7 @@ class Trainer:
         self._average = {name: each.clone() for name, each in self._live.items() if recipe.averaging}
         share = min(1.0, AVERAGE_EVERY_STEPS / (AVERAGED_SHARE_OF_STEPS * self._steps))
         self._update_average = get_ema_multi_avg_fn(1 - share)
-        pays = compiled is None and worth_compiling(recipe.epochs * len(data.train), device)
+        pays = compiled is None and worth_compiling(self.network, recipe.epochs * len(data.train), device)
         if compiled or pays:
             logger.info("Compiling the network, which takes a minute or two.")
         self._gradients = GradientStep(

@@ -21,7 +21,10 @@ logger = logging.getLogger(__name__)
 CPU_IMAGES_WORTH_COMPILING, GPU_IMAGES_WORTH_COMPILING = 1_000_000, 4_000_000
 
 
-def worth_compiling(images: int, device: torch.device) -> bool:
+def worth_compiling(network: nn.Module, images: int, device: torch.device) -> bool:
+    # The generated CPU code for a max-pool's gradient loses more time than all the rest saves.
+    if device.type == "cpu" and any(isinstance(layer, nn.MaxPool2d) for layer in network.modules()):
+        return False
     enough = CPU_IMAGES_WORTH_COMPILING if device.type == "cpu" else GPU_IMAGES_WORTH_COMPILING
     return images >= enough and shutil.which("g++") is not None
 

@@ -11,7 +11,7 @@ from lonas.network.layers import halving_average
 from lonas.spaces.nasbench201.network import PaddedAverage, Reduction
 from lonas.spaces.reg.genome import Block
 from lonas.spaces.reg.network import RegBlock
-from lonas.training.step import GradientStep
+from lonas.training.step import GradientStep, worth_compiling
 from tests.support import EVERY_LEAN_BLOCK, GENOME, invoke, refusal, same_weights
 
 CPU = torch.device("cpu")
@@ -77,3 +77,10 @@ def test_a_failed_compilation_is_an_error_only_if_it_was_asked_for(monkeypatch):
     assert "goes on without it" in invoke(*command, "unasked").stderr
     invoke(*command, "eager", "--no-compile")
     assert same_weights("unasked", "eager")
+
+
+@pytest.mark.skipif(not shutil.which("g++"), reason="needs g++")
+def test_only_long_schedules_are_compiled_unasked_and_on_a_cpu_no_max_pools():
+    striding, pooling = (lonas.build_network(name, 10) for name in ("resnet8", "plain-cnn"))
+    assert worth_compiling(striding, 10**7, CPU) and worth_compiling(pooling, 10**7, torch.device("cuda"))
+    assert not worth_compiling(striding, 10**5, CPU) and not worth_compiling(pooling, 10**7, CPU)
