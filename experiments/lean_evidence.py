@@ -77,7 +77,7 @@ class Contest:
 
 CONTESTS = {
     "cifar10-80k": Contest("cifar10", "80k", 18),
-    "cifar10-25k": Contest("cifar10", "25k", 18),
+    "cifar10-10k": Contest("cifar10", "10k", 18),
     "flowers-80k": Contest("flowers", "80k", 60),
 }
 

@@ -37,7 +37,7 @@ from lonas.spaces.spec import NetworkSpec
 from lonas.store.settings import Settings
 
 # How many lean and Reg genomes are drawn.
-DRAWN = {"10k": (30, 0), "25k": (14, 10), "80k": (8, 5), "250k": (4, 2)}
+DRAWN = {"10k": (30, 0), "25k": (14, 13), "80k": (8, 2), "250k": (4, 2)}
 RULES: tuple[dict[str, Any], ...] = ({"space": "lean"}, {"min_product": 8})
 # Short searches differ more from each other than long ones would.
 SHORT_SEARCH: dict[str, Any] = {"population": 12, "generations": 15, "draws": 1, "finalists": 0}
