@@ -5,7 +5,6 @@ Start it once for each core, and again to carry on. It then sums up whatever row
 
 import tempfile
 import time
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -20,9 +19,8 @@ from experiments.common import parser, write_result
 from experiments.plain_sgd import plain_sgd
 from experiments.rows import Row, Rows, read_lines
 from experiments.summaries import mean_and_error
-from experiments.table_rows import BUDGETS, DATA, read_table
+from experiments.table_rows import DATA, designs_at, limits, read_table
 from experiments.trials import CPU, Trial, data_named
-from lonas.errors import LonasError
 from lonas.evolution.spaces import sample_distinct
 from lonas.hardware import keep_freed_memory
 from lonas.learned.model import shipped_fit
@@ -46,19 +44,12 @@ class Contest:
     epochs: int
 
     @property
-    def limits(self) -> dict[str, Any]:
-        return dict(zip(("max_params", "max_macs"), BUDGETS[self.budget], strict=True))
-
-    @property
     def space(self) -> Space:
-        return Settings(space="lean", **self.limits).space_for(DATA[f"{self.data}-tuning"][0])
+        return Settings(space="lean", **limits(self.budget)).space_for(DATA[f"{self.data}-tuning"][0])
 
     def best_design(self) -> str:
         """By validation accuracy in the trained table, on the longest schedule that it has for designs."""
-        designs = {}
-        for name in self.space.designs:
-            with suppress(LonasError):
-                designs[self.space.parse(name)] = name
+        designs = {genome: name for name, genome in designs_at(self.budget, self.space.spec).items()}
         rows = [e for e in read_table() if e.genome in designs and e.row["data"].startswith(self.data)]
         return designs[max(rows, key=lambda each: (each.epochs, each.accuracy)).genome]
 
@@ -67,11 +58,11 @@ class Contest:
             return {"genome": sample_distinct(self.space, 1, Random(seed))[0]}
         if arm not in SEARCHES:
             name = self.best_design() if arm == "best design" else arm
-            return {"genome": self.space.parse(name), "design": name}
+            return {"genome": designs_at(self.budget, self.space.spec)[name], "design": name}
         data = {"dataset": flowers, "image_size": 64} if self.data == "flowers" else {"dataset": self.data}
         began = time.process_time()
         with tempfile.TemporaryDirectory() as folder:
-            best = lonas.search(out=folder, seed=seed, **data | self.limits | SEARCHES[arm]).best
+            best = lonas.search(out=folder, seed=seed, **data | limits(self.budget) | SEARCHES[arm]).best
         return {"genome": best.genome, "search_seconds": round(time.process_time() - began)}
 
 

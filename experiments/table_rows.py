@@ -1,19 +1,24 @@
 """The trained table, as the scripts that extend it and fit to it see it."""
 
 import re
+from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from difflib import SequenceMatcher
 from functools import cached_property
 from itertools import combinations
+from typing import Any
 
 import numpy as np
 from scipy.sparse.csgraph import connected_components
 
 from experiments.rows import Row, read_lines
+from lonas.errors import LonasError
 from lonas.learned.features import Features, architecture_features, signal_features
 from lonas.spaces.base import Space
 from lonas.spaces.registry import space_of
 from lonas.spaces.spec import NetworkSpec
+from lonas.store.settings import Settings
 
 TABLE = "trained-table"
 CIFAR, FLOWERS = "cifar10-tuning", "flowers-tuning"
@@ -26,9 +31,30 @@ BUDGETS = {
     "80k": (80_000, 12_500_000),
     "250k": (250_000, 30_000_000),
 }
+# ResNet-8's 12.502M MACs count as 12.5M.
+ROUNDING = 1.001
 SHORT_EPOCHS, LONG_EPOCHS = 4, 12
 # Genomes are relatives if so much of their blocks, widths aside, are the same and in the same order.
 KINSHIP = 0.6
+
+
+def limits(budget: str) -> dict[str, Any]:
+    return dict(zip(("max_params", "max_macs"), BUDGETS[budget], strict=True))
+
+
+def _share(costs: Mapping[str, int], budget: str) -> float:
+    return max(np.divide((costs["params"], costs["macs"]), BUDGETS[budget]))
+
+
+def designs_at(budget: str, spec: NetworkSpec) -> dict[str, str]:
+    """Each as published, if that is the budget's size, or else scaled to it."""
+    space, genomes = Settings(space="lean", **limits(budget)).space_for(spec), {}
+    for name in space.designs:
+        published = space_of(name, spec).parse(name)
+        with suppress(LonasError):
+            fills = 0.95 <= _share(space.count(published), budget) <= ROUNDING
+            genomes[name] = published if fills else space.parse(name)
+    return genomes
 
 
 @dataclass(frozen=True)
@@ -57,8 +83,7 @@ class Trained:
 
     @property
     def budget(self) -> str:
-        costs = self.row["params"], self.row["macs"]
-        return next((name for name, limits in BUDGETS.items() if np.less_equal(costs, limits).all()), "more")
+        return next((name for name in BUDGETS if _share(self.row, name) <= ROUNDING), "more")
 
     @property
     def contest(self) -> str:

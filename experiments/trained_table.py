@@ -9,7 +9,6 @@ Start it once for each core, and again to carry on. It trains, at each budget:
 
 import tempfile
 from collections import Counter
-from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -21,11 +20,20 @@ import torch
 import lonas
 from experiments.common import parser
 from experiments.rows import Row, Rows
-from experiments.table_rows import BUDGETS, CIFAR, DATA, FLOWERS, SHORT_EPOCHS, TABLE, read_table
+from experiments.table_rows import (
+    BUDGETS,
+    CIFAR,
+    DATA,
+    FLOWERS,
+    SHORT_EPOCHS,
+    TABLE,
+    designs_at,
+    limits,
+    read_table,
+)
 from experiments.trials import CPU, Trial, data_named
 from lonas.api.scorer import Scorer, Scoring, ScoringJob
 from lonas.data.dataset import ImageData
-from lonas.errors import LonasError
 from lonas.evolution.spaces import sample_distinct
 from lonas.hardware import keep_freed_memory
 from lonas.learned.model import shipped_fit
@@ -43,17 +51,10 @@ RULES: tuple[dict[str, Any], ...] = ({"space": "lean"}, {"min_product": 8})
 SHORT_SEARCH: dict[str, Any] = {"population": 12, "generations": 15, "draws": 1, "finalists": 0}
 
 
-def _limits(budget: str) -> dict[str, Any]:
-    return dict(zip(("max_params", "max_macs"), BUDGETS[budget], strict=True))
-
-
 def drawn(budget: str, spec: NetworkSpec) -> list[str]:
-    genomes = []
+    genomes = list(designs_at(budget, spec).values())
     for rules, count in zip(RULES, DRAWN[budget], strict=True):
-        space = Settings.model_validate(rules | _limits(budget)).space_for(spec)
-        for name in space.designs:
-            with suppress(LonasError):
-                genomes.append(space.parse(name))
+        space = Settings.model_validate(rules | limits(budget)).space_for(spec)
         genomes += sample_distinct(space, count, Random(derive_seed("table", space.name, budget)))
     return Random(0).sample(genomes, len(genomes))
 
@@ -62,7 +63,7 @@ def liked(budget: str, number: int, flowers: Path | None) -> str:
     seed = derive_seed(shipped_fit().name, budget, number) % 2**31
     data = {"dataset": flowers, "image_size": 64} if flowers else {"dataset": "cifar10"}
     with tempfile.TemporaryDirectory() as folder:
-        found = lonas.search(out=folder, space="lean", seed=seed, **data | _limits(budget) | SHORT_SEARCH)
+        found = lonas.search(out=folder, space="lean", seed=seed, **data | limits(budget) | SHORT_SEARCH)
     return found.best.genome
 
 
@@ -83,7 +84,7 @@ def better(budget: str) -> list[str]:
 
 def for_flowers(genomes: list[str], budget: str) -> list[str]:
     """Those whose stem can take a stride, for images of twice the side."""
-    space = Settings(space="lean", **_limits(budget)).space_for(DATA[FLOWERS][0])
+    space = Settings(space="lean", **limits(budget)).space_for(DATA[FLOWERS][0])
     lean = [parse_blocks(genome) for genome in genomes if _kind(genome) != "Reg"]
     return [
         space.resized(as_text((replace(stem, stride=True), *rest))) for stem, *rest in lean if not stem.stride
@@ -112,7 +113,6 @@ def main() -> None:
     job = ScoringJob.create(Settings(finalists=0), data, signals=tuple(SIGNALS))
     flowers = given.flowers if given.data == FLOWERS else None
     for budget in given.budgets:
-        lean = Settings(space="lean", **_limits(budget)).space_for(spec)
         match given.which:
             case ["drawn"]:
                 genomes = drawn(budget, spec)[: given.count]
@@ -122,10 +122,8 @@ def main() -> None:
                 ranked = better(budget)
                 genomes = (for_flowers(ranked, budget) if flowers else ranked)[: given.count or 8]
             case _:
-                genomes = [
-                    lean.parse(text) if lean.design_named(text) else space_of(text, spec).parse(text)
-                    for text in given.which
-                ]
+                designs = designs_at(budget, spec)
+                genomes = [designs.get(text) or space_of(text, spec).parse(text) for text in given.which]
         for genome in genomes:
             trial = Trial(genome, given.data, "fast", given.epochs, given.seed)
             rows.fill(trial.key(data), partial(measure, trial, data, job))
