@@ -39,6 +39,8 @@ BY_LENGTH = ("params", "depth", "depthwise")
 SHIPPED_SIGNALS = (K_N,)
 # The flowers' validation split is a seventh the size of CIFAR's.
 FLOWERS_WEIGHT = 0.15
+# A search chooses among the good networks, so a row counts half at so many points below its contest's best.
+HALF_WEIGHT_AT = 4
 # Sizes, length and the data set are scaled up by this, so that the ridge hardly shrinks their weights.
 SPARED = 4
 FOLDS, FEWEST_TO_RANK = 8, 8
@@ -52,7 +54,12 @@ def _error_odds(table: list[Trained]) -> Array:
 
 
 def _weights(table: list[Trained]) -> list[float]:
-    return [1 if each.row["data"] == CIFAR else FLOWERS_WEIGHT for each in table]
+    best = {each.contest: each.accuracy for each in sorted(table, key=lambda each: each.accuracy)}
+    return [
+        (1 if each.row["data"] == CIFAR else FLOWERS_WEIGHT)
+        / (1 + (best[each.contest] - each.accuracy) / HALF_WEIGHT_AT)
+        for each in table
+    ]
 
 
 def _span(values: Sequence[float]) -> Input:

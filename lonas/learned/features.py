@@ -1,6 +1,6 @@
 """The inputs of the learned fitness.
 
-Stored fits name them, so a name keeps its meaning for good. Counts are logarithms, and the rest are shares.
+Stored fits name them, so a name keeps its meaning for good. Most counts are logarithms, and the rest shares.
 """
 
 from collections.abc import Mapping
@@ -14,6 +14,8 @@ from lonas.spaces.layers import Placed, placed_blocks
 Features = dict[str, float]
 # These grow with a network, and are the only ones that a fit follows beyond its table.
 SIZES = ("params", "macs", "units", "mean_width")
+# Fewer classes than this need no fewer channels.
+FEWEST_CLASSES = 10
 _LOGGED_SIGNALS = (K_N, "naswot", "swap")
 
 
@@ -37,7 +39,7 @@ def architecture_features(space: Space, genome: str) -> Features:
     # On the way to the first halving, and on the last map.
     early = [each for each in path if each.convolved.pixels >= path[0].convolved.pixels]
     late = [each for each in path if each.convolved.pixels <= last.pixels]
-    shortest = sum(len(b.branch if b.layers.shortcut is None else b.shortcut) for b in blocks)
+    shortest = [each for b in blocks for each in (b.branch if b.layers.shortcut is None else b.shortcut)]
     return {
         "params": log(costs["params"]),
         "macs": log(costs["macs"]),
@@ -45,10 +47,13 @@ def architecture_features(space: Space, genome: str) -> Features:
         "mean_width": fmean(log(each.conv.outputs) for each in path),
         "depth": log(len(path)),
         "spatial_depth": log(len(spatial)),
-        "shortest_path": log(max(1, shortest)),
+        "shortest_path": log(max(1, len(shortest))),
+        # Each layer that no shortcut goes round costs about as much as the one before.
+        "unbypassed": len(shortest),
+        "unbypassed_depthwise": sum(each.conv.is_depthwise for each in shortest),
         "first_width": log(widths[0]),
         "narrowest_width": log(min(each.conv.outputs for each in path)),
-        "last_width": log(widths[-1] / space.spec.num_classes),
+        "last_width": log(widths[-1] / max(FEWEST_CLASSES, space.spec.num_classes)),
         "last_pixels": log(last.pixels),
         "receptive_field": log(_receptive_field(path) / max(space.spec.image_size)),
         "mean_pixels": fmean(log(each.convolved.pixels) for each in spatial),
