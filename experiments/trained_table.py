@@ -46,7 +46,7 @@ from lonas.store.settings import Settings
 
 # How many lean and Reg genomes are drawn.
 DRAWN = {"10k": (30, 0), "25k": (14, 13), "80k": (8, 2), "250k": (4, 2)}
-RULES: tuple[dict[str, Any], ...] = ({"space": "lean"}, {"min_product": 8})
+RULES: tuple[dict[str, Any], ...] = ({"space": "lean", "depth": (3, 12)}, {"min_product": 8})
 # Short searches differ more from each other than long ones would.
 SHORT_SEARCH: dict[str, Any] = {"population": 12, "generations": 15, "draws": 1, "finalists": 0}
 

@@ -26,7 +26,7 @@ class LeanRules(Rules):
     kinds: tuple[Kind, ...] = Field(
         ("conv", "res", "basic", "sep", "inv", "reg"), min_length=1, max_length=64
     )
-    depth: tuple[Positive, Positive] = (3, 12)
+    depth: tuple[Positive, Positive] = (3, 8)
     grouped: bool = True
     se_probability: float = Field(0.15, ge=0, le=1)
     swish_probability: float = Field(0.5, ge=0, le=1)
