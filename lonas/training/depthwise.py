@@ -60,7 +60,8 @@ class FastDepthwise(TorchFunctionMode):
             kernel = weight.shape[3]
             usual = (groups, 1, kernel, kernel), stride[::-1], (kernel // 2,) * 2, (1, 1)
             is_usual = bias is None and kernel % 2 and (weight.shape, stride, padding, dilation) == usual
-            if is_usual and (stride[0] > 1 or kernel > min(WIDEST_FAST_KERNEL, *features.shape[2:])):
-                kind = torch.get_autocast_dtype("cpu") if torch.is_autocast_enabled("cpu") else weight.dtype
+            kind = torch.get_autocast_dtype("cpu") if torch.is_autocast_enabled("cpu") else weight.dtype
+            is_wide = kernel > min(WIDEST_FAST_KERNEL, *features.shape[2:])
+            if is_usual and (is_wide or (stride[0] > 1 and kind == torch.bfloat16)):
                 return _Depthwise.apply(features.to(kind), weight.to(kind), stride[0])
         return function(*args, **kwargs or {})

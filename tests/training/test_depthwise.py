@@ -21,11 +21,11 @@ def test_the_faster_gradients_are_pytorchs_own(kernel, stride, size):
     layer = nn.Conv2d(6, 6, kernel, stride, kernel // 2, groups=6, bias=False)
     images = torch.randn(3, 6, *size).to(memory_format=torch.channels_last).requires_grad_()
     found = passes(layer, images, FastDepthwise())
-    assert "Depthwise" in found[0].grad_fn.name()
+    assert ("Depthwise" in found[0].grad_fn.name()) == (kernel > min(3, *size))
     torch.testing.assert_close(found, passes(layer, images, nullcontext()), atol=1e-4, rtol=1e-4)
     with torch.autocast("cpu"):
         rounded = passes(layer, images, FastDepthwise())
-    assert rounded[0].dtype == torch.bfloat16
+    assert rounded[0].dtype == torch.bfloat16 and "Depthwise" in rounded[0].grad_fn.name()
     torch.testing.assert_close(rounded, found, atol=0.2, rtol=0.05, check_dtype=False)
 
 
