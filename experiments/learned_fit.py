@@ -33,9 +33,10 @@ from lonas.store.settings import Settings
 from lonas.training.estimate import full_size_epochs
 from lonas.training.recipe import Recipe
 
-# Those that have a best value, and those whose worth depends on the length of training.
+# Those that have a best value, and those whose worth depends on the length of training or on the size.
 SQUARED = ("depth", "last_pixels", "receptive_field", "mean_pixels", "last_width", "late_params")
 BY_LENGTH = ("params", "depth", "depthwise")
+BY_SIZE = ("mean_width",)
 SHIPPED_SIGNALS = (K_N,)
 # The flowers' validation split is a seventh the size of CIFAR's.
 FLOWERS_WEIGHT = 0.15
@@ -43,7 +44,7 @@ FLOWERS_WEIGHT = 0.15
 HALF_WEIGHT_AT = 4
 # Sizes, length and the data set are scaled up by this, so that the ridge hardly shrinks their weights.
 SPARED = 4
-FOLDS, FEWEST_TO_RANK = 8, 8
+FOLDS, FEWEST_TO_RANK = 16, 8
 Array = NDArray[np.float64]
 # From the rows to fit and the rows to predict, to numbers where higher is better.
 Model = Callable[[list[Trained], list[Trained]], Sequence[float]]
@@ -94,6 +95,7 @@ def fit_linear(
         columns[name, "linear"] = values = np.array([term.inside(each.features[name]) for each in table])
         columns |= {(name, "square"): values**2} if name in SQUARED else {}
         columns |= {(name, "by_length"): values * lengths} if name in by_length else {}
+        columns |= {(name, "by_size"): values * columns["params", "linear"]} if name in BY_SIZE else {}
     columns["flowers", "linear"] = [each.row["data"] != CIFAR for each in table]
     matrix = np.array(list(columns.values()), float).T
     spared = [

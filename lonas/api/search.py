@@ -91,6 +91,8 @@ def run_search(
         space.require_workable(chosen.population, round_seed(chosen.seed, 0), checkpoint.latencies)
     with sole_writer(folder):
         refuse_to_overwrite(folder)
+        if advice := chosen.space_for(spec).better_space:
+            logger.info("%s", advice)
         return _run(folder, checkpoint, data, request.fitness)
 
 

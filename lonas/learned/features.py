@@ -4,7 +4,8 @@ Stored fits name them, so a name keeps its meaning for good. Most counts are log
 """
 
 from collections.abc import Mapping
-from math import log
+from itertools import takewhile
+from math import ceil, log, log2, prod
 from statistics import fmean
 
 from lonas.signals import K_N
@@ -16,6 +17,10 @@ Features = dict[str, float]
 SIZES = ("params", "macs", "units", "mean_width")
 # Fewer classes than this need no fewer channels.
 FEWEST_CLASSES = 10
+# A map counts as fine at the image's own resolution, or at the first halving of it that is within this side.
+FINE_SIDE = 56
+# About the weights of the smallest stem.
+FEWEST_FINE_WEIGHTS = 100
 _LOGGED_SIGNALS = (K_N, "naswot", "swap")
 
 
@@ -39,6 +44,12 @@ def architecture_features(space: Space, genome: str) -> Features:
     # On the way to the first halving, and on the last map.
     early = [each for each in path if each.convolved.pixels >= path[0].convolved.pixels]
     late = [each for each in path if each.convolved.pixels <= last.pixels]
+    image = space.spec.image_size
+    fine_pixels = prod(image) / 4 ** max(0, ceil(log2(max(image) / FINE_SIDE)))
+    fine = [each for each in path if each.convolved.pixels >= fine_pixels]
+    tail = list(takewhile(lambda each: each.conv.kernel == 1, reversed(path)))
+    # With no activation before it, the classifier could do the last layer's work as well.
+    ends_linear = not (path[-1].conv.activated or blocks[-1].layers.activated_after_sum)
     shortest = [each for b in blocks for each in (b.branch if b.layers.shortcut is None else b.shortcut)]
     return {
         "params": log(costs["params"]),
@@ -55,10 +66,14 @@ def architecture_features(space: Space, genome: str) -> Features:
         "narrowest_width": log(min(each.conv.outputs for each in path)),
         "last_width": log(widths[-1] / max(FEWEST_CLASSES, space.spec.num_classes)),
         "last_pixels": log(last.pixels),
-        "receptive_field": log(_receptive_field(path) / max(space.spec.image_size)),
+        "receptive_field": log(_receptive_field(path) / max(image)),
         "mean_pixels": fmean(log(each.convolved.pixels) for each in spatial),
         "early_macs": sum(each.macs for each in early) / costs["macs"],
         "late_params": sum(each.conv.weights for each in late) / costs["params"],
+        "fine_params": log(FEWEST_FINE_WEIGHTS + sum(each.conv.weights for each in fine)),
+        "coarse_stem": float(path[0].result.pixels < fine_pixels),
+        "tail_params": sum(each.conv.weights for each in tail) / costs["params"],
+        "linear_tail": ends_linear * path[-1].conv.weights / costs["params"],
         "largest_layer": max(each.conv.weights for each in path) / costs["params"],
         "pooled": fmean([conv.pool for conv in halving] or [0]),
         "depthwise": fmean(each.conv.is_depthwise for each in spatial),

@@ -28,6 +28,7 @@ class Input(BaseModel):
     linear: FiniteFloat = 0
     square: FiniteFloat = 0
     by_length: FiniteFloat = 0
+    by_size: FiniteFloat = 0
 
     def inside(self, value: float) -> float:
         return min(self.high, max(self.low, value)) - self.mean
@@ -57,12 +58,14 @@ class LearnedFit(Stored):
         """
         length = min(self.length.high, math.log(images)) if images else self.length.high
         odds = self.intercept + self.length.linear * (length - self.length.mean)
+        size = self.inputs["params"].inside(features["params"])
         for name, term in self.inputs.items():
             if name not in features and name not in SIGNALS:
                 raise LonasError(f"The learned fitness {self.name} needs a newer lonas: it uses '{name}'.")
             inside = term.inside(value := features.get(name, term.mean))
             odds += term.linear * (value - term.mean if name in SIZES else inside)
-            odds += inside * (term.square * inside + term.by_length * self.length.inside(length))
+            odds += inside * (term.square * inside + term.by_size * size)
+            odds += inside * term.by_length * self.length.inside(length)
         return 100 / (1 + math.exp(odds))
 
     def seconds_per_image(self, space: Space, genome: str) -> float:

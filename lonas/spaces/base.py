@@ -144,6 +144,11 @@ class Space(ABC):
         """Advice for a budget that is too small."""
         return None
 
+    @property
+    def better_space(self) -> str | None:
+        """Private: advice for a budget that another space serves better."""
+        return None
+
     def sample(self, rng: Random, seen: Container[str]) -> str | None:
         """Return an unseen genome within the budget, or None."""
         return self._first_allowed((self.random_genome(rng) for _ in range(TRIES)), seen)

@@ -26,8 +26,16 @@ def test_features_of_a_known_network():
     counts = {"depth": 6, "spatial_depth": 3, "shortest_path": 5, "last_width": 4, "last_pixels": 64}
     counts["receptive_field"] = (3 + 1 + 4 + 8) / 32
     shares = {"pooled": 1 / 2, "depthwise": 1 / 3, "identity_shortcuts": 1 / 4, "se": 1 / 4, "swish": 3 / 4}
-    expected = shares | {name: math.log(count) for name, count in counts.items()}
+    counts["fine_params"] = 100 + 3 * 9 * 8
+    plain = {"unbypassed": 5, "unbypassed_depthwise": 1, "coarse_stem": 1, "linear_tail": 0}
+    expected = shares | plain | {name: math.log(count) for name, count in counts.items()}
     assert {name: found[name] for name in expected} == pytest.approx(expected)
+
+
+def test_a_large_images_first_stride_is_not_coarse_and_a_last_projection_is_linear():
+    space, genome = space_of("lean:", NetworkSpec(3, (64, 64))), "lean:conv8-stride_inv16-x2-pool"
+    found, projection = architecture_features(space, genome), 16 * 16 / space.count(genome)["params"]
+    assert (found["coarse_stem"], found["linear_tail"], found["tail_params"]) == (0, projection, projection)
 
 
 @pytest.mark.parametrize("settings", [{"space": "lean"}, {"space": "reg"}])
@@ -80,3 +88,13 @@ def test_it_serves_reg_and_says_when_it_extrapolates(config):
     assert fit.extrapolation(space, space.parse("plain-cnn")) is None
     assert "parameters" in fit.extrapolation(space, "lean:conv512_conv512")
     assert "lean and reg" in refusal("search", "--space", "nasbench201", "--fitness", "learned")
+
+
+@pytest.mark.parametrize(
+    ("budget", "times"),
+    [(["--max-params", "900k"], 1), (["--max-macs", "90M"], 1), (["--max-params", "1M"], 0)],
+)
+def test_a_small_reg_search_is_told_of_lean_once(config, budget, times):
+    said = invoke("search", "--config", config, "--out", "run", "--generations", 1, *budget).stderr
+    said += invoke("resume", "run", "--generations", 2).stderr
+    assert said.count("--space lean") == times

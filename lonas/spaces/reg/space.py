@@ -23,6 +23,7 @@ PLAIN_DRAWS = 60
 WALKS = 6
 WALK_STEPS_PER_BLOCK = 100
 TRIES_PER_MUTATION = 40
+SMALL = {"params": 1_000_000, "macs": 100_000_000}
 
 
 class RegSpace(Space):
@@ -59,6 +60,15 @@ class RegSpace(Space):
         )
         lower = f"a --min-product below {self.rules.min_product} allows smaller networks"
         return lower if self.rules.min_product > smallest else None
+
+    @property
+    def better_space(self) -> str | None:
+        if not any(limit < SMALL.get(name, 0) for name, limit in self.budget.most):
+            return None
+        return (
+            "For small networks, try --space lean. On CIFAR-10 within 80k parameters, "
+            "its winners were 8 points more accurate than a Reg network (docs/evidence.md)."
+        )
 
     @cached_property
     def _first(self) -> Variation:
