@@ -48,7 +48,7 @@ from lonas.store.settings import Settings
 DRAWN = {"10k": (30, 0), "25k": (14, 13), "80k": (8, 2), "250k": (4, 2)}
 RULES: tuple[dict[str, Any], ...] = ({"space": "lean", "depth": (3, 12)}, {"min_product": 8})
 # Short searches differ more from each other than long ones would.
-SHORT_SEARCH: dict[str, Any] = {"population": 12, "generations": 15, "draws": 1, "finalists": 0}
+SHORT_SEARCH: dict[str, Any] = {"population": 12, "generations": 20, "screen": 32, "draws": 1, "finalists": 0}
 
 
 def drawn(budget: str, spec: NetworkSpec) -> list[str]:
