@@ -197,6 +197,14 @@ def seed_noise(table: list[Trained]) -> dict[str, float]:
     return {"repeated": len(variances)} | ({"deviation": math.sqrt(fmean(variances))} if variances else {})
 
 
+def by_origin(table: list[Trained]) -> dict[str, dict[str, float]]:
+    accuracies = defaultdict(list)
+    for each in table:
+        if each.row["seed"] == 0:
+            accuracies[f"{each.contest}, {each.origin}"].append(each.accuracy)
+    return {name: {"networks": len(found), "best": max(found)} for name, found in sorted(accuracies.items())}
+
+
 def on_large_reg_genomes(path: Path) -> dict[str, float]:
     rows = [row for row in read_rows(path) if row["cifar10_test"]]
     settings = Settings(dataset="cifar10", fitness=LEARNED, draws=1, batch_size=32)
@@ -237,6 +245,7 @@ def main() -> None:
         "rows": len(table),
         "networks": len({each.genome for each in table}),
         "families": len(set(families(table))),
+        "accuracy": by_origin(table),
         "seed_noise": seed_noise(table),
         "tau": {name: taus(each, table) for name, each in merits.items()},
         "large_reg_genomes": given.genomes and on_large_reg_genomes(given.genomes),

@@ -9,6 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from experiments.common import RESULTS
+from experiments.table_rows import CIFAR, SHORT_EPOCHS, read_table
 
 IMAGES = Path("docs/images")
 NORMAL_95 = 1.96
@@ -70,6 +71,18 @@ def cell_searches() -> Figure:
     return figure
 
 
+def trained_table() -> Figure:
+    rows = [e for e in read_table() if (e.row["data"], e.epochs, e.row["seed"]) == (CIFAR, SHORT_EPOCHS, 0)]
+    figure, panels = _panels([f"{SHORT_EPOCHS} epochs on CIFAR-10"] * 2, 4.2)
+    for axes, cost, label in zip(panels, ("params", "macs"), ("parameters", "MACs"), strict=True):
+        for origin, marker in (("lean", "."), ("hand design", "D"), ("Reg", "x")):
+            points = [(each.row[cost], each.accuracy) for each in rows if each.origin == origin]
+            axes.plot(*zip(*points, strict=True), marker, label=origin, fillstyle="none")
+        axes.set(xscale="log", xlabel=label, ylabel="validation accuracy, %")
+    figure.legend(*panels[0].get_legend_handles_labels(), loc="outside lower center", ncols=3, frameon=False)
+    return figure
+
+
 def predictor_tau() -> Figure:
     result = _read("predictor-tau")
     figure, panels = _panels(["NAS-Bench-201", "NAS-Bench-101"], 4.2)
@@ -97,7 +110,7 @@ def predictor_search() -> Figure:
 
 def main() -> None:
     IMAGES.mkdir(exist_ok=True)
-    for plot in (signals, cell_searches, predictor_tau, predictor_search):
+    for plot in (signals, cell_searches, trained_table, predictor_tau, predictor_search):
         plot().savefig(IMAGES / f"{plot.__name__.replace('_', '-')}.png")
 
 

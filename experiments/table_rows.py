@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from difflib import SequenceMatcher
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import combinations
 from typing import Any
 
@@ -46,6 +46,7 @@ def _share(costs: Mapping[str, int], budget: str) -> float:
     return max(np.divide((costs["params"], costs["macs"]), BUDGETS[budget]))
 
 
+@cache
 def designs_at(budget: str, spec: NetworkSpec) -> dict[str, str]:
     """Each as published, if that is the budget's size, or else scaled to it."""
     space, genomes = Settings(space="lean", **limits(budget)).space_for(spec), {}
@@ -89,6 +90,13 @@ class Trained:
     def contest(self) -> str:
         """Rows of one contest are what a search would choose among."""
         return f"{self.row['data'].partition('-')[0]}, {self.budget}, {self.epochs} epochs"
+
+    @property
+    def origin(self) -> str:
+        if self.space.name != "lean":
+            return "Reg"
+        designs = designs_at(self.budget, self.space.spec) if self.budget in BUDGETS else {}
+        return "hand design" if self.genome in designs.values() else "lean"
 
     @cached_property
     def features(self) -> Features:
