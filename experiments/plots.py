@@ -9,6 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from experiments.common import RESULTS
+from experiments.lean_evidence import ARMS, CONTESTS
 from experiments.table_rows import CIFAR, SHORT_EPOCHS, read_table
 
 IMAGES = Path("docs/images")
@@ -21,7 +22,7 @@ def _read(name: str) -> Any:
 
 def _panels(titles: list[str], height: float) -> tuple[Figure, list[Axes]]:
     figure = Figure((11, height), dpi=90, layout="constrained")
-    panels = list(figure.subplots(1, len(titles)))
+    panels = list(figure.subplots(1, len(titles), squeeze=False)[0])
     for axes, title in zip(panels, titles, strict=True):
         axes.set_title(title)
         axes.spines[["top", "right"]].set_visible(False)
@@ -83,6 +84,23 @@ def trained_table() -> Figure:
     return figure
 
 
+def lean_evidence() -> Figure:
+    result = _read("lean-evidence")
+    contests = {
+        name: result[name][schedule]
+        for name, contest in CONTESTS.items()
+        if (schedule := f"{contest.data}, fast, {contest.epochs} epochs") in result[name]
+    }
+    figure, panels = _panels(list(contests), 3.8)
+    for axes, arms in zip(panels, contests.values(), strict=True):
+        for name, arm in arms.items():
+            style = {"fmt": "o", "color": f"C{ARMS.index(name)}", "label": name}
+            axes.errorbar(arm["macs"] / 1e6, arm["mean"], arm["standard_error"], **style)
+        axes.set(xlabel="millions of MACs", ylabel="test accuracy, %", xlim=(0, None))
+    figure.legend(*panels[0].get_legend_handles_labels(), loc="outside lower center", ncols=6, frameon=False)
+    return figure
+
+
 def predictor_tau() -> Figure:
     result = _read("predictor-tau")
     figure, panels = _panels(["NAS-Bench-201", "NAS-Bench-101"], 4.2)
@@ -110,7 +128,7 @@ def predictor_search() -> Figure:
 
 def main() -> None:
     IMAGES.mkdir(exist_ok=True)
-    for plot in (signals, cell_searches, trained_table, predictor_tau, predictor_search):
+    for plot in (signals, cell_searches, trained_table, lean_evidence, predictor_tau, predictor_search):
         plot().savefig(IMAGES / f"{plot.__name__.replace('_', '-')}.png")
 
 

@@ -224,6 +224,7 @@ def _run(folder: Path, checkpoint: Checkpoint, data: ImageData, fitness: OwnFitn
             on_change=on_change,
             screen=_screen(checkpoint) if settings.screen > 1 else None,
             screened=settings.screen,
+            screens_first=checkpoint.learned is not None,
         ).run(checkpoint.state)
     return _result(folder, checkpoint)
 

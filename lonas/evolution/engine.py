@@ -1,5 +1,6 @@
 """The loop: breed a round, score it, let the survivors stay."""
 
+import heapq
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from random import Random
@@ -38,10 +39,15 @@ class Evolution:
     screen: Screen | None = None
     screened: int = 1
     """How many candidates are bred for each child when there is a screen."""
+    screens_first: bool = False
+    """Whether the screen needs no history, and so picks the first population from as many times its size."""
 
     def __post_init__(self) -> None:
+        # A front needs the small genomes that a screen would drop.
+        self._first_screen = self.screen if self.screens_first and not self.plan.pareto else None
+        drawn = self.plan.population * (self.screened if self._first_screen else 1)
         self.toolbox = base.Toolbox()
-        self.toolbox.register("population", sample_distinct, self.space, self.plan.population)
+        self.toolbox.register("population", sample_distinct, self.space, drawn)
         self.toolbox.register("mutate", self.space.mutate)
         self.toolbox.register("select", self.plan.fittest)
 
@@ -103,6 +109,9 @@ class Evolution:
             raise LonasError(
                 f"Only {len(genomes)} genomes were found within the limits, too few for the population."
             )
+        if self._first_screen:
+            merits = dict(zip(genomes, self._first_screen([], rng.getrandbits(63))(genomes), strict=True))
+            genomes = heapq.nlargest(self.plan.population, genomes, merits.__getitem__)
         return [self.candidate(genome, 0) for genome in genomes]
 
     def children(self, state: SearchState, generation: int, rng: Random) -> list[Candidate]:

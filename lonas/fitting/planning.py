@@ -28,7 +28,7 @@ from lonas.validation import validated
 REFERENCE, REFERENCE_BUDGET = "residual-cnn", Budget.of(max_params=40_000)
 FAST = TrainingSettings(recipe="fast", epochs=12)
 # What a scoring costs, in images trained on, and in seconds to breed and screen.
-IMAGES_PER_SCORING, SECONDS_PER_SCORING = 100, 0.07
+IMAGES_PER_SCORING, SECONDS_PER_SCORING = 100, 0.17
 # The least that the search, the timings, the export and the report take between them.
 OVERHEAD_SECONDS = {"onnx": 16, "tflite": 8}
 SMALLEST_MACS_MARGIN = 2

@@ -28,7 +28,7 @@ from lonas.training.recipe import TrainingSettings
 from lonas.validation import AnyCase, Positive
 
 MAX_SCORINGS = 50_000
-LEARNED_SCREEN = 8
+LEARNED_SCREEN = 16
 SPACE_FOR_DEVICES = "lean"
 
 

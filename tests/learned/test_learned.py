@@ -1,6 +1,7 @@
 import json
 import math
 from random import Random
+from statistics import median
 
 import pytest
 
@@ -72,6 +73,16 @@ def test_it_is_leans_default_and_a_run_resumes_with_its_own_fit(monkeypatch):
         each.scores["learned"] for each in whole.history if each.scores
     )
     assert lonas.search(out="later", **SMALL).best.scores["learned"] < whole.best.scores["learned"] - 20
+
+
+def test_the_first_population_is_screened_but_not_for_a_front():
+    def first(out, **settings):
+        found = lonas.search(out=out, **SMALL | {"generations": 0} | settings)
+        return {each.genome: each.scores["learned"] for each in found.history}
+
+    screened, plain = first("screened"), first("plain", screen=1)
+    assert len(screened) == 5 and min(screened.values()) > median(plain.values())
+    assert first("front", pareto="params").keys() == first("plain-front", pareto="params", screen=1).keys()
 
 
 def test_it_aims_at_a_long_training_unless_told():
