@@ -120,7 +120,7 @@ SCORING: Group = {
         "learned.",
     ),
     "ntk": _option(str, "Scoring", "one-pass (default) or exact."),
-    "draws": _option(int, "Scoring", "Batches for each score. Default: 3."),
+    "draws": _option(int, "Scoring", "Batches for each score. Default: 3, or 1 for learned."),
     "batch_size": _option(int, "Scoring", "Images in each. Default: 32."),
 }
 AIM: Group = {"epochs": _option(int, "Scoring", "The training that learned aims at. Default: a long one.")}

@@ -145,10 +145,10 @@ class Settings(DataSettings):
         if is_for_a_board(values):
             rest = _rules_for_a_board(space) | rest
         rules = rules_of(space, rest, (*plain, *limits, *TrainingSettings.model_fields))
-        if str(
-            given.setdefault("fitness", space.default_fitness)
-        ).strip().lower() == LEARNED and not given.get("max_latency"):
-            given.setdefault("screen", LEARNED_SCREEN)
+        if str(given.setdefault("fitness", space.default_fitness)).strip().lower() == LEARNED:
+            # K_N has so little weight there that its noise does not matter.
+            given.setdefault("draws", 1)
+            given.setdefault("screen", 1 if given.get("max_latency") else LEARNED_SCREEN)
         return given | {"rules": rules, "limits": limits}
 
     @model_serializer(mode="wrap")

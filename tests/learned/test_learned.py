@@ -109,3 +109,8 @@ def test_a_small_reg_search_is_told_of_lean_once(config, budget, times):
     said = invoke("search", "--config", config, "--out", "run", "--generations", 1, *budget).stderr
     said += invoke("resume", "run", "--generations", 2).stderr
     assert said.count("--space lean") == times
+
+
+def test_it_takes_one_draw_unless_told():
+    draws = [Settings(space="lean", **given).draws for given in ({}, {"draws": 2}, {"fitness": "ntk"})]
+    assert draws == [1, 2, 3]
