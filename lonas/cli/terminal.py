@@ -104,11 +104,29 @@ class _Stop(KeyboardInterrupt):
         self.number = number
 
 
-def _stop(number: int, frame: FrameType | None) -> None:
-    # `make` and `timeout` pass on a signal that the process has had already.
-    for each in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(each, signal.SIG_IGN)
-    raise _Stop(number)
+@contextmanager
+def _stoppable() -> Iterator[None]:
+    """Raise `_Stop` on a signal, even where a library such as pydantic turns it into an error of its own."""
+    received: list[int] = []
+
+    def stop(number: int, frame: FrameType | None) -> None:
+        # `make` and `timeout` pass on a signal that the process has had already.
+        for each in handlers:
+            signal.signal(each, signal.SIG_IGN)
+        received.append(number)
+        raise _Stop(number)
+
+    handlers = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)}
+    for number in handlers:
+        signal.signal(number, stop)
+    try:
+        yield
+    except Exception:
+        if received:
+            raise _Stop(received[0]) from None
+        raise
+    for number, handler in handlers.items():
+        signal.signal(number, handler)
 
 
 @contextmanager
@@ -118,10 +136,9 @@ def running(resumable: bool = False) -> Iterator[None]:
     logger = logging.getLogger("lonas")
     logger.setLevel(logging.INFO)
     logger.addHandler(display)
-    handlers = {number: signal.signal(number, _stop) for number in (signal.SIGINT, signal.SIGTERM)}
     try:
         try:
-            with listening(display.update):
+            with _stoppable(), listening(display.update):
                 yield
         finally:
             logger.removeHandler(display)
@@ -135,8 +152,6 @@ def running(resumable: bool = False) -> Iterator[None]:
     except (LonasError, OSError) as error:
         err.print(f"Error: {error}")
         raise typer.Exit(2) from None
-    for number, handler in handlers.items():
-        signal.signal(number, handler)
 
 
 @contextmanager

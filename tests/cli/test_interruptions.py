@@ -70,3 +70,23 @@ def test_ctrl_c_while_the_command_loads():
         process.send_signal(signal.SIGINT)
         errors = process.stderr.read()
     assert process.returncode == 130 and "Stopped" in errors and "Traceback" not in errors
+
+
+def test_a_stop_that_a_library_turns_into_an_error_is_still_a_stop():
+    program = """
+import signal, pydantic, typer
+from lonas.cli.terminal import running
+
+class Interrupted(pydantic.BaseModel):
+    @pydantic.model_serializer
+    def serialise(self):
+        signal.raise_signal(signal.SIGTERM)
+
+def command():
+    with running():
+        Interrupted().model_dump_json()
+
+typer.run(command)
+"""
+    result = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=False)
+    assert (result.returncode, result.stderr) == (128 + signal.SIGTERM, "Stopped.\n")
