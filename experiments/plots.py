@@ -97,7 +97,7 @@ def lean_evidence() -> Figure:
             style = {"fmt": "o", "color": f"C{ARMS.index(name)}", "label": name}
             axes.errorbar(arm["macs"] / 1e6, arm["mean"], arm["standard_error"], **style)
         axes.set(xlabel="millions of MACs", ylabel="test accuracy, %", xlim=(0, None))
-    figure.legend(*panels[0].get_legend_handles_labels(), loc="outside lower center", ncols=6, frameon=False)
+    figure.legend(*panels[-1].get_legend_handles_labels(), loc="outside lower center", ncols=6, frameon=False)
     return figure
 
 
