@@ -82,8 +82,8 @@ def _key(contest: str, arm: str, seed: int) -> Row:
     }
 
 
-def _schedule(row: Row) -> str:
-    return f"{row['data']}, {row['recipe']['name']}, {row['recipe']['epochs']} epochs"
+def schedule_name(data: str, recipe: str, epochs: int) -> str:
+    return f"{data}, {recipe}, {epochs} epochs"
 
 
 def summary(contest: str) -> dict[str, Any]:
@@ -93,7 +93,8 @@ def summary(contest: str) -> dict[str, Any]:
         if _key(contest, pick["arm"], pick["seed"]).items() <= pick.items():
             for row in trainings:
                 if (row["contest"], row["network"], row["seed"]) == (contest, pick["genome"], pick["seed"]):
-                    figures.setdefault(_schedule(row), {}).setdefault(pick["arm"], []).append(pick | row)
+                    schedule = schedule_name(row["data"], row["recipe"]["name"], row["recipe"]["epochs"])
+                    figures.setdefault(schedule, {}).setdefault(pick["arm"], []).append(pick | row)
     return {
         schedule: {
             arm: mean_and_error([row["accuracy"] for row in rows])

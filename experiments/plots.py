@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from experiments.common import RESULTS
-from experiments.lean_evidence import ARMS, CONTESTS
+from experiments.lean_evidence import ARMS, CONTESTS, schedule_name
 from experiments.table_rows import CIFAR, SHORT_EPOCHS, read_table
 
 IMAGES = Path("docs/images")
@@ -89,7 +89,7 @@ def lean_evidence() -> Figure:
     contests = {
         name: result[name][schedule]
         for name, contest in CONTESTS.items()
-        if (schedule := f"{contest.data}, fast, {contest.epochs} epochs") in result[name]
+        if (schedule := schedule_name(contest.data, "fast", contest.epochs)) in result[name]
     }
     figure, panels = _panels(list(contests), 3.8)
     for axes, arms in zip(panels, contests.values(), strict=True):
@@ -97,7 +97,7 @@ def lean_evidence() -> Figure:
             style = {"fmt": "o", "color": f"C{ARMS.index(name)}", "label": name}
             axes.errorbar(arm["macs"] / 1e6, arm["mean"], arm["standard_error"], **style)
         axes.set(xlabel="millions of MACs", ylabel="test accuracy, %", xlim=(0, None))
-    figure.legend(*panels[-1].get_legend_handles_labels(), loc="outside lower center", ncols=6, frameon=False)
+    figure.legend(*panels[0].get_legend_handles_labels(), loc="outside lower center", ncols=6, frameon=False)
     return figure
 
 
