@@ -42,10 +42,17 @@ class Contest:
     data: str
     budget: str
     epochs: int
+    arms: tuple[str, ...] = ARMS
+    lifted: str | None = None
+    """A limit of the budget that does not hold here."""
+
+    @property
+    def limits(self) -> dict[str, Any]:
+        return {name: most for name, most in limits(self.budget).items() if name != self.lifted}
 
     @property
     def space(self) -> Space:
-        return Settings(space="lean", **limits(self.budget)).space_for(DATA[f"{self.data}-tuning"][0])
+        return Settings(space="lean", **self.limits).space_for(DATA[f"{self.data}-tuning"][0])
 
     def best_design(self) -> str:
         """By validation accuracy in the trained table, on the longest schedule that it has for designs."""
@@ -62,7 +69,7 @@ class Contest:
         data = {"dataset": flowers, "image_size": 64} if self.data == "flowers" else {"dataset": self.data}
         began = time.process_time()
         with tempfile.TemporaryDirectory() as folder:
-            best = lonas.search(out=folder, seed=seed, **data | limits(self.budget) | SEARCHES[arm]).best
+            best = lonas.search(out=folder, seed=seed, **data | self.limits | SEARCHES[arm]).best
         return {"genome": best.genome, "search_seconds": round(time.process_time() - began)}
 
 
@@ -70,6 +77,7 @@ CONTESTS = {
     "cifar10-80k": Contest("cifar10", "80k", 18),
     "cifar10-10k": Contest("cifar10", "10k", 18),
     "flowers-80k": Contest("flowers", "80k", 60),
+    "cifar10-30m": Contest("cifar10", "250k", 18, arms=("lean",), lifted="max_params"),
 }
 
 
@@ -124,7 +132,7 @@ def main() -> None:
     picks, trainings = Rows(PICKS, CPU), Rows(TRAININGS, CPU)
     for name in given.contests:
         contest, data = CONTESTS[name], data_named(CONTESTS[name].data, given.flowers)
-        for seed, arm in ((seed, arm) for seed in given.seeds for arm in given.arms):
+        for seed, arm in ((seed, arm) for seed in given.seeds for arm in given.arms if arm in contest.arms):
             picks.fill(_key(name, arm, seed), partial(contest.pick, arm, seed, given.flowers))
             if not (pick := picks.find(_key(name, arm, seed))):
                 continue

@@ -89,7 +89,8 @@ def lean_evidence() -> Figure:
     contests = {
         name: result[name][schedule]
         for name, contest in CONTESTS.items()
-        if (schedule := schedule_name(contest.data, "fast", contest.epochs)) in result[name]
+        if contest.arms == ARMS
+        and (schedule := schedule_name(contest.data, "fast", contest.epochs)) in result[name]
     }
     figure, panels = _panels(list(contests), 3.8)
     for axes, arms in zip(panels, contests.values(), strict=True):
