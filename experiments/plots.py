@@ -97,8 +97,11 @@ def lean_evidence() -> Figure:
         for name, arm in arms.items():
             style = {"fmt": "o", "color": f"C{ARMS.index(name)}", "label": name}
             axes.errorbar(arm["macs"] / 1e6, arm["mean"], arm["standard_error"], **style)
-        axes.set(xlabel="millions of MACs", ylabel="test accuracy, %", xlim=(0, None))
-    figure.legend(*panels[0].get_legend_handles_labels(), loc="outside lower center", ncols=6, frameon=False)
+        axes.set(xlabel="millions of MACs", ylabel="test accuracy, %", xlim=(0, 1.05 * axes.get_xlim()[1]))
+    marks = {
+        label: mark for axes in panels for mark, label in zip(*axes.get_legend_handles_labels(), strict=True)
+    }
+    figure.legend(marks.values(), marks, loc="outside lower center", ncols=6, frameon=False)
     return figure
 
 

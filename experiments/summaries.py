@@ -14,7 +14,8 @@ RESAMPLES = 1000
 def mean_and_error(runs: ArrayLike) -> dict[str, Any]:
     """Over the first axis."""
     values = np.asarray(runs)
-    return {"mean": values.mean(0).tolist(), "standard_error": stats.sem(values).tolist()}
+    error = stats.sem(values).tolist() if len(values) > 1 else None  # JSON has no NaN.
+    return {"mean": values.mean(0).tolist(), "standard_error": error}
 
 
 def with_interval(statistic: Callable[..., float], *columns: ArrayLike) -> dict[str, float]:
