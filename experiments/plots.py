@@ -37,6 +37,15 @@ def _intervals(axes: Axes, rows: list[Any], offset: float = 0, label: str | None
     axes.hlines(places, [row["low"] for _, row in kept], [row["high"] for _, row in kept], dots.get_color())
 
 
+def _legend(figure: Figure, columns: int) -> None:
+    """One entry for each label, whichever panels have it."""
+    marks: dict[str, Any] = {}
+    for axes in figure.axes:
+        handles, labels = axes.get_legend_handles_labels()
+        marks.update(zip(labels, handles, strict=True))
+    figure.legend(marks.values(), marks, loc="outside lower center", ncols=columns, frameon=False)
+
+
 def _band(axes: Axes, xs: list[int], curve: dict[str, Any], label: str, start: int = 0) -> None:
     mean, margin = np.array(curve["mean"][start:]), NORMAL_95 * np.array(curve["standard_error"][start:])
     (line,) = axes.plot(xs[start:], mean, "--" if "ridge" in label else "-", marker=".", label=label)
@@ -53,7 +62,7 @@ def signals() -> Figure:
         _intervals(axes, [row.get("partial_tau") for row in rows.values()], 0.15, "τ with size held fixed")
         axes.set_yticks(range(len(rows)), list(rows))
         axes.invert_yaxis()
-    figure.legend(*panels[0].get_legend_handles_labels(), loc="outside lower center", ncols=2, frameon=False)
+    _legend(figure, 2)
     return figure
 
 
@@ -68,7 +77,7 @@ def cell_searches() -> Figure:
         axes.set_yticks(range(len(rows)), list(rows))
         axes.set_xlabel("the winner's CIFAR-10 test accuracy, %")
         axes.invert_yaxis()
-    figure.legend(*panels[0].get_legend_handles_labels(), loc="outside lower center", ncols=2, frameon=False)
+    _legend(figure, 2)
     return figure
 
 
@@ -80,7 +89,7 @@ def trained_table() -> Figure:
             points = [(each.row[cost], each.accuracy) for each in rows if each.origin == origin]
             axes.plot(*zip(*points, strict=True), marker, label=origin, fillstyle="none")
         axes.set(xscale="log", xlabel=label, ylabel="validation accuracy, %")
-    figure.legend(*panels[0].get_legend_handles_labels(), loc="outside lower center", ncols=3, frameon=False)
+    _legend(figure, 3)
     return figure
 
 
@@ -98,10 +107,7 @@ def lean_evidence() -> Figure:
             style = {"fmt": "o", "color": f"C{ARMS.index(name)}", "label": name}
             axes.errorbar(arm["macs"] / 1e6, arm["mean"], arm["standard_error"], **style)
         axes.set(xlabel="millions of MACs", ylabel="test accuracy, %", xlim=(0, 1.05 * axes.get_xlim()[1]))
-    marks = {
-        label: mark for axes in panels for mark, label in zip(*axes.get_legend_handles_labels(), strict=True)
-    }
-    figure.legend(marks.values(), marks, loc="outside lower center", ncols=6, frameon=False)
+    _legend(figure, 6)
     return figure
 
 
@@ -113,7 +119,7 @@ def predictor_tau() -> Figure:
             if "signals" not in name:
                 _band(axes, result["labels"], curve, name)
         axes.set(xlabel="labels", ylabel="Kendall's τ on unseen cells", xticks=result["labels"])
-    figure.legend(*panels[0].get_legend_handles_labels(), loc="outside lower center", ncols=3, frameon=False)
+    _legend(figure, 3)
     return figure
 
 
@@ -126,7 +132,7 @@ def predictor_search() -> Figure:
                 _band(axes, space["queries"], curve, name, start=1)
         axes.axhline(space["best"], color="black", linestyle=":", label="the table's best")
         axes.set(xlabel="queries", ylabel=f"best {space['selected_on']} so far, %")
-    figure.legend(*panels[0].get_legend_handles_labels(), loc="outside lower center", ncols=3, frameon=False)
+    _legend(figure, 3)
     return figure
 
 
