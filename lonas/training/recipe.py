@@ -30,7 +30,7 @@ RECIPES: dict[str, dict[str, Any]] = {
         "light_crops": True,
     },
 }
-RECIPES["long"] = RECIPES["fast"] | {"zoom": 0.55}
+RECIPES["long"] = RECIPES["fast"] | {"trivial_augment": True}
 BY_MUON = ("fast", "long")
 QUICK_SHARE_OF_EPOCHS = 0.1
 FEWEST_QUICK_EPOCHS = 20
