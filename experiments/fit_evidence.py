@@ -19,7 +19,7 @@ from experiments.rows import Row, Rows, read_lines
 from experiments.summaries import mean_and_error
 from experiments.trials import CPU, TUNING_SHARES, Trial
 from lonas.api.exporting import export_model
-from lonas.api.loading import data_of, network_spec
+from lonas.api.loading import data_of, network_spec, with_sharper_copy
 from lonas.api.train import job_for, train_and_save
 from lonas.data.splits import hold_out
 from lonas.errors import LonasError
@@ -65,6 +65,7 @@ def by_design(fitted: Path) -> Row:
         for genome, count in epochs.items()
     }
     best = max(heats, key=lambda genome: heats[genome]["accuracy"])
+    data = with_sharper_copy(data, settings)
     training = TrainingSettings(recipe=recipe_name(epochs[best], data), epochs=FAST.epochs)
     speed = Speed(job := job_for(best, data, settings, training), data, CPU, TIMED_STEPS)
     training = training.model_copy(update={"epochs": round(speed.epochs_in(seconds, job.recipe))})

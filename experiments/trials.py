@@ -11,10 +11,12 @@ import torch
 from experiments.common import WORK
 from experiments.networks import REG_GENOMES, network_named
 from experiments.rows import Row
+from lonas.api.loading import quietly_read, with_sharper_copy
 from lonas.data.dataset import ImageData
-from lonas.data.sources import load_data
+from lonas.data.reading import Reading
 from lonas.data.splits import hold_out
 from lonas.spaces.spec import NetworkSpec
+from lonas.store.settings import DataSettings
 from lonas.training.evaluation import loss_and_accuracy
 from lonas.training.job import TrainingJob
 from lonas.training.loop import Trainer
@@ -33,9 +35,13 @@ TUNING_SHARES = {
 @cache
 def data_named(name: str, flowers: Path) -> ImageData:
     """A set for tuning has validation images in the place of the test images."""
-    data = (
-        load_data("cifar10") if name.startswith("cifar10") else load_data(str(flowers), image_size=(64, 64))
+    is_cifar = name.startswith("cifar10")
+    settings = (
+        DataSettings(dataset="cifar10")
+        if is_cifar
+        else DataSettings(dataset=str(flowers), image_size=(64, 64))
     )
+    data = with_sharper_copy(quietly_read(settings, Reading()), settings)
     if name not in TUNING_SHARES:
         return data
     validating, training = TUNING_SHARES[name]

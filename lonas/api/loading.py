@@ -1,8 +1,12 @@
 """From settings to the data, and to the shape of its networks."""
 
 import logging
+import math
 from collections.abc import Iterable
 from contextlib import suppress
+from dataclasses import replace
+
+from torch import Tensor
 
 from lonas.data.dataset import ImageData
 from lonas.data.reading import FIRST_RULES, RULES, Reading
@@ -14,6 +18,8 @@ from lonas.store.settings import DataSettings, Settings
 
 logger = logging.getLogger(__name__)
 
+SHARPER = 2
+
 
 def quietly_read(settings: DataSettings, reading: Reading) -> ImageData:
     return load_data(
@@ -24,6 +30,21 @@ def quietly_read(settings: DataSettings, reading: Reading) -> ImageData:
         settings.skip_damaged,
         reading,
     )
+
+
+def pixels_at(size: tuple[int, int], data: ImageData, settings: DataSettings) -> Tensor:
+    """Read the data's pixels again at another size. Their rows are the same."""
+    return quietly_read(settings.model_copy(update={"image_size": size}), Reading(data.rules)).train.pixels
+
+
+def with_sharper_copy(data: ImageData, settings: DataSettings) -> ImageData:
+    """A zoom into the resized images would train on blurrier ones than the model will meet."""
+    height, width = (
+        min(own, SHARPER * side) for own, side in zip(data.native_size, data.image_size, strict=True)
+    )
+    if height * width <= math.prod(data.image_size):
+        return data
+    return replace(data, train=replace(data.train, sharper=pixels_at((height, width), data, settings)))
 
 
 def announced(data: ImageData) -> ImageData:

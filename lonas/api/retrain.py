@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from lonas.api.entrants import finalists_of, hand_designs, require_trainable
-from lonas.api.loading import data_of, data_to_train_on, network_spec, recognised
+from lonas.api.loading import data_of, data_to_train_on, network_spec, recognised, with_sharper_copy
 from lonas.api.request import with_absolute_paths
 from lonas.api.teaching import Tutor, tutor_for
 from lonas.api.train import finished_summary, foretell_long_training, job_for, train_and_save
@@ -35,7 +35,7 @@ from lonas.training.folder import data_used_in, trainings_in
 from lonas.training.job import TrainingJob
 from lonas.training.model_card import MODEL_FILE
 from lonas.training.race import Race
-from lonas.training.recipe import TrainingSettings
+from lonas.training.recipe import RECIPES, TrainingSettings
 from lonas.training.start import Start
 from lonas.training.summary import Heat
 
@@ -172,6 +172,8 @@ def _race_and_train(
 ) -> TrainingResult:
     """`genomes` has the name of each one that is a hand design."""
     device = choose_device(settings.device)
+    if RECIPES[training.recipe].get("zoom"):
+        whole = with_sharper_copy(whole, settings)
     data, held_out = _with_validation(whole, training.validation)
 
     def job_of(genome: str, images: ImageData) -> TrainingJob:

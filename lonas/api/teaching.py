@@ -1,6 +1,7 @@
-"""Distillation: a teacher labels the images once, and a short training checks that this helps."""
+"""Distillation: a teacher labels and maps the images once, and a short training checks that this helps."""
 
 import logging
+import math
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -9,10 +10,9 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from lonas.api.loading import quietly_read
+from lonas.api.loading import pixels_at
 from lonas.data.dataset import ImageData, Split
 from lonas.data.names import data_folder
-from lonas.data.reading import Reading
 from lonas.data.splits import hold_out
 from lonas.data.unlabelled import image_files, unlabelled_images
 from lonas.errors import LonasError
@@ -36,6 +36,8 @@ logger = logging.getLogger(__name__)
 CHECKING_SHARE = 0.2
 # The teacher's share of a labelled image's target. Without the labels, it lost accuracy.
 TEACHERS_SHARE = 0.5
+# Of the student's image, along a side of a map's cell. So the maps take less memory than the images.
+PIXELS_PER_CELL = 8
 
 
 class TeacherLabels(Stored):
@@ -46,15 +48,28 @@ class TeacherLabels(Stored):
     validation_accuracy: float
 
 
+def _joined(first: Split, second: Split) -> Tensor:
+    return torch.cat([*first.chunks(), *second.chunks()])
+
+
 def _with_labels(labelled: Split, extra: Split | None, probabilities: Tensor) -> Split:
     """`probabilities` are for the labelled images, and then the others."""
     own, others = probabilities.split([len(labelled), len(extra or ())])
     own = functional.one_hot(labelled.labels, own.shape[1]).float().lerp(own, TEACHERS_SHARE)
     if not extra:
         return replace(labelled, soft_labels=own)
-    pixels = torch.cat([*labelled.chunks(), *extra.chunks()])
-    whole = Split.whole(pixels, torch.cat([labelled.labels, others.argmax(1)]))
-    return replace(whole, soft_labels=torch.cat([own, others]))
+    assert labelled.feature_maps is not None and extra.feature_maps is not None
+    return replace(
+        Split.whole(_joined(labelled, extra), torch.cat([labelled.labels, others.argmax(1)])),
+        soft_labels=torch.cat([own, others]),
+        feature_maps=torch.cat([labelled.feature_maps, extra.feature_maps]),
+        sharper=None if labelled.sharper is None else _joined(labelled.sharpest, extra.sharpest),
+    )
+
+
+def _labelled_rows(checking: ImageData) -> Tensor:
+    assert checking.validation
+    return torch.cat([checking.train.rows, checking.validation.rows]).sort().values
 
 
 @dataclass(frozen=True)
@@ -65,19 +80,25 @@ class Lesson:
     """The same, with validation images."""
     extra: Split | None
     header: TeacherLabels
-    probabilities: dict[str, Tensor]
+    tensors: dict[str, Tensor]
+    """Class probabilities by a head fitted to "all" and to the "checking" images, and the "maps"."""
     folder: Path
     device: torch.device
 
     def taught(self) -> ImageData:
-        return replace(self.data, train=_with_labels(self.data.train, self.extra, self.probabilities["all"]))
+        return self._taught(self.data, "all")
+
+    def _taught(self, data: ImageData, head: str) -> ImageData:
+        rows, maps = _labelled_rows(self.checking), self.tensors["maps"]
+        train = replace(data.train, feature_maps=maps[torch.searchsorted(rows, data.train.rows)])
+        extra = self.extra and replace(self.extra, feature_maps=maps[len(rows) :])
+        return replace(data, train=_with_labels(train, extra, self.tensors[head]))
 
     def check(
         self, job: TrainingJob, epochs: int, training: TrainingSettings, start: Start | None
     ) -> TeacherCheck:
         """Train with the teacher for so many epochs, and without it on as many images."""
-        alone = self.checking
-        taught = replace(alone, train=_with_labels(alone.train, self.extra, self.probabilities["checking"]))
+        alone, taught = self.checking, self._taught(self.checking, "checking")
         accuracies = [
             Race(data, training, self.folder, self.device)
             .heat(
@@ -111,6 +132,21 @@ class Tutor:
             self.unlabelled, data, size, data_folder(settings.data_dir), settings.skip_damaged
         )
 
+    def _extra_pixels(self, data: ImageData, settings: Settings, size: tuple[int, int]) -> Tensor:
+        extra = self.extra_images(data, settings, size)
+        assert extra
+        return extra.pixels
+
+    def seconds_needed(self, data: ImageData, device: torch.device) -> float:
+        images = (
+            len(data.train)
+            + len(data.validation or ())
+            + len(image_files(self.unlabelled) if self.unlabelled else ())
+        )
+        return images * self.teacher.seconds_per_image(
+            data.train, self.teacher.side_for(data.native_size), device
+        )
+
     def lesson(self, data: ImageData, settings: Settings, folder: Path) -> Lesson:
         """The labels are kept in the folder, so that a training carries on with the same."""
         checking, device = data, choose_device(settings.device)
@@ -121,7 +157,17 @@ class Tutor:
             if copies := int((~extra.unlike(data.test)).sum()):
                 logger.warning("%d of the unlabelled images are test images, and are left out.", copies)
             extra = extra.subset(extra.unlike(*data.splits.values()))
-        identity = self.teacher.name, data.fingerprint, len(data.train), extra and extra.digests()
+        if extra and (sharper := data.train.sharper) is not None:
+            extra = replace(
+                extra, sharper=self._extra_pixels(data, settings, (sharper.shape[2], sharper.shape[3]))
+            )
+        identity = (
+            self.teacher.name,
+            PIXELS_PER_CELL,
+            data.fingerprint,
+            len(data.train),
+            extra and extra.digests(),
+        )
         path = folder / f"teacher-{(digest := f'{derive_seed(*identity) % 16**8:08x}')}.safetensors"
         if not path.exists():
             write_tensors(path, *self._labels(data, checking, extra, settings))
@@ -138,15 +184,14 @@ class Tutor:
             side, max(data.native_size)
         ):  # It sees the detail that the student cannot.
             size = side, side
-            pixels = quietly_read(
-                settings.model_copy(update={"image_size": size}), Reading(data.rules)
-            ).train.pixels
+            pixels = pixels_at(size, data, settings)
         assert checking.validation
-        rows = torch.cat([checking.train.rows, checking.validation.rows]).sort().values
-        features = self.teacher.features(Split(pixels, rows, rows), side, device)
-        of_extra = features[:0]
-        if extra and (sharper := self.extra_images(data, settings, size)):
-            of_extra = self.teacher.features(replace(extra, pixels=sharper.pixels), side, device)
+        rows = _labelled_rows(checking)
+        splits = [Split(pixels, rows, rows)]
+        if extra:
+            splits.append(replace(extra, pixels=self._extra_pixels(data, settings, size)))
+        height, width = (math.ceil(each / PIXELS_PER_CELL) for each in data.image_size)
+        features, maps = self.teacher.features(splits, side, (height, width), device)
 
         def labelled_by(known: Split, *wanted: Tensor) -> Tensor:
             return head_probabilities(of(known), known.labels, torch.cat(wanted))
@@ -157,9 +202,9 @@ class Tutor:
         guessed = labelled_by(checking.train, of(checking.validation)).argmax(1)
         accuracy = 100 * (guessed == checking.validation.labels).float().mean().item()
         return TeacherLabels(teacher=self.teacher.name, validation_accuracy=accuracy), {
-            name: labelled_by(each.train, of(each.train), of_extra)
+            name: labelled_by(each.train, of(each.train), features[len(rows) :])
             for name, each in (("checking", checking), ("all", data))
-        }
+        } | {"maps": maps}
 
 
 def tutor_for(teacher: str | Path | None, unlabelled: str | Path | None) -> Tutor | None:

@@ -125,7 +125,7 @@ SCORING: Group = {
 }
 AIM: Group = {"epochs": _option(int, "Scoring", "The training that learned aims at. Default: a long one.")}
 TRAINING: Group = {
-    "recipe": _option(str, "Training", "standard (default), fast, long, quick or strong."),
+    "recipe": _option(str, "Training", "standard (default), fast, long, photos, quick or strong."),
     "epochs": _option(int, "Training", "Default: what suits the recipe and the data."),
     "train_batch_size": _option(
         int, "Training", "Or --batch-size. Default: the recipe's.", "--train-batch-size", "--batch-size"

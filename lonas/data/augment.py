@@ -9,7 +9,6 @@ from torch import Generator, Tensor
 from torch.nn import functional
 
 SHIFT_SHARE = 1 / 8
-LARGEST_STRETCH = 4 / 3
 
 
 def normalise(images: Tensor, mean: list[float], std: list[float]) -> Tensor:
@@ -35,17 +34,6 @@ def crop_and_flip(
     return padded[which, ys.to(images.device)[:, :, None], xs.to(images.device)[:, None, :]].permute(
         0, 3, 1, 2
     )
-
-
-def zoomed(images: Tensor, smallest: float, size: tuple[int, int], generator: Generator) -> Tensor:
-    """Enlarge a random box of each image to `size`. Its sides are from `smallest` of the image's to all."""
-    side, stretch, *places = torch.rand(4, len(images), generator=generator)
-    stretch = LARGEST_STRETCH ** (stretch - 0.5)
-    sides = ((smallest + (1 - smallest) * side) * torch.stack([stretch, 1 / stretch])).clamp(max=1)
-    centres = (1 - sides) * (2 * torch.stack(places) - 1)
-    matrices = torch.cat([sides.T.diag_embed(), centres.T[:, :, None]], 2).to(images.device)
-    grid = functional.affine_grid(matrices, [*images.shape[:2], *size], align_corners=False)
-    return functional.grid_sample(images, grid, padding_mode="border", align_corners=False)
 
 
 def shrink(images: Tensor, size: tuple[int, int]) -> Tensor:

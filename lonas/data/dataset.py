@@ -26,6 +26,10 @@ class Split:
     labels: Tensor
     soft_labels: Tensor | None = None
     """Class probabilities, which train in the labels' place."""
+    feature_maps: Tensor | None = None
+    """What a teacher saw in each part of each image: (images, features, rows, columns)."""
+    sharper: Tensor | None = None
+    """All the pixels again at a larger size, to zoom into."""
 
     @classmethod
     def whole(cls, pixels: Tensor, labels: Tensor) -> "Split":
@@ -35,8 +39,14 @@ class Split:
         return len(self.rows)
 
     def subset(self, positions: Tensor) -> "Split":
-        soft_labels = None if self.soft_labels is None else self.soft_labels[positions]
-        return Split(self.pixels, self.rows[positions], self.labels[positions], soft_labels)
+        per_image = {name: getattr(self, name) for name in ("rows", "labels", "soft_labels", "feature_maps")}
+        return replace(
+            self, **{name: each[positions] for name, each in per_image.items() if each is not None}
+        )
+
+    @property
+    def sharpest(self) -> "Split":
+        return self if self.sharper is None else replace(self, pixels=self.sharper)
 
     def images(self, positions: Tensor) -> Tensor:
         return self.pixels.index_select(0, self.rows[positions].to(self.pixels.device))
@@ -60,8 +70,9 @@ class Split:
 
     def resident_on(self, device: torch.device) -> "Split":
         """Move the pixels to a GPU if they leave it room to train; otherwise batches travel one by one."""
-        if device.type == "cuda" and self.pixels.numel() < torch.cuda.mem_get_info(device)[0] // 4:
-            return replace(self, pixels=self.pixels.to(device))
+        if device.type == "cuda" and self.sharpest.pixels.numel() < torch.cuda.mem_get_info(device)[0] // 4:
+            sharper = None if self.sharper is None else self.sharper.to(device)
+            return replace(self, pixels=self.pixels.to(device), sharper=sharper)
         return self
 
 

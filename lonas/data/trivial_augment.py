@@ -49,7 +49,7 @@ def _grey(images: Tensor) -> Tensor:
     return vision.rgb_to_grayscale(images.float())
 
 
-OPERATIONS: tuple[Operation, ...] = (
+OF_COLOUR: tuple[Operation, ...] = (
     lambda images, _: images,
     lambda images, _: vision.autocontrast(images),
     lambda images, _: vision.equalize(images),
@@ -59,21 +59,16 @@ OPERATIONS: tuple[Operation, ...] = (
     _enhance(_grey),
     _enhance(lambda images: _grey(images).mean((1, 2, 3), keepdim=True)),
     _enhance(lambda images: functional.avg_pool2d(images.float(), 3, 1, 1, count_include_pad=False)),
-    _slide(0, 1),
-    _slide(1, 0),
-    _slide(0, 2),
-    _slide(1, 2),
-    _rotate,
 )
+OPERATIONS = (*OF_COLOUR, _slide(0, 1), _slide(1, 0), _slide(0, 2), _slide(1, 2), _rotate)
 
 
-def trivial_augment(images: Tensor, generator: Generator) -> Tensor:
+def trivial_augment(images: Tensor, generator: Generator, warps: bool = True) -> Tensor:
     # Equal shares of a shuffled batch need no look at the data, so a GPU never waits.
     order = torch.randperm(len(images), generator=generator).to(images.device)
     strengths = (torch.rand(len(images), 1, 1, 1, generator=generator) * 2 - 1).to(images.device)
-    operations = [
-        OPERATIONS[index] for index in torch.randperm(len(OPERATIONS), generator=generator).tolist()
-    ]
+    allowed = OPERATIONS if warps else OF_COLOUR
+    operations = [allowed[index] for index in torch.randperm(len(allowed), generator=generator).tolist()]
     result = torch.empty_like(images)
     for operation, chosen in zip(operations, order.tensor_split(len(operations)), strict=True):
         if len(chosen):

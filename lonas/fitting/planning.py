@@ -3,6 +3,7 @@
 import math
 
 from lonas.api.loading import announced, network_spec, quietly_read
+from lonas.api.teaching import Tutor
 from lonas.api.train import job_for
 from lonas.budget import Budget
 from lonas.data.dataset import ImageData
@@ -48,7 +49,9 @@ def _reference(data: ImageData, settings: Settings) -> str:
     return space.within(REFERENCE_BUDGET).resized(space.parse(REFERENCE))
 
 
-def first_plan(request: FitRequest, start: Start | None, clock: Clock) -> tuple[FitPlan, ImageData]:
+def first_plan(
+    request: FitRequest, start: Start | None, tutor: Tutor | None, clock: Clock
+) -> tuple[FitPlan, ImageData]:
     settings = request.settings
     if start and not settings.image_size:
         settings = _changed(settings, image_size=start.card.network.image_size)
@@ -57,6 +60,8 @@ def first_plan(request: FitRequest, start: Start | None, clock: Clock) -> tuple[
     space, speed = space_of(job.genome, job.network), Speed(job, data, choose_device(settings.device))
     slowness = 1.0 if start else speed.per_image / shipped_fit().seconds_per_image(space, job.genome)
     overhead = OVERHEAD_SECONDS[str(settings.format)]
+    if tutor:
+        overhead += math.ceil(tutor.seconds_needed(data, choose_device(settings.device)))
     seconds = max(1, clock.left - overhead) * (1 - sizing.SEARCH_SHARE - sizing.RACE_SHARE)
     seconds *= 1 - 2 * sizing.CHECK_SHARE * bool(request.options.teacher)
     rivals = {}
@@ -81,8 +86,9 @@ def first_plan(request: FitRequest, start: Start | None, clock: Clock) -> tuple[
         epoch_seconds = len(data.train) * per_image
     if (needed := clock.spent + overhead + epoch_seconds) > clock.total:
         raise LonasError(
-            f"--time {clock.total:g}s is too short: here, one epoch and the steps around it take about "
-            f"{needed:.0f} s. Try --time {math.ceil(needed / 30)}m"
+            f"--time {clock.total:g}s is too short: here, one epoch and the steps around it"
+            f"{', the teacher included,' * bool(tutor)} take about {needed:.0f} s. "
+            f"Try --time {math.ceil(needed / 30)}m"
         )
     plan = FitPlan(
         request=request,

@@ -104,7 +104,7 @@ def run_fit(request: FitRequest, out: str | Path | None, began: float) -> FitRes
     tutor = tutor_for(options.teacher, options.unlabelled)
     with using_threads(settings.threads):
         is_new = plan is None
-        plan, data = (plan, _same_data(plan, folder)) if plan else first_plan(request, start, clock)
+        plan, data = (plan, _same_data(plan, folder)) if plan else first_plan(request, start, tutor, clock)
         # The folder's own lock is the search's and the training's.
         with sole_writer(folder / PLAN_FILE, is_file=True), clock.kept_in(folder):
             if not is_new:  # Another process may have gone on meanwhile.

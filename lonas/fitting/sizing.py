@@ -23,6 +23,8 @@ MOST_SCORINGS, FEWEST_SCORINGS = 400, 8
 # Of the data's usual epochs. After a heat that left nothing to learn, the usual ones are the most.
 MOST_EPOCHS_FACTOR, PERFECT = 6, 99.5
 FEWEST_LONG_EPOCHS, SMALLEST_LONG_SIDE = 60, 32
+# Zooming needs images with this many times the side that the network takes.
+FEWEST_ZOOMED_EPOCHS, SPARE_DETAIL = 30, 1.4
 
 
 def good_epochs(data: ImageData) -> float:
@@ -73,5 +75,14 @@ def most_epochs(data: ImageData, best_heat: float) -> int:
     return data.epochs * (1 if best_heat >= PERFECT else MOST_EPOCHS_FACTOR)
 
 
+def can_zoom(data: ImageData) -> bool:
+    sides = zip(data.native_size, data.image_size, strict=True)
+    return min(data.image_size) >= SMALLEST_LONG_SIDE and all(
+        own >= SPARE_DETAIL * side for own, side in sides
+    )
+
+
 def recipe_name(epochs: float, data: ImageData) -> str:
+    if epochs >= FEWEST_ZOOMED_EPOCHS and can_zoom(data):
+        return "photos"
     return "long" if epochs >= FEWEST_LONG_EPOCHS and min(data.image_size) >= SMALLEST_LONG_SIDE else "fast"

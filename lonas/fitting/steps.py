@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from lonas.api.exporting import write_export
+from lonas.api.loading import with_sharper_copy
 from lonas.api.rehearsal import untrained_footprint
 from lonas.api.request import Request
 from lonas.api.search import resume, run_search
@@ -75,6 +76,8 @@ class Steps:
         plan = self.plan
         if not plan.winner:
             self._race()
+        if sizing.can_zoom(self.data):
+            self.data = with_sharper_copy(self.data, plan.settings)
         data, check, digest = self._teach()
         if not plan.training:
             self._schedule(data)

@@ -6,8 +6,9 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from lonas.data.augment import crop_and_flip, cutout, mix, normalise, shrink, zoomed
+from lonas.data.augment import crop_and_flip, cutout, mix, normalise, shrink
 from lonas.data.dataset import ImageData
+from lonas.data.views import seen_through, shifted_views, zoomed_views
 from lonas.seeds import derive_seed
 from lonas.training.recipe import Recipe
 
@@ -28,10 +29,49 @@ def _balanced(order: Tensor, labels: Tensor, generator: torch.Generator) -> Tens
     return chosen[torch.randperm(len(chosen), generator=generator)[: len(order)]]
 
 
+def _cropped(
+    data: ImageData,
+    recipe: Recipe,
+    positions: Tensor,
+    mirrored: Tensor | None,
+    generator: torch.Generator,
+    device: torch.device,
+) -> Tensor:
+    """Without `mirrored`, flips are random, if the data has any."""
+    images = data.train.images(positions).to(device)
+    if mirrored is not None:
+        images = torch.where(mirrored.to(device)[:, None, None, None], images.flip(3), images)
+    return crop_and_flip(images, data.flips and mirrored is None, generator, recipe.shift, recipe.light_crops)
+
+
+def _viewed(
+    data: ImageData,
+    recipe: Recipe,
+    positions: Tensor,
+    mirrored: Tensor | None,
+    size: tuple[int, int],
+    generator: torch.Generator,
+    device: torch.device,
+) -> tuple[Tensor, Tensor]:
+    """Like `_cropped`, and also return the views."""
+    if mirrored is None:
+        mirrored = torch.rand(len(positions), generator=generator) < 0.5 * data.flips
+    if recipe.zoom:
+        views = zoomed_views(mirrored, recipe.zoom, generator)
+        source = data.train.sharpest if size[0] > recipe.zoom * data.image_size[0] else data.train
+    else:
+        size, source = data.image_size, data.train
+        views = shifted_views(mirrored, recipe.shift, size, generator)
+    return seen_through(views, source.images(positions).to(device), size).round_(), views
+
+
 def epoch_batches(
     data: ImageData, recipe: Recipe, epoch: int, seed: int, device: torch.device
-) -> Iterator[tuple[Tensor, Tensor]]:
-    """Yield (images, class probabilities). The few images past the last full batch sit this epoch out."""
+) -> Iterator[tuple[Tensor, ...]]:
+    """Yield images, class probabilities and, if a teacher gave any, feature maps.
+
+    The few images past the last full batch sit this epoch out.
+    """
     generator = torch.Generator().manual_seed(derive_seed("epoch", seed, epoch))
     batch_size = batch_size_for(data, recipe)
     order = torch.randperm(len(data.train), generator=generator)
@@ -47,25 +87,25 @@ def epoch_batches(
     )
     mirrored = (phases + epoch) % 2 == 1
     for positions in order.split(batch_size * max(1, chunk_values // values_per_batch)):
-        images = data.train.images(positions).to(device)
-        if alternating:
-            images = torch.where(mirrored[positions].to(device)[:, None, None, None], images.flip(3), images)
-        images = crop_and_flip(
-            images, data.flips and not alternating, generator, recipe.shift, recipe.light_crops
-        )
+        maps, turned = data.train.feature_maps, mirrored[positions] if alternating else None
+        if recipe.zoom or maps is not None:
+            images, views = _viewed(data, recipe, positions, turned, size, generator, device)
+            maps = None if maps is None else seen_through(views, maps[positions].to(device), maps.shape[2:])
+        else:
+            images = _cropped(data, recipe, positions, turned, generator, device)
         targets = functional.one_hot(data.train.labels[positions].to(device), len(data.classes)).float()
         if data.train.soft_labels is not None:
             targets = data.train.soft_labels[positions].to(device)
+        # A teacher's maps cannot follow warps and mixtures.
         if recipe.trivial_augment:
             from lonas.data.trivial_augment import trivial_augment  # torchvision is slow to import.
 
-            images = trivial_augment(images, generator)
+            images = trivial_augment(images.to(torch.uint8), generator, warps=maps is None)
         images = normalise(images, data.mean, data.std)
-        if recipe.zoom:
-            images = zoomed(images, recipe.zoom, size, generator)
         if recipe.cutout:
             images = cutout(images, data.cutout, generator)
-        if recipe.mix:
+        if recipe.mix and maps is None:
             images, targets = mix(images, targets, generator)
         images = shrink(images, size).contiguous(memory_format=torch.channels_last)
-        yield from zip(images.split(batch_size), targets.split(batch_size), strict=True)
+        parts = (images, targets) if maps is None else (images, targets, maps)
+        yield from zip(*(part.split(batch_size) for part in parts), strict=True)

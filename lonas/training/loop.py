@@ -27,6 +27,7 @@ from lonas.training.job import TrainingJob, TrainingState
 from lonas.training.optimiser import Optimiser
 from lonas.training.start import Start
 from lonas.training.step import GradientStep, worth_compiling
+from lonas.training.student import Student, can_imitate
 from lonas.training.summary import Epoch
 
 logger = logging.getLogger(__name__)
@@ -68,7 +69,13 @@ class Trainer:
         self.network = new_network(job, device, network)
         if start:
             start.copy_into(self.network, data.classes)
-        self._optimiser = Optimiser(self.network, recipe)
+        trained, self._projection = self.network, {}
+        if (maps := data.train.feature_maps) is not None and can_imitate(self.network):
+            trained = Student(self.network, maps.shape[1], derive_seed("projection", job.seed))
+            self._projection = trained.projection.state_dict()
+        else:
+            self._data = replace(data, train=replace(self._data.train, feature_maps=None))
+        self._optimiser = Optimiser(trained, recipe)
         self._live = {
             name: each for name, each in self.network.state_dict().items() if each.is_floating_point()
         }
@@ -79,7 +86,7 @@ class Trainer:
         if compiled or pays:
             logger.info("Compiling the network, which takes a minute or two.")
         self._gradients = GradientStep(
-            self.network, recipe.label_smoothing, device, compiled or pays, must_compile=bool(compiled)
+            trained, recipe.label_smoothing, device, compiled or pays, must_compile=bool(compiled)
         )
         self.curve: list[Epoch] = []
 
@@ -109,9 +116,9 @@ class Trainer:
         figures, next_reading, steps = "", began, max(1, round(share * self._steps_per_epoch))
         self._gradients.totals.zero_()
         batches = epoch_batches(self._data, recipe, epoch, self._job.seed, self._device)
-        for done, (images, targets) in enumerate(islice(batches, steps), 1):
+        for done, batch in enumerate(islice(batches, steps), 1):
             place = done * self._steps_per_epoch // steps
-            self._step(first_step + place - 1, images, targets)
+            self._step(first_step + place - 1, batch)
             if done < steps:
                 if time.perf_counter() >= next_reading:
                     figures = self._epoch_so_far(done, began).training_figures
@@ -126,8 +133,8 @@ class Trainer:
         share = (before + (after - before) * steps / self._steps_per_epoch) / self._work_before[-1]
         report_progress(task, epoch * self._steps_per_epoch + steps, self._steps, note, lasting, share)
 
-    def _step(self, step: int, images: Tensor, targets: Tensor) -> None:
-        self._gradients(images, targets)
+    def _step(self, step: int, batch: tuple[Tensor, ...]) -> None:
+        self._gradients(*batch)
         self._optimiser.step(step, self._steps)
         if self._average and (self._steps - 1 - step) % AVERAGE_EVERY_STEPS == 0:
             self._update_average(list(self._average.values()), list(self._live.values()), None)
@@ -160,6 +167,7 @@ class Trainer:
             with_prefix("network", self.network.state_dict())
             | with_prefix("momentum", self._optimiser.momenta)
             | with_prefix("average", self._average)
+            | with_prefix("projection", self._projection)
         )
 
     def _restore(self, path: Path) -> None:

@@ -31,7 +31,8 @@ RECIPES: dict[str, dict[str, Any]] = {
     },
 }
 RECIPES["long"] = RECIPES["fast"] | {"trivial_augment": True}
-BY_MUON = ("fast", "long")
+RECIPES["photos"] = RECIPES["fast"] | {"zoom": 0.55}
+BY_MUON = ("fast", "long", "photos")
 QUICK_SHARE_OF_EPOCHS = 0.1
 FEWEST_QUICK_EPOCHS = 20
 # The default epochs of `fast` are this over the square root of the number of images: 15 for CIFAR.

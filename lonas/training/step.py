@@ -5,6 +5,7 @@ import shutil
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from types import FunctionType
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -14,6 +15,7 @@ from lonas.errors import LonasError
 from lonas.hardware import has_fast_bfloat16, is_out_of_memory
 from lonas.training.depthwise import FastDepthwise
 from lonas.training.replay import Replay, can_replay
+from lonas.training.student import imitation_loss
 
 logger = logging.getLogger(__name__)
 
@@ -29,17 +31,20 @@ def worth_compiling(network: nn.Module, images: int, device: torch.device) -> bo
     return images >= enough and shutil.which("g++") is not None
 
 
-def _call(network: nn.Module, images: Tensor) -> Tensor:
+def _call(network: nn.Module, images: Tensor) -> Any:
     return network(images)
 
 
-def _compiled_call() -> Callable[[nn.Module, Tensor], Tensor]:
+def _compiled_call() -> Callable[[nn.Module, Tensor], Any]:
     # Dynamo silently stops after eight compilations of one code object, so each network gets its own.
     return torch.compile(FunctionType(_call.__code__.replace(), globals()), dynamic=False)
 
 
 class GradientStep:
-    """Leaves a batch's gradients on the network, and adds its loss and accuracy to `totals`."""
+    """Leaves a batch's gradients on the network, and adds its loss and accuracy to `totals`.
+
+    A batch with feature maps needs a `Student`. The loss in `totals` is still that of the classes alone.
+    """
 
     def __init__(
         self,
@@ -57,29 +62,29 @@ class GradientStep:
         self._replay: Replay | None = None
         self.totals = torch.zeros(2, device=device)
 
-    def __call__(self, images: Tensor, targets: Tensor) -> None:
-        if images.shape != self._shape:
-            self._prepare(images, targets)
-        (self._replay or self._pass)(images, targets)
+    def __call__(self, *batch: Tensor) -> None:
+        if batch[0].shape != self._shape:
+            self._prepare(*batch)
+        (self._replay or self._pass)(*batch)
 
     def release(self) -> None:
         """Free the recorded graph, and the gradients, which would keep its memory pool alive."""
         self._replay = self._shape = None
         self._network.zero_grad()
 
-    def _prepare(self, images: Tensor, targets: Tensor) -> None:
+    def _prepare(self, *batch: Tensor) -> None:
         self.release()
         if self._forward is not _call:
-            self._try_compiling(images, targets)
+            self._try_compiling(*batch)
         if can_replay(self._device):
             with self._undone():
-                self._replay = Replay(self._pass, images, targets)
-        self._shape = images.shape
+                self._replay = Replay(self._pass, *batch)
+        self._shape = batch[0].shape
 
-    def _try_compiling(self, images: Tensor, targets: Tensor) -> None:
+    def _try_compiling(self, *batch: Tensor) -> None:
         try:
             with self._undone():
-                self._pass(images, targets)
+                self._pass(*batch)
         except Exception as error:  # A missing Triton or compiler, or a fault in the generated code.
             if is_out_of_memory(error):
                 raise
@@ -100,7 +105,7 @@ class GradientStep:
             for tensor, before in touched:
                 tensor.copy_(before)
 
-    def _pass(self, images: Tensor, targets: Tensor) -> None:
+    def _pass(self, images: Tensor, targets: Tensor, maps: Tensor | None = None) -> None:
         self._network.zero_grad()
         with (
             torch.autocast(self._device.type, torch.bfloat16, cache_enabled=False)
@@ -108,7 +113,8 @@ class GradientStep:
             else nullcontext(),
             FastDepthwise() if self._device.type == "cpu" else nullcontext(),
         ):
-            logits = self._forward(self._network, images).float()
+            output = self._forward(self._network, images)
+        logits = (output if maps is None else output[0]).float()
         loss = functional.cross_entropy(logits, targets, label_smoothing=self._label_smoothing)
-        loss.backward()
+        (loss if maps is None else loss + imitation_loss(output[1], maps)).backward()
         self.totals += torch.stack([loss.detach(), (logits.argmax(1) == targets.argmax(1)).float().mean()])

@@ -8,7 +8,6 @@ import torch
 from safetensors.torch import save_file
 
 import lonas
-from lonas.data.augment import zoomed
 from lonas.training.start import Start
 from tests.support import COLOURS, as_json, invoke, refusal, same_weights, stop_at, write_classes
 
@@ -102,10 +101,3 @@ def test_init_keeps_the_layers_and_each_known_classs_row(tmp_path, photos):
     assert torch.cosine_similarity(first, second, 0) > 0.999
     assert "channels" in refusal("retrain", "--init", "earlier", "--dataset", "digits")
     assert "--init" in refusal("retrain", NETWORK, "--init", "earlier")
-
-
-def test_zoomed_boxes_stay_inside_and_are_not_too_small():
-    ramp = torch.linspace(0, 1, 64).expand(200, 1, 48, 64)
-    boxes = zoomed(ramp, 0.5, (12, 16), torch.Generator().manual_seed(0))[:, 0, 0]
-    spans = boxes[:, -1] - boxes[:, 0]
-    assert (boxes.diff() > 0).all() and 0.4 < spans.min() < 0.5 and spans.max() > 0.9

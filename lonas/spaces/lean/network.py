@@ -54,5 +54,8 @@ class LeanNetwork(nn.Module):
         self.mean = GlobalMean()
         self.head = nn.Linear(blocks[-1].width, spec.num_classes)
 
+    def last_map(self, images: Tensor) -> Tensor:
+        return self.blocks(images)
+
     def forward(self, images: Tensor) -> Tensor:
-        return self.head(self.mean(self.blocks(images)))
+        return self.head(self.mean(self.last_map(images)))

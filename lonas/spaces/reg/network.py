@@ -55,5 +55,8 @@ class RegNetwork(nn.Module):
         )
         self.head = nn.Linear(genome.blocks[-1].out_channels, spec.num_classes)
 
+    def last_map(self, images: Tensor) -> Tensor:
+        return self.blocks(self.stem(images))
+
     def forward(self, images: Tensor) -> Tensor:
-        return self.head(global_mean(self.blocks(self.stem(images))))
+        return self.head(global_mean(self.last_map(images)))

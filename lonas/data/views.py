@@ -1,0 +1,36 @@
+"""Crops as affine matrices, so that an image and a coarse map of it can be cropped alike."""
+
+import torch
+from torch import Generator, Tensor
+from torch.nn import functional
+
+LARGEST_STRETCH = 4 / 3
+
+
+def _matrices(sides: Tensor, centres: Tensor, mirrored: Tensor) -> Tensor:
+    """Both have a row of (across, down) for each image, in halves of its sides."""
+    signs = torch.stack([1 - 2.0 * mirrored, torch.ones(len(sides))], 1)
+    return torch.cat([(sides * signs).diag_embed(), centres[:, :, None]], 2)
+
+
+def zoomed_views(mirrored: Tensor, smallest: float, generator: Generator) -> Tensor:
+    """A box anywhere in each image, with sides from about `smallest` of the image's to all."""
+    side, stretch, places = torch.rand(len(mirrored), 4, generator=generator).split([1, 1, 2], 1)
+    stretch = LARGEST_STRETCH ** (stretch - 0.5)
+    sides = ((smallest + (1 - smallest) * side) * torch.cat([stretch, 1 / stretch], 1)).clamp(max=1)
+    return _matrices(sides, (1 - sides) * (2 * places - 1), mirrored)
+
+
+def shifted_views(mirrored: Tensor, shift: float, size: tuple[int, int], generator: Generator) -> Tensor:
+    """Shifts by whole pixels, which blur nothing, of up to `shift` of each side."""
+    centres = []
+    for side in reversed(size):
+        most = max(1, round(side * shift))
+        centres.append(2 / side * torch.randint(-most, most + 1, mirrored.shape, generator=generator))
+    return _matrices(torch.ones(len(mirrored), 2), torch.stack(centres, 1), mirrored)
+
+
+def seen_through(views: Tensor, images: Tensor, size: tuple[int, ...]) -> Tensor:
+    """Return float32, with a reflection where a view passes the border."""
+    grid = functional.affine_grid(views.to(images.device), [*images.shape[:2], *size], align_corners=False)
+    return functional.grid_sample(images.float(), grid, padding_mode="reflection", align_corners=False)
