@@ -66,8 +66,8 @@ class RegSpace(Space):
         if not any(limit < SMALL.get(name, 0) for name, limit in self.budget.most):
             return None
         return (
-            "For small networks, try --space lean. On CIFAR-10 within 25k parameters, "
-            "the best that we trained beat the best Reg network by 8 points (docs/evidence.md)."
+            "For small networks, try --space lean. On CIFAR-10 its winners beat Reg's by "
+            "3 points within 80k parameters, and by 9 within 10k (docs/evidence.md)."
         )
 
     @cached_property
