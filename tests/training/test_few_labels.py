@@ -8,25 +8,31 @@ import torch
 from safetensors.torch import save_file
 
 import lonas
+from lonas.data.dataset import Split
 from lonas.training.start import Start
 from tests.support import COLOURS, as_json, invoke, refusal, same_weights, stop_at, write_classes
 
 NETWORK = "lean:conv8-pool_res8"
 
 
-@pytest.fixture
-def teacher(tmp_path):
+def saved_teacher(folder, architecture, side, **arguments):
     timm = pytest.importorskip("timm")
     torch.manual_seed(0)
-    model, folder = timm.create_model("test_resnet"), tmp_path / "teacher"
+    model = timm.create_model(architecture, **arguments)
     folder.mkdir()
     save_file(model.state_dict(), folder / "model.safetensors")
     config = {
-        "architecture": "test_resnet",
-        "pretrained_cfg": model.pretrained_cfg | {"input_size": [3, 32, 32]},
+        "architecture": architecture,
+        "model_args": arguments,
+        "pretrained_cfg": model.pretrained_cfg | {"input_size": [3, side, side]},
     }
     (folder / "config.json").write_text(json.dumps(config))
     return folder
+
+
+@pytest.fixture
+def teacher(tmp_path):
+    return saved_teacher(tmp_path / "teacher", "test_resnet", 32)
 
 
 @pytest.fixture
@@ -36,7 +42,30 @@ def photos(tmp_path):
     return tmp_path / "photos"
 
 
-def test_unlabelled_images_train_but_never_the_test_images(tmp_path, teacher, photos, monkeypatch):
+@pytest.mark.parametrize(
+    ("architecture", "side", "arguments"),
+    [
+        ("test_resnet", 160, {}),
+        ("test_vit", 160, {}),
+        ("test_vit", 160, {"reg_tokens": 4}),
+        ("swin_tiny_patch4_window7_224", 224, {"embed_dim": 12, "depths": [1, 1], "num_heads": [1, 1]}),
+        ("test_mambaout", 160, {}),
+    ],
+)
+def test_every_layout_of_teacher_maps_a_spot_where_it_is(tmp_path, architecture, side, arguments):
+    from lonas.training.teacher import Teacher
+
+    teacher = Teacher(str(saved_teacher(tmp_path / "teacher", architecture, side, **arguments)))
+    pixels = torch.full((2, 3, 32, 32), 128, dtype=torch.uint8)
+    pixels[1, 0, :16, 16:] = 255
+    images, seen_at = Split.whole(pixels, torch.arange(2)), teacher.side_for((32, 32))
+    features, maps = teacher.features([images], seen_at, (2, 2), torch.device("cpu"))
+    assert len(features) == 2 and maps.shape[2:] == (2, 2)
+    assert (maps[1] - maps[0]).float().norm(dim=0).argmax() == 1
+
+
+@pytest.mark.parametrize("recipe", ["fast", "photos"])
+def test_unlabelled_images_train_but_never_the_test_images(tmp_path, teacher, photos, monkeypatch, recipe):
     more = write_classes(tmp_path / "more", 12, seed=2)
     shutil.copytree(photos / "test/red", more / "leaked")
     seen = []
@@ -46,7 +75,7 @@ def test_unlabelled_images_train_but_never_the_test_images(tmp_path, teacher, ph
     monkeypatch.setattr(
         retrain, "train_and_save", lambda job, data, *rest: seen.append(data) or real(job, data, *rest)
     )
-    flags = "--dataset", photos, "--epochs", 8, "--recipe", "fast", "--teacher", teacher, "--unlabelled", more
+    flags = "--dataset", photos, "--epochs", 8, "--recipe", recipe, "--teacher", teacher, "--unlabelled", more
     result = invoke("retrain", NETWORK, *flags, "--out", "run", "--image-size", 8)
     assert (
         "5 of the unlabelled images are test images" in result.stderr
@@ -55,6 +84,8 @@ def test_unlabelled_images_train_but_never_the_test_images(tmp_path, teacher, ph
     train = seen[0].train
     assert len(train) == 30 + 36 and train.unlike(seen[0].test).all()
     assert train.labels[30:].tolist() == [0] * 12 + [1] * 12 + [2] * 12
+    colours = [split.images(torch.arange(66)).float().mean((2, 3)) for split in (train, train.sharpest)]
+    assert torch.allclose(*colours, atol=2) and (train.sharper is None) == (recipe == "fast")
     assert train.soft_labels.sum(1) == pytest.approx(torch.ones(66)) and train.soft_labels.max() < 1
     training = as_json("show", "run")["training"]
     assert (
