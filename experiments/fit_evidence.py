@@ -14,7 +14,7 @@ from typing import Any
 import torch
 
 import lonas
-from experiments.common import WORK, parser, write_result
+from experiments.common import WORK, hardware, parser, write_result
 from experiments.rows import Row, Rows, read_lines
 from experiments.summaries import mean_and_error
 from experiments.trials import CPU, TUNING_SHARES, Trial
@@ -66,7 +66,7 @@ def by_design(fitted: Path) -> Row:
     }
     best = max(heats, key=lambda genome: heats[genome]["accuracy"])
     data = with_sharper_copy(data, settings)
-    training = TrainingSettings(recipe=recipe_name(epochs[best], data), epochs=FAST.epochs)
+    training = TrainingSettings(recipe=recipe_name(epochs[best], data), epochs=round(epochs[best]))
     speed = Speed(job := job_for(best, data, settings, training), data, CPU, TIMED_STEPS)
     training = training.model_copy(update={"epochs": round(speed.epochs_in(seconds, job.recipe))})
     folder, began = fitted.with_name(f"{fitted.name}-design-{time.time():.0f}"), time.monotonic()
@@ -86,7 +86,7 @@ def by_design(fitted: Path) -> Row:
 def summary() -> dict[str, Any]:
     arms = defaultdict(list)
     for row in read_lines(ROWS):
-        arms[f"{row['arm']}, {row['minutes']} minutes, {row['threads']} threads"].append(row)
+        arms["{arm}, {minutes} minutes, {threads} threads of {cpu}".format_map(row)].append(row)
     return {
         arm: mean_and_error([row["exported_accuracy"] for row in rows])
         | {name: [row[name] for row in rows] for name in (*REPORTED, "design")}
@@ -108,6 +108,7 @@ def main() -> None:
         key = {"minutes": given.minutes, "threads": torch.get_num_threads(), "seed": seed}
         arm = f"fit with {given.teacher}" if given.teacher else "fit"
         folder = WORK / "-".join(map(str, (arm.replace("/", "-"), *key.values(), shipped_fit().name)))
+        key["cpu"] = hardware(CPU)["cpu"]  # What a given time buys depends on it.
         fit = partial(by_fit, given.flowers, folder, given.minutes, seed, given.teacher)
         rows.fill({"arm": arm, **key}, fit)
         if given.design:

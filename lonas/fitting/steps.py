@@ -189,8 +189,10 @@ class Steps:
         assert plan.winner
         job = self._job(plan.winner, FAST, data)
         speed = Speed(job, data, device)
-        name = sizing.recipe_name(speed.epochs_in(self.clock.left, job.recipe), data)
-        job = self._job(plan.winner, self._training(name, 1), data)
+        most = sizing.most_epochs(data, max((heat.validation_accuracy for heat in plan.heats), default=0))
+        epochs = min(most, speed.epochs_in(self.clock.left, job.recipe))
+        name = sizing.recipe_name(epochs, data)
+        job = self._job(plan.winner, self._training(name, epochs), data)
         steps = int(
             speed.epochs_in(TIMED_SHARE_OF_TIME * self.clock.left, job.recipe)
             * len(data.train)
@@ -201,7 +203,6 @@ class Steps:
             speed = Speed(job, data, device, min(8, max(1, steps)))
         passes = TEST_PASSES * len(data.test) + CALIBRATION_PASSES * plan.request.options.int8
         closing = plan.closing_seconds + passes * FORWARD_SHARE * speed.per_image
-        most = sizing.most_epochs(data, max((heat.validation_accuracy for heat in plan.heats), default=0))
         affordable = speed.epochs_in(self.clock.left - closing, job.recipe)
         plan.training, plan.closing_seconds = self._training(name, min(most, affordable + 0.4)), closing
         plan.epoch_seconds = speed.epoch_seconds(self._job(plan.winner, plan.training, data).recipe)

@@ -33,6 +33,8 @@ RECIPES: dict[str, dict[str, Any]] = {
 RECIPES["long"] = RECIPES["fast"] | {"trivial_augment": True}
 RECIPES["photos"] = RECIPES["fast"] | {"zoom": 0.55}
 BY_MUON = ("fast", "long", "photos")
+# On a shorter schedule, TrivialAugment on top of the zoom loses accuracy.
+FEWEST_AUGMENTED_PHOTOS_EPOCHS = 80
 QUICK_SHARE_OF_EPOCHS = 0.1
 FEWEST_QUICK_EPOCHS = 20
 # The default epochs of `fast` are this over the square root of the number of images: 15 for CIFAR.
@@ -146,6 +148,8 @@ def recipe_for(settings: TrainingSettings, usual_epochs: int, images: int) -> Re
         "weight_decay": recipe.weight_decay if settings.weight_decay is None else settings.weight_decay,
         "balance": settings.balance,
     }
+    if name == "photos":
+        changes["trivial_augment"] = recipe.epochs >= FEWEST_AUGMENTED_PHOTOS_EPOCHS
     return recipe.model_copy(update=changes)
 
 

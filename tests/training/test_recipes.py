@@ -90,3 +90,9 @@ def test_a_changed_default_changes_the_identity():
     assert job.model_copy(update={"recipe": later}).identity != job.identity
     # Otherwise a new field would change every stored identity.
     assert set(Recipe.model_fields) == {"name", "epochs", *_IMPLIED["recipe"]}
+
+
+def test_photos_adds_trivial_augment_only_on_a_long_schedule():
+    data = load_data("digits")
+    recipes = [job_for(data, recipe="photos", epochs=epochs).recipe for epochs in (79, 80)]
+    assert [(recipe.zoom, recipe.trivial_augment) for recipe in recipes] == [(0.55, False), (0.55, True)]
