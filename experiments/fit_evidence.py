@@ -86,7 +86,8 @@ def by_design(fitted: Path) -> Row:
 def summary() -> dict[str, Any]:
     arms = defaultdict(list)
     for row in read_lines(ROWS):
-        arms["{arm}, {minutes} minutes, {threads} threads of {cpu}".format_map(row)].append(row)
+        machine = "{threads} threads of {cpu}, bfloat16 {cpu_bfloat16}".format_map(row["hardware"])
+        arms[f"{row['arm']}, {row['minutes']} minutes, {machine}"].append(row)
     return {
         arm: mean_and_error([row["exported_accuracy"] for row in rows])
         | {name: [row[name] for row in rows] for name in (*REPORTED, "design")}
@@ -108,7 +109,7 @@ def main() -> None:
         key = {"minutes": given.minutes, "threads": torch.get_num_threads(), "seed": seed}
         arm = f"fit with {given.teacher}" if given.teacher else "fit"
         folder = WORK / "-".join(map(str, (arm.replace("/", "-"), *key.values(), shipped_fit().name)))
-        key["cpu"] = hardware(CPU)["cpu"]  # What a given time buys depends on it.
+        key["hardware"] = hardware(CPU)  # What a given time buys depends on it.
         fit = partial(by_fit, given.flowers, folder, given.minutes, seed, given.teacher)
         rows.fill({"arm": arm, **key}, fit)
         if given.design:
