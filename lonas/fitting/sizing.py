@@ -19,6 +19,8 @@ BALANCED_MACS_PER_SIDE = 250_000
 PARAMS_PER_IMAGE, FEWEST_PARAMS = 100, 50_000
 # A heat shorter than this mostly shows who starts fastest.
 FEWEST_HEAT_EPOCHS, ENOUGH_HEAT_IMAGES = 4, 40_000
+# A deep network may still trail after twice that, so longer heats come before more than two rivals.
+LONGER_HEATS_FACTOR = 4
 MOST_SCORINGS, FEWEST_SCORINGS = 400, 8
 # Of the data's usual epochs. After a heat that left nothing to learn, the usual ones are the most.
 MOST_EPOCHS_FACTOR, PERFECT = 6, 99.5
@@ -68,7 +70,17 @@ def search_of(scorings: float) -> dict[str, Any]:
 def rivals_for(race_epochs: float, images: int) -> int:
     """The most that leave the first heats long enough."""
     fewest = min(FEWEST_HEAT_EPOCHS, math.ceil(ENOUGH_HEAT_IMAGES / images))
-    return next((count for count in (8, 4, 2) if race_epochs / (count * math.log2(count)) >= fewest), 1)
+    needed = {8: LONGER_HEATS_FACTOR * fewest, 4: LONGER_HEATS_FACTOR * fewest, 2: fewest}
+    return next((count for count in needed if race_epochs / (count * math.log2(count)) >= needed[count]), 1)
+
+
+def fair_race_epochs(affordable: dict[str, float], data: ImageData) -> dict[str, int]:
+    """A quicker rival gets more, but only as far as its final training would stay within the usual epochs.
+
+    Past those, more epochs add little to the final training, though they would decide a short heat.
+    """
+    most = max(min(affordable.values()), data.epochs * RACE_SHARE / (1 - RACE_SHARE))
+    return {genome: max(1, round(min(epochs, most))) for genome, epochs in affordable.items()}
 
 
 def most_epochs(data: ImageData, best_heat: float) -> int:

@@ -126,21 +126,21 @@ class Steps:
         entrants += sorted(designs, key=lambda genome: -learned.accuracy(space, genome))[
             : count - len(entrants)
         ]
-        limits, rivals, refusal = limits_for(plan.request, self.data, finalists[0]), {}, None
+        limits, admitted, refusal = limits_for(plan.request, self.data, finalists[0]), {}, None
         for genome in entrants:
             try:
                 held, costs = limits.held(genome, space)
             except LonasError as error:
                 refusal = refusal or error
                 continue
-            rivals[held] = Rival(
-                design=designs.get(genome),
-                race_epochs=max(1, round(epochs(held))),
-                latency=costs.get("latency"),
-            )
-        if not rivals:
+            admitted[held] = designs.get(genome), costs.get("latency")
+        if not admitted:
             raise refusal or LonasError("No genome of the search could be scored.")
-        return rivals
+        fair = sizing.fair_race_epochs({genome: epochs(genome) for genome in admitted}, self.data)
+        return {
+            genome: Rival(design=design, race_epochs=fair[genome], latency=latency)
+            for genome, (design, latency) in admitted.items()
+        }
 
     def _race(self) -> None:
         plan = self.plan

@@ -41,7 +41,7 @@ class FitRequest(BaseModel):
 class Rival(BaseModel):
     design: str | None
     race_epochs: int
-    """How many of its epochs take as long as the whole race."""
+    """Its heats are shares of so many epochs, which take no longer than the whole race."""
     latency: float | None = None
 
 

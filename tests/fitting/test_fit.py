@@ -113,18 +113,25 @@ def test_a_slower_machine_still_ends_on_time(slowdown, seconds):
 def test_a_shortened_epoch_spans_its_schedule(monkeypatch):
     data = load_data("digits")
     trainer, steps = Trainer(job_for(data, "lean:conv4", epochs=2), data, torch.device("cpu")), []
-    monkeypatch.setattr(trainer, "_step", lambda step, images, targets: steps.append(step))
+    monkeypatch.setattr(trainer, "_step", lambda step, batch: steps.append(step))
     trainer.train(Path(), pace=lambda done: 0.25)
     assert steps == list(range(3, 32, 4))
 
 
 def test_less_time_means_a_smaller_race_and_less_ram_a_smaller_image(tmp_path):
-    assert [sizing.rivals_for(epochs, 3_000) for epochs in (7, 8, 40, 100)] == [1, 2, 4, 8]
+    assert [sizing.rivals_for(epochs, 3_000) for epochs in (7, 8, 127, 128, 400)] == [1, 2, 2, 4, 8]
     data = load_data(str(write_classes(tmp_path / "photos")))
     data.sizes[:] = [(300, 400, 30)]
     choices = [(None, 1e9), (88 * 1024, 1e9), (None, 1e7), (None, 1), (3_000, 1e9)]
     sizes = [sizing.image_size_for(data, ram, macs) for ram, macs in choices]
     assert sizes == [(168, 224), (84, 112), (48, 64), (24, 32), (12, 16)]
+
+
+def test_speed_counts_in_the_race_only_while_the_final_training_is_short_of_epochs(tmp_path):
+    data = load_data(str(write_classes(tmp_path / "photos")))
+    assert data.epochs == 100
+    races = [sizing.fair_race_epochs({"slow": slow, "quick": 4 * slow}, data) for slow in (2, 8, 64)]
+    assert races == [{"slow": 2, "quick": 8}, {"slow": 8, "quick": 14}, {"slow": 64, "quick": 64}]
 
 
 def test_sizes_and_times_as_people_write_them():
