@@ -25,7 +25,7 @@ from lonas.training.job import TrainingJob
 from lonas.training.race import Race
 from lonas.training.recipe import TrainingSettings
 from lonas.training.start import Start
-from lonas.training.summary import TeacherCheck
+from lonas.training.summary import EXAMPLE_TEACHER, TeacherCheck
 
 if TYPE_CHECKING:
     from lonas.training.teacher import Teacher
@@ -212,7 +212,7 @@ def tutor_for(teacher: str | Path | None, unlabelled: str | Path | None) -> Tuto
     if not teacher:
         if unlabelled:
             raise LonasError(
-                "--unlabelled needs a teacher to label the images, like --teacher timm/resnet18.a1_in1k"
+                f"--unlabelled needs a teacher to label the images, like --teacher {EXAMPLE_TEACHER}"
             )
         return None
     from lonas.training.teacher import Teacher

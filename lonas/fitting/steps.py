@@ -154,7 +154,9 @@ class Steps:
         ]
         winner = jobs[0]
         if len(jobs) > 1:
-            race = Race(self.data, training, self.folder, choose_device(plan.settings.device))
+            # The search's finalists usually end ahead, which a few hundred images cannot show.
+            designs = {genome for genome, rival in plan.rivals.items() if rival.design}
+            race = Race(self.data, training, self.folder, choose_device(plan.settings.device), designs)
             winner, heats = race.run(jobs, lambda job: False)
             plan.heats = [
                 heat.model_copy(update={"design": plan.rivals[heat.genome].design}) for heat in heats

@@ -64,6 +64,9 @@ def race_verdict(heats: list[Heat], winner: str) -> str:
     """Nothing, unless hand designs took part."""
     if design := next((heat.design for heat in heats if heat.genome == winner), None):
         return f"The hand design {design} won the race, so it is the one that was trained."
+    leader = max(heats[-2:], key=lambda heat: (heat.validation_accuracy, not heat.design), default=None)
+    if leader and leader.design:
+        return f"The hand design {leader.design} led by less than the noise, so it did not win the race."
     return "No hand design won the race." if any(heat.design for heat in heats) else ""
 
 

@@ -1,7 +1,7 @@
 """Successive halving: train the rivals briefly, keep the better half, and train those for twice as long."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -18,7 +18,7 @@ from lonas.training.loop import Trainer
 from lonas.training.model_file import Classifier
 from lonas.training.recipe import BY_MUON, TrainingSettings, for_fine_tuning, recipe_for
 from lonas.training.start import Start
-from lonas.training.summary import Heat
+from lonas.training.summary import Heat, standard_error
 
 RACE_FILE = "race.json"
 Result = tuple[TrainingJob, list[Heat]]
@@ -36,24 +36,18 @@ def first_heat_epochs(rivals: int, full_epochs: int) -> int:
     return max(1, full_epochs // (rivals * max(1, math.ceil(math.log2(rivals)))))
 
 
-def _halve(jobs: list[TrainingJob], heat_of: Callable[[TrainingJob, int], Heat]) -> Result:
-    heats: list[Heat] = []
-    rivals, doublings = len(jobs), 0
-    while len(jobs) > 1:
-        heats += [heat_of(job, first_heat_epochs(rivals, job.recipe.epochs) * 2**doublings) for job in jobs]
-        accuracy = {heat.genome: heat.validation_accuracy for heat in heats}
-        jobs = sorted(jobs, key=lambda job: -accuracy[job.genome])[: math.ceil(len(jobs) / 2)]
-        doublings += 1
-    return jobs[0], heats
-
-
 class Race:
-    """Ties go to the earlier job. Test images take no part."""
+    """Ties go to the earlier job, and `outsiders` must lead by a standard error. Test images take no part."""
 
     def __init__(
-        self, data: ImageData, settings: TrainingSettings, folder: Path, device: torch.device
+        self,
+        data: ImageData,
+        settings: TrainingSettings,
+        folder: Path,
+        device: torch.device,
+        outsiders: Collection[str] = (),
     ) -> None:
-        self._settings, self._folder, self._device = settings, folder, device
+        self._settings, self._folder, self._device, self._outsiders = settings, folder, device, outsiders
         train, self._validation = train_and_validation(data)
         self._data = replace(data, train=train, validation=None)
         self._path = folder / RACE_FILE
@@ -67,11 +61,27 @@ class Race:
         # The heats of lonas 0.1 took no flags. Racing again could abandon their winner's training.
         if (result := self._recorded(jobs, TrainingSettings())) and has_begun(result[0]):
             return result
-        return _halve(jobs, self.heat)
+        return self._halve(jobs, self.heat)
+
+    def _halve(self, jobs: list[TrainingJob], heat_of: Callable[[TrainingJob, int], Heat]) -> Result:
+        heats: list[Heat] = []
+        rivals, doublings = len(jobs), 0
+        while len(jobs) > 1:
+            heats += [
+                heat_of(job, first_heat_epochs(rivals, job.recipe.epochs) * 2**doublings) for job in jobs
+            ]
+            standing = {heat.genome: self._standing(heat) for heat in heats}
+            jobs = sorted(jobs, key=lambda job: -standing[job.genome])[: math.ceil(len(jobs) / 2)]
+            doublings += 1
+        return jobs[0], heats
+
+    def _standing(self, heat: Heat) -> float:
+        noise = standard_error(heat.validation_accuracy, len(self._validation))
+        return heat.validation_accuracy - noise * (heat.genome in self._outsiders)
 
     def _recorded(self, jobs: list[TrainingJob], settings: TrainingSettings) -> Result | None:
         with suppress(KeyError):
-            return _halve(
+            return self._halve(
                 jobs, lambda job, epochs: self._saved.by_job[self._shortened(job, epochs, settings).identity]
             )
         return None

@@ -10,6 +10,12 @@ from pydantic import BaseModel, Field
 from lonas.files import Stored
 
 SUMMARY_FILE = "training.json"
+EXAMPLE_TEACHER = "timm/vit_small_patch14_dinov2.lvd142m"
+
+
+def standard_error(accuracy: float, images: int) -> float:
+    """Both it and the accuracy are in percent."""
+    return math.sqrt(accuracy * (100 - accuracy) / images)
 
 
 class Epoch(BaseModel):
@@ -52,9 +58,7 @@ class TeacherCheck(BaseModel):
 
     @property
     def noise(self) -> float:
-        """The standard error of one accuracy."""
-        mean = (self.taught_accuracy + self.alone_accuracy) / 2
-        return math.sqrt(mean * (100 - mean) / self.images)
+        return standard_error((self.taught_accuracy + self.alone_accuracy) / 2, self.images)
 
     @property
     def is_used(self) -> bool:

@@ -20,8 +20,8 @@ from lonas.data.dataset import Split
 from lonas.errors import LonasError, missing_extra
 from lonas.hardware import has_fast_bfloat16
 from lonas.progress import report_progress
+from lonas.training.summary import EXAMPLE_TEACHER
 
-EXAMPLE = "timm/resnet18.a1_in1k"
 # Small images are enlarged, since a teacher's last map would otherwise be a pixel or two.
 SMALLEST_SIDE, LARGEST_SIDE, SIDE_STEP = 128, 224, 32
 IMAGES_AT_ONCE = 16
@@ -47,7 +47,7 @@ class Teacher:
             cause = str(error).strip().partition("\n")[0][:200]
             raise LonasError(
                 f"Cannot load the teacher {name} ({type(error).__name__}: {cause}). Name a timm model, like "
-                f"--teacher {EXAMPLE}, or a folder with its config.json and model.safetensors."
+                f"--teacher {EXAMPLE_TEACHER}, or a folder with its config.json and model.safetensors."
             ) from None
         self.name = name
 

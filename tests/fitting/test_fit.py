@@ -11,10 +11,14 @@ from lonas.deploy.record import About
 from lonas.fitting import sizing
 from lonas.fitting.clock import Clock, Pacer
 from lonas.fitting.limits import Limits
+from lonas.report.training import race_verdict
 from lonas.spaces.spec import NetworkSpec
 from lonas.store.plan import FitPlan, TimeSpent
 from lonas.store.settings import Settings
 from lonas.training.loop import Trainer
+from lonas.training.race import Race
+from lonas.training.recipe import TrainingSettings
+from lonas.training.summary import Heat
 from tests.support import as_json, invoke, job_for, refusal, run_example, start, wait_until, write_classes
 
 pytest.importorskip("tflite_micro")
@@ -77,7 +81,7 @@ def test_with_no_limits_it_writes_float_onnx_and_init_skips_the_search(tmp_path,
         ("--c-header --format onnx", "--format tflite"),
         ("--unlabelled .", "needs a teacher"),
         ("--teacher ./nowhere", "does not exist"),
-        ("--teacher no_such_net", "--teacher timm/resnet18"),
+        ("--teacher no_such_net", "--teacher timm/vit_small"),
         ("--init nowhere", "does not exist"),
     ],
 )
@@ -132,6 +136,26 @@ def test_speed_counts_in_the_race_only_while_the_final_training_is_short_of_epoc
     assert data.epochs == 100
     races = [sizing.fair_race_epochs({"slow": slow, "quick": 4 * slow}, data) for slow in (2, 8, 64)]
     assert races == [{"slow": 2, "quick": 8}, {"slow": 8, "quick": 14}, {"slow": 64, "quick": 64}]
+
+
+@pytest.mark.parametrize(
+    ("accuracy", "winner", "verdict"),
+    [
+        (80, "lean:conv4", "No hand design"),
+        (83, "lean:conv4", "less than the noise"),
+        (85, "lean:conv8", "won"),
+    ],
+)
+def test_a_design_wins_only_by_more_than_the_noise(monkeypatch, accuracy, winner, verdict):
+    data = load_data("digits")
+    heats = {
+        "lean:conv4": Heat(genome="lean:conv4", epochs=1, validation_accuracy=80),
+        "lean:conv8": Heat(genome="lean:conv8", epochs=1, validation_accuracy=accuracy, design="plain-cnn"),
+    }
+    race = Race(data, TrainingSettings(), Path(), torch.device("cpu"), {"lean:conv8"})
+    monkeypatch.setattr(race, "heat", lambda job, epochs: heats[job.genome])
+    job, run = race.run([job_for(data, genome, epochs=2) for genome in heats], lambda job: False)
+    assert job.genome == winner and verdict in race_verdict(run, winner)
 
 
 def test_sizes_and_times_as_people_write_them():
