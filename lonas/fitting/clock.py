@@ -10,8 +10,8 @@ from lonas.errors import LonasError
 from lonas.store.plan import CLOCK_FILE, TimeSpent
 
 SECONDS_BETWEEN_SAVES = 1
-# How far past its time, as a share, a fit may run before its epochs are cut short.
-GRACE = 0.02
+# How far from its time, as a share, a fit may end before its epochs are cut short or drawn out.
+LATE, EARLY = 0.02, 0.05
 
 
 class Clock:
@@ -48,9 +48,12 @@ class Clock:
 
 
 class Pacer:
-    """Cuts epochs short, all by the same share, once the machine has fallen behind their planned times."""
+    """Shortens or lengthens the remaining epochs alike, once the machine has left their planned times."""
 
-    def __init__(self, clock: Clock, epoch_seconds: list[float], closing_seconds: float) -> None:
+    def __init__(
+        self, clock: Clock, epoch_seconds: list[float], closing_seconds: float, most_epochs: int
+    ) -> None:
+        self._longest = max(1, most_epochs / len(epoch_seconds))
         self._clock, self._planned, self._closing = clock, epoch_seconds, closing_seconds
         self._expected = self._taken = 0.1 * sum(epoch_seconds)  # So that one slow epoch does not decide.
         self._last: tuple[float, float] | None = None
@@ -61,6 +64,8 @@ class Pacer:
             self._expected += self._last[1]
             self._taken += clock.spent - self._last[0]
         needed = sum(self._planned[done:]) * self._taken / self._expected
-        share = min(1, max(0, clock.left + GRACE * clock.total - self._closing) / needed)
+        left = clock.left - self._closing
+        least, most = (left - EARLY * clock.total) / needed, max(0, left + LATE * clock.total) / needed
+        share = min(max(1, least), most, self._longest)
         self._last = clock.spent, share * self._planned[done]
         return share

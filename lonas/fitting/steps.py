@@ -84,7 +84,7 @@ class Steps:
         assert plan.winner and plan.training
         job = job_for(plan.winner, data, plan.settings, plan.training, self.start)
         job, device = job.model_copy(update={"teacher": digest}), choose_device(plan.settings.device)
-        pace = Pacer(self.clock, plan.epoch_seconds, plan.closing_seconds)
+        pace = Pacer(self.clock, plan.epoch_seconds, plan.closing_seconds, self._most_epochs(data))
         train_and_save(
             job, data, plan.settings, self.folder, device, False, plan.heats, check, self.start, pace
         )
@@ -185,13 +185,17 @@ class Steps:
         check = lesson.check(job, plan.check_epochs, self._training("fast", 1), self.start)
         return (taught, check, lesson.digest) if check.is_used else (self.data, check, None)
 
+    def _most_epochs(self, data: ImageData) -> int:
+        best_heat = max((heat.validation_accuracy for heat in self.plan.heats), default=0)
+        return sizing.most_epochs(data, best_heat)
+
     def _schedule(self, data: ImageData) -> None:
         """Give the winner the epochs that the remaining time holds."""
         plan, device = self.plan, choose_device(self.plan.settings.device)
         assert plan.winner
         job = self._job(plan.winner, FAST, data)
         speed = Speed(job, data, device)
-        most = sizing.most_epochs(data, max((heat.validation_accuracy for heat in plan.heats), default=0))
+        most = self._most_epochs(data)
         epochs = min(most, speed.epochs_in(self.clock.left, job.recipe))
         name = sizing.recipe_name(epochs, data)
         job = self._job(plan.winner, self._training(name, epochs), data)

@@ -6,7 +6,7 @@ import math
 import time
 from collections.abc import Callable
 from dataclasses import replace
-from itertools import accumulate, islice
+from itertools import accumulate, chain, count, islice
 from pathlib import Path
 
 import torch
@@ -108,16 +108,17 @@ class Trainer:
         return self._result()
 
     def run_epoch(self, task: str = "Train", share: float = 1) -> None:
-        """With a `share` below one, so many of the steps span the epoch's part of the schedule."""
+        """A `share` of the usual steps, more or fewer, spans the epoch's part of the schedule."""
         recipe, epoch, began = self._job.recipe, len(self.curve), time.perf_counter()
         title, first_step = f"epoch {epoch + 1}/{recipe.epochs}", epoch * self._steps_per_epoch
         earlier = self.curve[-1].validation_figures if self.curve else None
         afterword = f" (after epoch {epoch}: {earlier})" if earlier else ""
         figures, next_reading, steps = "", began, max(1, round(share * self._steps_per_epoch))
         self._gradients.totals.zero_()
-        batches = epoch_batches(self._data, recipe, epoch, self._job.seed, self._device)
-        for done, batch in enumerate(islice(batches, steps), 1):
-            place = done * self._steps_per_epoch // steps
+        seeds = chain([self._job.seed], (derive_seed("again", self._job.seed, turn) for turn in count()))
+        passes = (epoch_batches(self._data, recipe, epoch, seed, self._device) for seed in seeds)
+        for done, batch in enumerate(islice(chain.from_iterable(passes), steps), 1):
+            place = max(1, done * self._steps_per_epoch // steps)
             self._step(first_step + place - 1, batch)
             if done < steps:
                 if time.perf_counter() >= next_reading:

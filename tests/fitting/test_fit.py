@@ -102,13 +102,16 @@ def test_a_genome_is_narrowed_until_its_real_file_fits():
     assert 17_000 < limits.measured(limits.held(genome, space)[0], space)["flash"] <= 20_000
 
 
-@pytest.mark.parametrize(("slowdown", "seconds"), [(1, 90), (1.5, 100), (3, 100)])
-def test_a_slower_machine_still_ends_on_time(slowdown, seconds):
+@pytest.mark.parametrize(
+    ("slowdown", "most_epochs", "seconds"),
+    [(1, 50, 90), (1.5, 50, 100), (3, 600, 100), (0.85, 600, 95), (0.5, 600, 95), (0.5, 50, 45)],
+)
+def test_a_machine_that_changes_speed_still_ends_on_time(slowdown, most_epochs, seconds):
     class Told(Clock):
         spent = 0
 
     clock = Told(100, 0)
-    pace = Pacer(clock, [1.0] * 30 + [3.0] * 20, closing_seconds=0)
+    pace = Pacer(clock, [1.0] * 30 + [3.0] * 20, closing_seconds=0, most_epochs=most_epochs)
     for epoch in range(50):
         clock.spent += slowdown * pace(epoch) * (1 if epoch < 30 else 3)
     assert clock.spent == pytest.approx(seconds, rel=0.03)
@@ -120,6 +123,15 @@ def test_a_shortened_epoch_spans_its_schedule(monkeypatch):
     monkeypatch.setattr(trainer, "_step", lambda step, batch: steps.append(step))
     trainer.train(Path(), pace=lambda done: 0.25)
     assert steps == list(range(3, 32, 4))
+
+
+def test_a_lengthened_epoch_spans_its_schedule_with_fresh_batches(monkeypatch):
+    data = load_data("digits")
+    trainer, seen = Trainer(job_for(data, "lean:conv4", epochs=2), data, torch.device("cpu")), {}
+    monkeypatch.setattr(trainer, "_step", lambda step, batch: seen.update({batch[0].numpy().tobytes(): step}))
+    trainer.train(Path(), pace=lambda done: 2.5)
+    steps = list(seen.values())
+    assert len(steps) == 80 and steps == sorted(steps) and set(steps) == set(range(32))
 
 
 def test_less_time_means_a_smaller_race_and_less_ram_a_smaller_image(tmp_path):
