@@ -49,7 +49,9 @@ def provenance(device: torch.device) -> dict[str, Any]:
     threads = [f"{name}={os.environ[name]}" for name in ("OMP_NUM_THREADS",) if name in os.environ]
     # Results are committed, so they hold no path of one machine.
     project = RESULTS.resolve().parent
-    words = [os.path.relpath(word, project) if os.path.isabs(word) else word for word in sys.orig_argv[1:]]
+    words = [
+        os.path.relpath(word, project) if Path(word).is_absolute() else word for word in sys.orig_argv[1:]
+    ]
     return {
         "command": shlex.join([*threads, "python", *words]),
         "versions": {
