@@ -1,5 +1,7 @@
 """Holds a genome to the user's limits by its true figures, before it is trained."""
 
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 
 import torch
@@ -14,6 +16,7 @@ from lonas.store.settings import Settings
 
 NARROWINGS = 12
 MARGIN = 0.99
+MOST_REHEARSED = 8
 
 
 @dataclass(frozen=True)
@@ -59,3 +62,19 @@ class Limits:
             for name in overruns
         )
         raise LonasError(f"{genome} cannot be brought within the limits. It would fit: {' '.join(flags)}")
+
+    def best_held(
+        self, ranked: list[str], space: Space, count: int, worth: Callable[[str], float]
+    ) -> list[str]:
+        """The best once held: narrowing for the last few bytes of RAM can cost most of a network."""
+        # Only a TFLite file's sizes are quick enough to measure for many.
+        if self.settings.format != "tflite" or self.settings.max_latency:
+            return ranked[:count]
+        held: dict[str, float] = {}
+        for genome in ranked[:MOST_REHEARSED]:
+            with suppress(LonasError):
+                fitting = self.held(genome, space)[0]
+                held[fitting] = worth(fitting)
+            if len(held.keys() & ranked) >= count:
+                break
+        return sorted(held, key=lambda genome: -held[genome])[:count] or ranked[:count]

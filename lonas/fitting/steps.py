@@ -3,6 +3,7 @@
 import logging
 import time
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from lonas.api.exporting import write_export
@@ -122,11 +123,10 @@ class Steps:
             for name in space.designs
             if not space.excess(genome := space.resized(type(space)(space.spec).parse(name)))
         }
-        entrants = finalists[: min(FINALISTS, (count + 1) // 2)]
-        entrants += sorted(designs, key=lambda genome: -learned.accuracy(space, genome))[
-            : count - len(entrants)
-        ]
         limits, admitted, refusal = limits_for(plan.request, self.data, finalists[0]), {}, None
+        worth = partial(learned.accuracy, space)
+        entrants = limits.best_held(finalists, space, min(FINALISTS, (count + 1) // 2), worth)
+        entrants += sorted(designs, key=worth, reverse=True)[: count - len(entrants)]
         for genome in entrants:
             try:
                 held, costs = limits.held(genome, space)

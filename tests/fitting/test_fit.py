@@ -102,6 +102,17 @@ def test_a_genome_is_narrowed_until_its_real_file_fits():
     assert 17_000 < limits.measured(limits.held(genome, space)[0], space)["flash"] <= 20_000
 
 
+def test_a_finalist_that_narrowing_would_ruin_gives_way_to_one_that_fits():
+    settings = Settings(max_flash="150KiB", max_ram="88KiB")
+    space = settings.space_for(NetworkSpec(channels=3, image_size=(79, 112), num_classes=5))
+    about = About(classes=list("abcde"))
+    limits, tail = Limits(settings, about, torch.device("cpu")), "conv52-pool_conv52-pool_basic52"
+    over = f"lean:conv16-k5-stride-swish_conv16-pool_inv16-k5-x3_inv16-k5-x2_conv44_res44_{tail}"
+    fits = f"lean:conv16-k5-stride-swish_conv16-k5-pool_inv16-k5-x2_inv16-x2_conv44_conv44_{tail}"
+    assert not space.excess(over) and limits.held(over, space)[0] != over
+    assert limits.best_held([over, fits], space, 1, lambda genome: space.cost(genome)["macs"]) == [fits]
+
+
 @pytest.mark.parametrize(
     ("slowdown", "most_epochs", "seconds"),
     [(1, 50, 90), (1.5, 50, 100), (3, 600, 100), (0.85, 600, 95), (0.5, 600, 95), (0.5, 50, 45)],
