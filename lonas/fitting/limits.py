@@ -65,16 +65,18 @@ class Limits:
 
     def best_held(
         self, ranked: list[str], space: Space, count: int, worth: Callable[[str], float]
-    ) -> list[str]:
-        """The best once held: narrowing for the last few bytes of RAM can cost most of a network."""
+    ) -> dict[str, tuple[str, dict[str, float]]]:
+        """The best once held, each with the genome that it was and its costs.
+
+        Narrowing for the last few bytes of RAM can cost most of a network.
+        """
         # Only a TFLite file's sizes are quick enough to measure for many.
-        if self.settings.format != "tflite" or self.settings.max_latency:
-            return ranked[:count]
-        held: dict[str, float] = {}
-        for genome in ranked[:MOST_REHEARSED]:
-            with suppress(LonasError):
-                fitting = self.held(genome, space)[0]
-                held[fitting] = worth(fitting)
+        is_quick = self.settings.format == "tflite" and not self.settings.max_latency
+        held: dict[str, tuple[str, dict[str, float]]] = {}
+        for genome in ranked[: MOST_REHEARSED if is_quick else count]:
             if len(held.keys() & ranked) >= count:
                 break
-        return sorted(held, key=lambda genome: -held[genome])[:count] or ranked[:count]
+            with suppress(LonasError):
+                fitting, costs = self.held(genome, space)
+                held[fitting] = genome, costs
+        return {genome: held[genome] for genome in sorted(held, key=worth, reverse=True)[:count]}

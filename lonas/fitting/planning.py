@@ -80,6 +80,8 @@ def first_plan(
         settings = _with_caps(request, settings, data, sizing.macs_for(size, affordable))
         search_space = settings.space_for(network_spec(data, settings))
         typical = search_space.resized(_reference(data, settings))
+        if settings.limits["max_ram"] and not search_space.rules.narrowest:
+            settings = _changed(settings, narrowest=sizing.narrowest_for(search_space))
         per_image = slowness * shipped_fit().seconds_per_image(search_space, typical)
         scorings = sizing.SEARCH_SHARE * clock.left / (IMAGES_PER_SCORING * per_image + SECONDS_PER_SCORING)
         settings = _changed(settings, **sizing.search_of(scorings), draws=1, finalists=0)

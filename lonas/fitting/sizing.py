@@ -1,9 +1,11 @@
 """How large the images, the network, the search and the race are for a given time. No timing happens here."""
 
 import math
+from random import Random
 from typing import Any
 
 from lonas.data.dataset import ImageData
+from lonas.spaces.base import Space
 from lonas.training.recipe import TrainingSettings, recipe_for
 
 # Shares of the time that is left once the data is read.
@@ -17,6 +19,8 @@ MACS_PER_PIXEL = 2_500
 # The size of network at which more time goes equally to more size and more epochs, for each pixel of a side.
 BALANCED_MACS_PER_SIDE = 250_000
 PARAMS_PER_IMAGE, FEWEST_PARAMS = 100, 50_000
+# Short of RAM, the fitness can settle on very thin early blocks, which train far worse than it expects.
+LEAST_WIDTHS, TRIAL_GENOMES = (16, 12, 8), 20
 # A heat shorter than this mostly shows who starts fastest.
 FEWEST_HEAT_EPOCHS, ENOUGH_HEAT_IMAGES = 4, 40_000
 # A deep network may still trail after twice that, so longer heats come before more than two rivals.
@@ -58,6 +62,16 @@ def macs_for(size: tuple[int, int], affordable_macs: float) -> int:
 
 def params_for(images: int) -> int:
     return max(FEWEST_PARAMS, PARAMS_PER_IMAGE * images)
+
+
+def narrowest_for(space: Space) -> int | None:
+    """The largest of the least widths that leaves half of all random genomes within the budget."""
+    for width in LEAST_WIDTHS:
+        ruled = type(space)(space.spec, space.budget, space.rules.model_copy(update={"narrowest": width}))
+        genomes = [ruled.random_genome(Random(seed)) for seed in range(TRIAL_GENOMES)]
+        if 2 * sum(not ruled.excess(genome) for genome in genomes) >= TRIAL_GENOMES:
+            return width
+    return None
 
 
 def search_of(scorings: float) -> dict[str, Any]:

@@ -14,7 +14,6 @@ from lonas.api.search import resume, run_search
 from lonas.api.teaching import Tutor
 from lonas.api.train import job_for, train_and_save
 from lonas.data.dataset import ImageData
-from lonas.errors import LonasError
 from lonas.fitting import sizing
 from lonas.fitting.clock import Clock, Pacer
 from lonas.fitting.planning import FAST, limits_for
@@ -123,23 +122,17 @@ class Steps:
             for name in space.designs
             if not space.excess(genome := space.resized(type(space)(space.spec).parse(name)))
         }
-        limits, admitted, refusal = limits_for(plan.request, self.data, finalists[0]), {}, None
-        worth = partial(learned.accuracy, space)
-        entrants = limits.best_held(finalists, space, min(FINALISTS, (count + 1) // 2), worth)
-        entrants += sorted(designs, key=worth, reverse=True)[: count - len(entrants)]
-        for genome in entrants:
-            try:
-                held, costs = limits.held(genome, space)
-            except LonasError as error:
-                refusal = refusal or error
-                continue
-            admitted[held] = designs.get(genome), costs.get("latency")
-        if not admitted:
-            raise refusal or LonasError("No genome of the search could be scored.")
+        limits, worth = limits_for(plan.request, self.data, finalists[0]), partial(learned.accuracy, space)
+        admitted = limits.best_held(finalists, space, min(FINALISTS, (count + 1) // 2), worth)
+        ranked_designs = sorted(designs, key=worth, reverse=True)
+        admitted |= limits.best_held(ranked_designs, space, count - len(admitted), worth)
+        if not admitted:  # This refuses it again, with limits that would do.
+            held, costs = limits.held(finalists[0], space)
+            admitted = {held: (finalists[0], costs)}
         fair = sizing.fair_race_epochs({genome: epochs(genome) for genome in admitted}, self.data)
         return {
-            genome: Rival(design=design, race_epochs=fair[genome], latency=latency)
-            for genome, (design, latency) in admitted.items()
+            genome: Rival(design=designs.get(source), race_epochs=fair[genome], latency=costs.get("latency"))
+            for genome, (source, costs) in admitted.items()
         }
 
     def _race(self) -> None:

@@ -1,4 +1,5 @@
 import signal
+import time
 from pathlib import Path
 
 import pytest
@@ -11,6 +12,8 @@ from lonas.deploy.record import About
 from lonas.fitting import sizing
 from lonas.fitting.clock import Clock, Pacer
 from lonas.fitting.limits import Limits
+from lonas.fitting.planning import first_plan
+from lonas.fitting.request import read_fit_request
 from lonas.report.training import race_verdict
 from lonas.spaces.spec import NetworkSpec
 from lonas.store.plan import FitPlan, TimeSpent
@@ -110,7 +113,24 @@ def test_a_finalist_that_narrowing_would_ruin_gives_way_to_one_that_fits():
     over = f"lean:conv16-k5-stride-swish_conv16-pool_inv16-k5-x3_inv16-k5-x2_conv44_res44_{tail}"
     fits = f"lean:conv16-k5-stride-swish_conv16-k5-pool_inv16-k5-x2_inv16-x2_conv44_conv44_{tail}"
     assert not space.excess(over) and limits.held(over, space)[0] != over
-    assert limits.best_held([over, fits], space, 1, lambda genome: space.cost(genome)["macs"]) == [fits]
+    best = limits.best_held([over, fits], space, 1, lambda genome: space.cost(genome)["macs"])
+    assert best == {fits: (fits, limits.measured(fits, space))}
+
+
+@pytest.mark.parametrize(
+    ("given", "narrowest"),
+    [
+        ({}, None),
+        ({"max_ram": "88KiB"}, 16),
+        ({"max_ram": "88KiB", "max_params": "5k"}, 8),
+        ({"max_ram": "88KiB", "max_params": "2k"}, None),
+        ({"max_ram": "88KiB", "narrowest": 4}, 4),
+    ],
+)
+def test_a_ram_limit_sets_a_least_width_that_the_budget_can_bear(given, narrowest):
+    request = read_fit_request(None, given | {"time": "1h"})
+    plan, _ = first_plan(request, None, None, Clock(request.options.time, time.monotonic()))
+    assert plan.settings.rules.narrowest == narrowest
 
 
 @pytest.mark.parametrize(

@@ -61,6 +61,15 @@ def test_the_rules_hold():
         assert 3 <= len(body) <= 4 and all(block.kind == "sep" and not block.se for block in body)
 
 
+@pytest.mark.parametrize("budget", [Budget(), Budget.of(max_params=20_000), Budget.of(max_ram=50_000)])
+def test_no_block_is_narrower_than_the_rule(budget):
+    space, rng = LeanSpace(budget=budget, rules=LeanSpace.Rules(narrowest=28)), Random(0)
+    genomes = sample_distinct(space, 10, rng)
+    for _ in range(40):
+        genomes.append(space.mutate(genomes[-1], rng, ()))
+    assert min(block.width for genome in genomes for block in parse_blocks(genome)) == 28
+
+
 @pytest.mark.parametrize("method", ["one-pass", "exact"])
 def test_kernels_equal_the_oracle(method):
     module, images = lonas.build_network(EVERY_LEAN_BLOCK).double(), specimen("reg")[1]

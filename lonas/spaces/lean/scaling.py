@@ -19,24 +19,24 @@ def with_width(block: Block, width: float) -> Block:
     return replace(block, width=rounded, groups=math.gcd(block.groups, rounded // 2))
 
 
-def scaled(blocks: Blocks, scale: float, tilt: float = 1.0) -> Blocks:
+def scaled(blocks: Blocks, scale: float, tilt: float = 1.0, narrowest: int = STEP) -> Blocks:
     """Multiply every width by `scale`, and by `tilt` once more at each halving."""
     levels = accumulate(block.halvings for block in blocks)
     return tuple(
-        with_width(block, block.width * scale * tilt**level)
+        with_width(block, max(narrowest, block.width * scale * tilt**level))
         for block, level in zip(blocks, levels, strict=True)
     )
 
 
-def widest(blocks: Blocks, fits: Fits, tilt: float = 1.0) -> Blocks:
+def widest(blocks: Blocks, fits: Fits, tilt: float = 1.0, narrowest: int = STEP) -> Blocks:
     """Return the widest scaling that fits, or the narrowest if none does."""
     low, high = -math.log(LARGEST_SCALE), math.log(LARGEST_SCALE)
-    best = scaled(blocks, 0)
+    best = scaled(blocks, 0, tilt, narrowest)
     if not fits(best):
         return best
     for _ in range(BISECTIONS):
         middle = (low + high) / 2
-        if fits(trial := scaled(blocks, math.exp(middle), tilt)):
+        if fits(trial := scaled(blocks, math.exp(middle), tilt, narrowest)):
             low, best = middle, trial
         else:
             high = middle

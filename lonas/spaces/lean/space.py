@@ -15,7 +15,7 @@ from lonas.spaces.lean import designs
 from lonas.spaces.lean.encoding import FamilyLean
 from lonas.spaces.lean.genome import Blocks, as_text, parse_blocks
 from lonas.spaces.lean.layout import block_shapes, count_cost, network_layers
-from lonas.spaces.lean.scaling import scaled, widest, with_wider_end
+from lonas.spaces.lean.scaling import STEP, scaled, widest, with_wider_end
 from lonas.spaces.lean.variation import LeanRules, Variation
 
 if TYPE_CHECKING:
@@ -94,12 +94,13 @@ class LeanSpace(Space):
 
     def random_genome(self, rng: Random) -> str:
         share = SMALLEST_SHARE_OF_A_FRONT ** rng.random() if self.across_sizes else 1
-        return as_text(self._sized(self._variation.genome(rng), share, TILTS))
+        blocks = scaled(self._variation.genome(rng), 1, 1, self._narrowest)
+        return as_text(self._sized(blocks, share, TILTS, self._narrowest))
 
     def random_child(self, genome: str, rng: Random) -> str | None:
         parent = parse_blocks(genome)
         child = self._variation.child(parent, rng)
-        if child is None or child == parent:
+        if child is None or (child := scaled(child, 1, 1, self._narrowest)) == parent:
             return None
         share = (
             min(1, max(self._shares(parent), default=1) * 2 ** rng.uniform(-0.5, 0.5))
@@ -107,8 +108,12 @@ class LeanSpace(Space):
             else 1
         )
         if self._excess(child) or not FULL * share <= max(self._shares(child), default=share) <= share:
-            child = self._sized(child, share, TILTS[:1])
+            child = self._sized(child, share, TILTS[:1], self._narrowest)
         return as_text(child)
+
+    @property
+    def _narrowest(self) -> int:
+        return self.rules.narrowest or STEP
 
     @cached_property
     def _variation(self) -> Variation:
@@ -129,7 +134,7 @@ class LeanSpace(Space):
         costs = self._costs(blocks)
         return all(costs[name] <= share * limit for name, limit in self._buildable_budget.most)
 
-    def _sized(self, blocks: Blocks, share: float, tilts: tuple[float, ...]) -> Blocks:
+    def _sized(self, blocks: Blocks, share: float, tilts: tuple[float, ...], narrowest: int = STEP) -> Blocks:
         """Fill that share of the budget. With no upper limit, only grow to the lower one."""
         if not self.budget.most:
             costs = self._costs(blocks)
@@ -137,7 +142,7 @@ class LeanSpace(Space):
             return scaled(blocks, 1.1 * math.sqrt(short)) if short > 1 else blocks
         best: Blocks = ()
         for tilt in tilts:
-            trial = widest(blocks, partial(self._fits, share), tilt)
+            trial = widest(blocks, partial(self._fits, share), tilt, narrowest)
             if not best or min(self._shares(trial)) > min(self._shares(best)):
                 best = trial
             if len(self.budget.most) == 1 or min(self._shares(best)) >= FULL * share:

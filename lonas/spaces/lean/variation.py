@@ -10,7 +10,7 @@ from pydantic import Field, model_validator
 
 from lonas.spaces.base import Rules
 from lonas.spaces.lean.genome import MAX_BLOCKS, Block, Blocks
-from lonas.spaces.lean.scaling import with_width
+from lonas.spaces.lean.scaling import STEP, with_width
 from lonas.spaces.spec import NetworkSpec
 from lonas.validation import AnyCase, Positive
 
@@ -27,6 +27,7 @@ class LeanRules(Rules):
         ("conv", "res", "basic", "sep", "inv", "reg"), min_length=1, max_length=64
     )
     depth: tuple[Positive, Positive] = (3, 8)
+    narrowest: int | None = Field(None, ge=STEP, le=1_024, multiple_of=STEP)
     grouped: bool = True
     se_probability: float = Field(0.15, ge=0, le=1)
     swish_probability: float = Field(0.5, ge=0, le=1)
