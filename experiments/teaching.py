@@ -1,5 +1,6 @@
 """What a teacher and unlabelled images add to one small network on the flowers, on validation images."""
 
+from collections import defaultdict
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import product
@@ -66,7 +67,11 @@ def main() -> None:
         if share < 1 or arm != "unlabelled":
             key = {"teacher": given.teacher, "arm": arm, "share": share, "epochs": given.epochs, "seed": seed}
             rows.fill(key, partial(measure, given.flowers, **key))
-    write_result("teaching", CPU, {"runs": read_lines(ROWS)})
+    accuracies = defaultdict(list)
+    for row in read_lines(ROWS):
+        name = "{arm}, {labels} labels, {epochs} epochs, {teacher}".format_map(row)
+        accuracies[name].append(row["accuracy"])
+    write_result("teaching", CPU, accuracies)
 
 
 if __name__ == "__main__":
