@@ -6,7 +6,7 @@ Run it on an idle machine, and again to carry on. It then sums up whatever rows 
 import time
 from collections import defaultdict
 from contextlib import suppress
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -17,11 +17,10 @@ import lonas
 from experiments.common import WORK, hardware, parser, write_result
 from experiments.rows import Row, Rows, read_lines
 from experiments.summaries import mean_and_error
-from experiments.trials import CPU, TUNING_SHARES, Trial
+from experiments.trials import CPU, Trial, for_tuning
 from lonas.api.exporting import export_model
 from lonas.api.loading import data_of, network_spec, with_sharper_copy
 from lonas.api.train import job_for, train_and_save
-from lonas.data.splits import hold_out
 from lonas.errors import LonasError
 from lonas.fitting.planning import FAST, limits_for
 from lonas.fitting.sizing import recipe_name
@@ -58,8 +57,7 @@ def by_design(fitted: Path) -> Row:
         speeds[genome] = Speed(job_for(genome, data, settings, FAST), data, CPU, TIMED_STEPS)
     fast = job_for(genome, data, settings, FAST).recipe
     epochs = {genome: speed.epochs_in(seconds, fast) for genome, speed in speeds.items()}
-    train, validation = hold_out(data.train, TUNING_SHARES["flowers-tuning"][0], "validation")
-    tuning = replace(data, train=train, test=validation)
+    tuning = for_tuning(data, "flowers-tuning")
     heats = {
         genome: Trial(genome, fitted.name, "fast", max(1, round(HEAT_SHARE * count))).measure(tuning)
         for genome, count in epochs.items()

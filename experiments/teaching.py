@@ -10,7 +10,7 @@ import torch
 
 from experiments.common import WORK, parser, write_result
 from experiments.rows import Row, Rows, read_lines
-from experiments.trials import CPU, TUNING_SHARES, Trial
+from experiments.trials import CPU, Trial, for_tuning
 from lonas.api.loading import data_of, pixels_at, with_sharper_copy
 from lonas.api.teaching import Tutor
 from lonas.data.dataset import ImageData, Split
@@ -40,10 +40,10 @@ class TutorOfRows(Tutor):
 def measure(flowers: Path, teacher: str, arm: str, share: float, epochs: int, seed: int) -> Row:
     """Every arm takes as many steps as so many epochs of all the images."""
     settings = Settings(dataset=str(flowers), image_size=IMAGE_SIZE)
-    data = with_sharper_copy(data_of(settings), settings)
-    train, validation = hold_out(data.train, TUNING_SHARES["flowers-tuning"][0], "validation")
+    data = for_tuning(with_sharper_copy(data_of(settings), settings), "flowers-tuning")
+    train = data.train
     others, labelled = hold_out(train, share, "few") if share < 1 else (train, train)
-    data, row = replace(data, train=labelled, test=validation), Row(labels=len(labelled))
+    data, row = replace(data, train=labelled), Row(labels=len(labelled))
     if arm != "alone":
         model = Teacher(teacher)
         tutor = TutorOfRows(model, None, others.rows) if arm == "unlabelled" else Tutor(model, None)

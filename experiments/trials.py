@@ -34,7 +34,6 @@ TUNING_SHARES = {
 
 @cache
 def data_named(name: str, flowers: Path) -> ImageData:
-    """A set for tuning has validation images in the place of the test images."""
     is_cifar = name.startswith("cifar10")
     settings = (
         DataSettings(dataset="cifar10")
@@ -42,8 +41,11 @@ def data_named(name: str, flowers: Path) -> ImageData:
         else DataSettings(dataset=str(flowers), image_size=(64, 64))
     )
     data = with_sharper_copy(quietly_read(settings, Reading()), settings)
-    if name not in TUNING_SHARES:
-        return data
+    return for_tuning(data, name) if name in TUNING_SHARES else data
+
+
+def for_tuning(data: ImageData, name: str) -> ImageData:
+    """Put validation images in the place of the test images."""
     validating, training = TUNING_SHARES[name]
     train, validation = hold_out(data.train, validating, "validation")
     return replace(
