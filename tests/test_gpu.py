@@ -1,12 +1,15 @@
 import pytest
 import torch
+from torch.nn.utils import parameters_to_vector
 
 import lonas
+from lonas.data.sources import load_data
 from lonas.signals import SIGNALS
+from lonas.training.loop import Trainer
 from lonas.training.step import GradientStep
 from tests.scoring.oracle import oracle_kernel, relative_error
 from tests.scoring.zoo import ZOO, specimen
-from tests.support import GENOME, TINY, state_of
+from tests.support import GENOME, TINY, job_for, state_of
 
 pytestmark = pytest.mark.gpu
 
@@ -46,6 +49,22 @@ def test_recording_a_training_step_counts_as_one_step():
     for _ in range(2):
         step(torch.randn(8, 3, 8, 8).cuda(), torch.eye(8, 10).cuda())
     assert network.stem[1].num_batches_tracked == 2
+
+
+@pytest.mark.parametrize("recipe", ["standard", "fast"])
+def test_replayed_steps_follow_the_schedule_as_eager_ones_do(monkeypatch, recipe):
+    monkeypatch.setattr("lonas.training.step.has_fast_bfloat16", lambda device: False)
+    monkeypatch.setattr(torch.backends.cudnn.conv, "fp32_precision", "ieee")
+    data, weights = load_data("digits"), []
+    batch = torch.randn(16, 1, 8, 8).cuda(), torch.eye(16, 10).cuda()
+    for replayed in (False, True):
+        monkeypatch.setattr("lonas.training.step.can_replay", lambda device, replayed=replayed: replayed)
+        trainer = Trainer(job_for(data, recipe=recipe, epochs=4), data, torch.device("cuda"))
+        first = parameters_to_vector(each.contiguous() for each in trainer.network.parameters())
+        for step in (0, 10, 55):
+            trainer._step(step, batch)
+        weights.append(parameters_to_vector(each.contiguous() for each in trainer.network.parameters()))
+    assert (weights[0] - weights[1]).norm() < 0.01 * (weights[0] - first).norm()
 
 
 @pytest.mark.parametrize(

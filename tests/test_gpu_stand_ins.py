@@ -97,6 +97,22 @@ def test_replayed_steps_give_the_same_weights_and_free_their_graphs(photos, monk
     assert len(graphs) >= 4 and same_weights("eager", "replayed")
 
 
+@pytest.mark.parametrize("recipe", ["standard", "fast"])
+def test_a_replayed_step_launches_only_its_rates_and_inputs(photos, recipe):
+    class Unplayed(stand_ins.RecordedGraph):
+        def replay(self):
+            pass
+
+    data = load_data(photos)
+    trainer = loop.Trainer(job_for(data, recipe=recipe), data, torch.device("cpu"))
+    batch = torch.randn(8, 3, 12, 12), torch.eye(8, 3)
+    with stand_ins.cuda_graphs(Unplayed):
+        trainer._step(0, batch)
+        with stand_ins.RecordedGraph() as outside:
+            trainer._step(1, batch)
+    assert sorted(func.overloadpacket.__name__ for func, *_ in outside.calls) == ["copy_"] * 2 + ["fill_"] * 2
+
+
 @pytest.mark.parametrize(("version", "contiguous"), [("2.11.0", True), ("2.14.1", False)])
 def test_padded_pooling_avoids_channels_last_where_that_is_wrong(monkeypatch, version, contiguous):
     monkeypatch.setattr(torch, "__version__", torch.torch_version.TorchVersion(version))

@@ -86,7 +86,7 @@ class Trainer:
         if compiled or pays:
             logger.info("Compiling the network, which takes a minute or two.")
         self._gradients = GradientStep(
-            trained, recipe.label_smoothing, device, compiled or pays, must_compile=bool(compiled)
+            trained, recipe.label_smoothing, device, compiled or pays, bool(compiled), self._optimiser
         )
         self.curve: list[Epoch] = []
 
@@ -135,8 +135,8 @@ class Trainer:
         report_progress(task, epoch * self._steps_per_epoch + steps, self._steps, note, lasting, share)
 
     def _step(self, step: int, batch: tuple[Tensor, ...]) -> None:
+        self._optimiser.set_rates(step, self._steps)
         self._gradients(*batch)
-        self._optimiser.step(step, self._steps)
         if self._average and (self._steps - 1 - step) % AVERAGE_EVERY_STEPS == 0:
             self._update_average(list(self._average.values()), list(self._live.values()), None)
 

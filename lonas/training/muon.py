@@ -50,12 +50,12 @@ class Muon:
         }
 
     @torch.no_grad()
-    def step(self, rate: float) -> None:
+    def step(self, rate: Tensor) -> None:
         for group, momenta in self._stacks:
             gradients = torch.stack(
                 [_as_rows(torch.zeros_like(each) if each.grad is None else each.grad) for each in group]
             )
             momenta.mul_(self._momentum).add_(gradients)
-            updates = orthogonalised(gradients.add_(momenta, alpha=self._momentum))
+            updates = orthogonalised(gradients.add_(momenta, alpha=self._momentum)).mul_(rate)
             for weight, update in zip(map(_as_rows, group), updates, strict=True):
-                weight.mul_(math.sqrt(len(weight)) / weight.norm().clamp(min=1e-12)).sub_(update, alpha=rate)
+                weight.mul_(math.sqrt(len(weight)) / weight.norm().clamp(min=1e-12)).sub_(update)

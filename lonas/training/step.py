@@ -1,4 +1,4 @@
-"""The forward and backward pass of one batch, as fast as the device allows."""
+"""The forward pass, backward pass and update of one batch, as fast as the device allows."""
 
 import logging
 import shutil
@@ -14,6 +14,7 @@ from torch.nn import functional
 from lonas.errors import LonasError
 from lonas.hardware import has_fast_bfloat16, is_out_of_memory
 from lonas.training.depthwise import FastDepthwise
+from lonas.training.optimiser import Optimiser
 from lonas.training.replay import Replay, can_replay
 from lonas.training.student import imitation_loss
 
@@ -41,9 +42,10 @@ def _compiled_call() -> Callable[[nn.Module, Tensor], Any]:
 
 
 class GradientStep:
-    """Leaves a batch's gradients on the network, and adds its loss and accuracy to `totals`.
+    """Leaves a batch's gradients on the network, applies any optimiser, and adds to `totals`.
 
-    A batch with feature maps needs a `Student`. The loss in `totals` is still that of the classes alone.
+    `totals` sums the batches' losses and accuracies. A batch with feature maps needs a `Student`, and its
+    loss there is still that of the classes alone.
     """
 
     def __init__(
@@ -53,11 +55,12 @@ class GradientStep:
         device: torch.device,
         compiled: bool = False,
         must_compile: bool = False,
+        optimiser: Optimiser | None = None,
     ) -> None:
         self._network, self._label_smoothing, self._device = network, label_smoothing, device
         self._bfloat16 = has_fast_bfloat16(device)
         self._forward = _compiled_call() if compiled else _call
-        self._must_compile = must_compile
+        self._must_compile, self._optimiser = must_compile, optimiser
         self._shape: torch.Size | None = None
         self._replay: Replay | None = None
         self.totals = torch.zeros(2, device=device)
@@ -96,8 +99,10 @@ class GradientStep:
 
     @contextmanager
     def _undone(self) -> Iterator[None]:
-        """Passes in here count for nothing: neither the totals nor BN's statistics keep a trace of them."""
-        touched = [(each, each.clone()) for each in (self.totals, *self._network.buffers())]
+        """Passes in here count for nothing: no weight, momentum, statistic or total keeps a trace."""
+        momenta = self._optimiser.momenta if self._optimiser else {}
+        changing = (self.totals, *self._network.parameters(), *self._network.buffers(), *momenta.values())
+        touched = [(each.detach(), each.detach().clone()) for each in changing]
         try:
             with torch.random.fork_rng(devices=[]):
                 yield
@@ -117,4 +122,6 @@ class GradientStep:
         logits = (output if maps is None else output[0]).float()
         loss = functional.cross_entropy(logits, targets, label_smoothing=self._label_smoothing)
         (loss if maps is None else loss + imitation_loss(output[1], maps)).backward()
+        if self._optimiser:
+            self._optimiser.step()
         self.totals += torch.stack([loss.detach(), (logits.argmax(1) == targets.argmax(1)).float().mean()])
