@@ -7,10 +7,12 @@ import os
 import platform
 import re
 import shlex
+import subprocess
 import sys
 import tempfile
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -45,6 +47,14 @@ def hardware(device: torch.device) -> dict[str, Any]:
     }
 
 
+def _commit() -> str | None:
+    """Of the checkout that this code lies in, if it is one."""
+    with suppress(OSError, subprocess.CalledProcessError):
+        command = ["git", "-C", str(Path(__file__).parent), "describe", "--always", "--dirty"]
+        return subprocess.check_output(command, text=True, stderr=subprocess.DEVNULL).strip()
+    return None
+
+
 def provenance(device: torch.device) -> dict[str, Any]:
     threads = [f"{name}={os.environ[name]}" for name in ("OMP_NUM_THREADS",) if name in os.environ]
     # Results are committed, so they hold no path of one machine.
@@ -54,6 +64,7 @@ def provenance(device: torch.device) -> dict[str, Any]:
     ]
     return {
         "command": shlex.join([*threads, "python", *words]),
+        "commit": _commit(),
         "versions": {
             "python": platform.python_version(),
             "torch": torch.__version__,

@@ -19,7 +19,7 @@ from experiments.rows import Row, Rows, read_lines
 from experiments.summaries import mean_and_error
 from experiments.trials import CPU, Trial, for_tuning
 from lonas.api.exporting import export_model
-from lonas.api.loading import data_of, network_spec, with_sharper_copy
+from lonas.api.loading import data_of, network_spec, with_other_views
 from lonas.api.train import job_for, train_and_save
 from lonas.errors import LonasError
 from lonas.fitting.planning import FAST, limits_for
@@ -63,7 +63,7 @@ def by_design(fitted: Path) -> Row:
         for genome, count in epochs.items()
     }
     best = max(heats, key=lambda genome: heats[genome]["accuracy"])
-    data = with_sharper_copy(data, settings)
+    data = with_other_views(data, zooms=True)
     training = TrainingSettings(recipe=recipe_name(epochs[best], data), epochs=round(epochs[best]))
     speed = Speed(job := job_for(best, data, settings, training), data, CPU, TIMED_STEPS)
     training = training.model_copy(update={"epochs": round(speed.epochs_in(seconds, job.recipe))})

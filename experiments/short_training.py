@@ -9,6 +9,7 @@ from typing import Any
 import lonas
 from experiments.common import WORK, parser, stored_step, write_result
 from experiments.summaries import mean_and_error
+from lonas.api.search import resume_search
 from lonas.hardware import keep_freed_memory
 from lonas.spaces.spec import NetworkSpec
 from lonas.store.run import CHECKPOINT
@@ -24,7 +25,7 @@ def trained(source: str, seed: int, epochs: int, device: str) -> dict[str, Any]:
     if source == "random":
         genome = str(space.sample(Random(seed), ()))
     elif (folder / CHECKPOINT).exists():
-        genome = lonas.resume(folder).best.genome
+        genome = resume_search(folder).best.genome
     else:
         genome = lonas.search(
             "cifar10", folder, fitness=source, seed=seed, device=device, **LIMITS

@@ -11,7 +11,7 @@ import torch
 from experiments.common import WORK, parser, write_result
 from experiments.rows import Row, Rows, read_lines
 from experiments.trials import CPU, Trial, for_tuning
-from lonas.api.loading import data_of, pixels_at, with_sharper_copy
+from lonas.api.loading import data_of, with_other_views
 from lonas.api.teaching import Tutor
 from lonas.data.dataset import ImageData, Split
 from lonas.data.splits import hold_out
@@ -34,13 +34,13 @@ class TutorOfRows(Tutor):
     rows: torch.Tensor
 
     def extra_images(self, data: ImageData, settings: Settings, size: tuple[int, int]) -> Split:
-        return Split.whole(pixels_at(size, data, settings)[self.rows], torch.zeros_like(self.rows))
+        return Split.whole(data.pixels_at(size)[self.rows], torch.zeros_like(self.rows))
 
 
 def measure(flowers: Path, teacher: str, arm: str, share: float, epochs: int, seed: int) -> Row:
     """Every arm takes as many steps as so many epochs of all the images."""
     settings = Settings(dataset=str(flowers), image_size=IMAGE_SIZE)
-    data = for_tuning(with_sharper_copy(data_of(settings), settings), "flowers-tuning")
+    data = for_tuning(with_other_views(data_of(settings), zooms=True), "flowers-tuning")
     train = data.train
     others, labelled = hold_out(train, share, "few") if share < 1 else (train, train)
     data, row = replace(data, train=labelled), Row(labels=len(labelled))

@@ -11,7 +11,7 @@ import torch
 from experiments.common import WORK
 from experiments.networks import REG_GENOMES, network_named
 from experiments.rows import Row
-from lonas.api.loading import quietly_read, with_sharper_copy
+from lonas.api.loading import quietly_read, with_other_views
 from lonas.data.dataset import ImageData
 from lonas.data.reading import Reading
 from lonas.data.splits import hold_out
@@ -40,7 +40,7 @@ def data_named(name: str, flowers: Path) -> ImageData:
         if is_cifar
         else DataSettings(dataset=str(flowers), image_size=(64, 64))
     )
-    data = with_sharper_copy(quietly_read(settings, Reading()), settings)
+    data = with_other_views(quietly_read(settings, Reading()), zooms=True)
     return for_tuning(data, name) if name in TUNING_SHARES else data
 
 

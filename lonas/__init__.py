@@ -15,8 +15,9 @@ if TYPE_CHECKING:
     from lonas.api.evaluate import evaluate
     from lonas.api.models import export, predict
     from lonas.api.retrain import retrain
-    from lonas.api.search import resume, search
+    from lonas.api.search import search
     from lonas.errors import LonasError
+    from lonas.fitting.resuming import resume
     from lonas.fitting.run import fit
     from lonas.scoring.ntk import ntk_condition, ntk_kernel
     from lonas.scoring.signals import score_network
@@ -25,7 +26,7 @@ if TYPE_CHECKING:
     from lonas.spaces.reg.genome import Genome
     from lonas.training.model_file import load_model
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 _HOMES = {
     "Box": "spaces.base",
     "Description": "spaces.base",
@@ -40,7 +41,7 @@ _HOMES = {
     "ntk_condition": "scoring.ntk",
     "ntk_kernel": "scoring.ntk",
     "predict": "api.models",
-    "resume": "api.search",
+    "resume": "fitting.resuming",
     "retrain": "api.retrain",
     "score_network": "scoring.signals",
     "search": "api.search",

@@ -69,4 +69,7 @@ COSTS = {
 
 
 def in_words(costs: Costs) -> str:
-    return ", ".join(f"{amount:,} {COSTS[name].noun}" for name, amount in costs.items())
+    return ", ".join(
+        f"{amount:,} {COSTS[name].noun}{' (estimated)' * COSTS[name].of_a_device}"
+        for name, amount in costs.items()
+    )

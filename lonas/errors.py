@@ -4,7 +4,9 @@ import re
 from collections.abc import Iterable
 from difflib import get_close_matches
 
-_CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+_CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
+# A message names so many things, and counts the rest.
+FEW = 5
 
 
 class LonasError(ValueError):
@@ -19,10 +21,15 @@ def unknown(kind: str, name: str, known: Iterable[str]) -> LonasError:
     return LonasError(f"Unknown {kind} '{name}'. {hint}")
 
 
+def a_few(names: Iterable[str], most: int = FEW) -> str:
+    listed = list(names)
+    return ", ".join(listed[:most]) + (f" and {len(listed) - most:,} more" if len(listed) > most else "")
+
+
 def missing_extra(purpose: str, extra: str) -> LonasError:
     return LonasError(f"{purpose} needs the '{extra}' extra: in the checkout, run pip install '.[{extra}]'.")
 
 
 def visible(text: str, keep: str = "") -> str:
-    """Spell out control characters, which a file's name may hold and a terminal would obey."""
+    """Spell out control characters and line separators, which a name may hold and a reader would obey."""
     return _CONTROLS.sub(lambda match: match[0] if match[0] in keep else ascii(match[0])[1:-1], text)

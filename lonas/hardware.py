@@ -8,6 +8,7 @@ from contextlib import contextmanager
 
 import torch
 
+from lonas.crowding import sharing_the_cores
 from lonas.errors import LonasError
 
 _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
@@ -71,7 +72,8 @@ def using_threads(count: int | None) -> Iterator[None]:
     before = torch.get_num_threads()
     torch.set_num_threads(count or before)
     try:
-        yield
+        with sharing_the_cores():
+            yield
     finally:
         torch.set_num_threads(before)
 

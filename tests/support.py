@@ -171,3 +171,25 @@ def write_stripes(root, save, count=10, suffix=".png", bands=1, seed=0):
 
 def save_12_bit(path, values):
     Image.fromarray(np.uint16(values[..., 0] * 4095)).save(path)
+
+
+def scene(seed, size=(72, 96)):
+    """Like a photo: blobs of several sizes, different for each seed."""
+    rng = np.random.default_rng(seed)
+    layers = (Image.fromarray(rng.integers(0, 220, (cells, cells, 3), np.uint8)) for cells in (3, 7, 18))
+    return Image.fromarray(np.uint8(np.mean([each.resize(size[::-1]) for each in layers], 0)))
+
+
+def write_images(root, images):
+    """From paths under the root to Pillow images or arrays."""
+    for name, image in images.items():
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        (image if isinstance(image, Image.Image) else Image.fromarray(np.uint8(image))).save(root / name)
+    return root
+
+
+def write_scenes(root, count=10, first=0, suffix=".png"):
+    """Two classes that mean nothing."""
+    return write_images(
+        root, {f"{'ab'[n % 2]}/{n}{suffix}": scene(n) for n in range(first, first + 2 * count)}
+    )

@@ -2,8 +2,10 @@
 
 import shutil
 
+import numpy as np
 import pytest
 import torch
+from PIL import Image
 
 import lonas
 from lonas.api.teaching import TeacherLabels
@@ -11,7 +13,7 @@ from lonas.store.plan import FitPlan
 from lonas.store.run import read_checkpoint
 from lonas.tensor_files import read_tensors
 from lonas.training.summary import TrainingSummary
-from tests.support import FIXTURES, as_json, invoke, save_12_bit, write_stripes
+from tests.support import FIXTURES, as_json, invoke, save_12_bit, stripes, write_stripes
 
 
 @pytest.fixture
@@ -96,7 +98,8 @@ def test_a_fast_training_with_a_checksum_carries_on(old):
 def test_an_unfinished_fit_carries_on(old):
     plan = FitPlan.read(old / "fit/fit.json")
     assert "Carrying on after epoch 1 of 2" in invoke("resume", old / "fit").stderr
-    assert FitPlan.read(old / "fit/fit.json") == plan.model_copy(update={"finished": True})
+    now = FitPlan.read(old / "fit/fit.json")
+    assert now.finished and (now.winner, now.training, now.heats) == (plan.winner, plan.training, plan.heats)
     assert (
         as_json("show", old / "fit")["learned_fit"] == read_checkpoint(FIXTURES / "v1/fit").learned.fit.name
     )
@@ -116,3 +119,53 @@ def test_a_teachers_labels(old):
     header, probabilities = read_tensors(old / "teacher-labels.safetensors", TeacherLabels)
     assert header.teacher == "teacher" and probabilities.keys() == {"all", "checking"}
     assert probabilities["all"].sum(1).tolist() == pytest.approx([1] * 12)
+
+
+@pytest.fixture
+def scans(tmp_path):
+    """Grey, with numbered classes and near copies: all that the third rules read differently."""
+    for vertical, name in enumerate(("2", "10")):
+        (folder := tmp_path / "scans" / name).mkdir(parents=True)
+        for number in range(10):
+            for white, ending in ((255, ""), (250, "-darker")):
+                Image.fromarray(np.uint8(white * stripes(number, vertical)[..., 0])).save(
+                    folder / f"{number}{ending}.png"
+                )
+    return tmp_path / "scans"
+
+
+def test_the_second_rules_keep_their_hold_out_channels_and_class_order(old, scans):
+    fit, before = old / "rules-2/finished-fit", read_checkpoint(old / "rules-2/lean-run").state.scored
+    history = lonas.resume(old / "rules-2/lean-run", dataset=scans, data_dir="data").history
+    assert len(history) > len(before) and [each.scores for each in history[: len(before)]] == [
+        each.scores for each in before
+    ]
+    assert lonas.evaluate(fit, scans) == TrainingSummary.read(fit / "training.json").test
+    assert (lonas.load_model(fit).classes, len(lonas.load_model(fit).mean)) == (["10", "2"], 3)
+    assert lonas.predict(fit, scans / "2/0.png")[0].probability == pytest.approx(0.889277, abs=1e-5)
+
+
+def test_a_finished_fit_of_the_second_rules_is_shown_and_exported_again(old, scans):
+    fit = old / "rules-2/finished-fit"
+    content = (fit / "model.tflite").read_bytes()
+    result = lonas.fit(scans, fit, max_flash="8kB", c_header=True)
+    assert (result.exported_accuracy, result.test_images, result.export.read_bytes()) == (100, 8, content)
+    assert "on 8 test images" in (fit / "report.html").read_text() and not (fit / "earlier-1").exists()
+    assert as_json("show", fit)["exports"][0]["status"] == "current"
+    assert len(as_json("export", fit, "--dataset", scans)["files"]) == 4
+
+
+def test_a_training_with_a_teachers_maps_carries_on(old, scans):
+    folder = old / "rules-2/taught"
+    assert read_tensors(next(folder.glob("teacher-*")), TeacherLabels)[1]["maps"].shape[0] == 32
+    flags = "--epochs", 3, "--recipe", "fast", "--dataset", scans, "--out", folder
+    assert "Carrying on after epoch 1" in invoke("retrain", "lean:conv4", *flags).stderr
+
+
+def test_the_third_rules_keep_their_groups_and_know_their_training_images(old, scans):
+    model = old / "rules-3"
+    assert lonas.evaluate(model, scans) == TrainingSummary.read(model / "training.json").test
+    for path in list(scans.glob("*/*.png")):
+        Image.open(path).save(path.with_suffix(".jpg"), quality=98)
+        path.unlink()
+    assert lonas.evaluate(model, scans).images == 8

@@ -6,11 +6,11 @@ from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
 
-from torch import Tensor
-
 from lonas.data.dataset import ImageData
 from lonas.data.reading import FIRST_RULES, RULES, Reading
+from lonas.data.scale import Array
 from lonas.data.sources import load_data
+from lonas.data.traces import NO_TRACES
 from lonas.errors import LonasError
 from lonas.spaces.rules import network_options
 from lonas.spaces.spec import NetworkSpec
@@ -21,56 +21,69 @@ logger = logging.getLogger(__name__)
 SHARPER = 2
 
 
-def quietly_read(settings: DataSettings, reading: Reading) -> ImageData:
+def reading_for(settings: DataSettings, reading: Reading) -> Reading:
+    channels = reading.channels or settings.channels
+    return replace(
+        reading, channels=channels, label_column=settings.label_column, near_copies=settings.near_copies
+    )
+
+
+def quietly_read(settings: DataSettings, reading: Reading, inherited: Array = NO_TRACES) -> ImageData:
     return load_data(
         settings.dataset,
         settings.data_dir,
         settings.image_size,
         settings.flips,
         settings.skip_damaged,
-        reading,
+        reading_for(settings, reading),
+        inherited,
     )
 
 
-def pixels_at(size: tuple[int, int], data: ImageData, settings: DataSettings) -> Tensor:
-    """Read the data's pixels again at another size. Their rows are the same."""
-    return quietly_read(settings.model_copy(update={"image_size": size}), Reading(data.rules)).train.pixels
+def with_other_views(data: ImageData, zooms: bool) -> ImageData:
+    """Add a sharper copy to zoom into, and a roughly shrunk one, where the source has the detail for them.
 
-
-def with_sharper_copy(data: ImageData, settings: DataSettings) -> ImageData:
-    """A zoom into the resized images would train on blurrier ones than the model will meet."""
-    height, width = (
-        min(own, SHARPER * side) for own, side in zip(data.native_size, data.image_size, strict=True)
-    )
-    if height * width <= math.prod(data.image_size):
-        return data
-    return replace(data, train=replace(data.train, sharper=pixels_at((height, width), data, settings)))
+    A zoom into the resized images would train on blurrier ones than the model will meet.
+    """
+    size, train = data.image_size, data.train
+    height, width = (min(own, SHARPER * side) for own, side in zip(data.native_size, size, strict=True))
+    if zooms and data.read_again and height * width > math.prod(size):
+        train = replace(train, sharper=data.pixels_at(size := (height, width)))
+    if data.tolerates_rough_shrinking:
+        is_whole = all(each[:2] == size for each in data.sizes)
+        train = replace(train, rough=train.sharpest.pixels if is_whole else data.pixels_at(size, "nearest"))
+    return replace(data, train=train)
 
 
 def announced(data: ImageData) -> ImageData:
     for notice in data.notices:
         logger.warning("%s", notice)
-    logger.info("%s", data.summary)
+    for line in (data.summary, *data.remarks):
+        logger.info("%s", line)
     return data
 
 
-def data_of(settings: DataSettings, rules: int = RULES) -> ImageData:
-    return announced(quietly_read(settings, Reading(rules)))
+def data_of(settings: DataSettings, rules: int = RULES, inherited: Array = NO_TRACES) -> ImageData:
+    return announced(quietly_read(settings, Reading(rules), inherited))
 
 
-def recognised(settings: DataSettings, reading: Reading, fingerprints: Iterable[str]) -> ImageData | None:
+def recognised(
+    settings: DataSettings, reading: Reading, fingerprints: Iterable[str], inherited: Array = NO_TRACES
+) -> ImageData | None:
     """Return the data if, read in that way, it has one of the fingerprints."""
     if known := set(fingerprints):
         with suppress(LonasError):
-            if (data := quietly_read(settings, reading)).fingerprint in known:
+            if (data := quietly_read(settings, reading, inherited)).fingerprint in known:
                 return data
     return None
 
 
-def data_to_train_on(settings: DataSettings, earlier: dict[str, int]) -> ImageData:
+def data_to_train_on(settings: DataSettings, earlier: dict[str, int], inherited: Array) -> ImageData:
     """`earlier` has the rules of each fingerprint that a folder's work was on. Such data keeps its rules."""
-    first = [fingerprint for fingerprint, rules in earlier.items() if rules == FIRST_RULES]
-    return announced(recognised(settings, Reading(FIRST_RULES), first) or quietly_read(settings, Reading()))
+    for rules in range(FIRST_RULES, RULES):
+        if data := recognised(settings, Reading(rules), (each for each in earlier if earlier[each] == rules)):
+            return announced(data)
+    return data_of(settings, RULES, inherited)
 
 
 def network_spec(data: ImageData, settings: Settings) -> NetworkSpec:

@@ -34,13 +34,15 @@ def export(
     model: str | Path,
     out: str | Path | None = None,
     *,
-    int8: bool = False,
+    int8: bool | None = None,
     c_header: bool = False,
     dataset: str | Path | None = None,
     data_dir: str | Path | None = None,
+    force: bool = False,
 ) -> Path:
     """Write a model as .onnx or .tflite, by default beside it, once its runtime has agreed with PyTorch.
 
-    `dataset` says where the model's images are now: they calibrate `int8`, and measure the file.
+    `dataset` says where the model's images are now: they calibrate `int8`, and measure the file. A fit's
+    model keeps the fit's format unless told. `force` replaces files that lonas did not write.
     """
-    return export_model(Path(model), Path(out) if out else None, int8, c_header, dataset, data_dir)[0]
+    return export_model(Path(model), Path(out) if out else None, int8, c_header, dataset, data_dir, force)[0]

@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from lonas.api.entrants import finalists_of, hand_designs, require_trainable
-from lonas.api.loading import data_of, data_to_train_on, network_spec, recognised, with_sharper_copy
+from lonas.api.loading import data_of, data_to_train_on, network_spec, recognised, with_other_views
+from lonas.api.remembering import suited_to
 from lonas.api.request import with_absolute_paths
 from lonas.api.teaching import Tutor, tutor_for
 from lonas.api.train import finished_summary, foretell_long_training, job_for, train_and_save
@@ -14,10 +15,11 @@ from lonas.budget import Budget, limit_settings
 from lonas.data.dataset import ImageData
 from lonas.data.names import BUILTIN, canonical_name
 from lonas.data.reading import FIRST_RULES, Reading
-from lonas.data.splits import hold_out
+from lonas.data.splits import train_and_validation
 from lonas.errors import LonasError, unknown
 from lonas.files import sole_writer
 from lonas.hardware import choose_device, using_threads, with_own_torch_state
+from lonas.intervals import Interval
 from lonas.seeds import derive_seed
 from lonas.spaces.registry import space_type_of
 from lonas.spaces.spec import FROM_RULES
@@ -58,6 +60,8 @@ class TrainingResult:
     test_accuracy: float
     balanced_accuracy: float
     heats: list[Heat]
+    test_images: int
+    test_interval: Interval
 
 
 @with_own_torch_state()
@@ -120,7 +124,7 @@ def retrain(
         values = {"image_size": start.card.network.image_size, "recipe": "fast"} | values
     is_runs_data = checkpoint is not None and _is_same_data(checkpoint, values)
     chosen, training = configuration_of((_inherited(checkpoint, is_runs_data) if checkpoint else {}) | values)
-    chosen = with_absolute_paths(chosen)
+    chosen, inherited = suited_to(start, with_absolute_paths(chosen))
     device, of_data = choose_device(chosen.device), default_folder(chosen.dataset, chosen.seed).name
     tutor = tutor_for(teacher, unlabelled)
     if start:
@@ -136,7 +140,7 @@ def retrain(
     if checkpoint and is_runs_data:
         data = data_of(chosen, checkpoint.data_rules)
     else:
-        data = data_to_train_on(chosen, data_used_in(folder))
+        data = data_to_train_on(chosen, data_used_in(folder), inherited)
     budget = Budget.of(**{name: limit for name, limit in chosen.limits.items() if name in values})
     space = kind(network_spec(data, chosen), budget)
     rivals: dict[str, str | None] = {space.parse(each): kind.design_named(each) for each in entrants}
@@ -172,8 +176,7 @@ def _race_and_train(
 ) -> TrainingResult:
     """`genomes` has the name of each one that is a hand design."""
     device = choose_device(settings.device)
-    if RECIPES[training.recipe].get("zoom"):
-        whole = with_sharper_copy(whole, settings)
+    whole = with_other_views(whole, "zoom" in RECIPES[training.recipe])
     data, held_out = _with_validation(whole, training.validation)
 
     def job_of(genome: str, images: ImageData) -> TrainingJob:
@@ -199,9 +202,17 @@ def _race_and_train(
                 data = lesson.taught()
                 job = job_of(job.genome, data).model_copy(update={"teacher": lesson.digest})
         summary = train_and_save(job, data, settings, folder, device, training.compile, heats, check, start)
-    test = summary.test
+    if not (test := summary.test).beats_chance:
+        logger.warning("This model cannot be told from chance on its %d test images.", test.images)
     return TrainingResult(
-        folder / MODEL_FILE, job.genome, job.recipe.epochs, test.accuracy, test.balanced_accuracy, heats
+        folder / MODEL_FILE,
+        job.genome,
+        job.recipe.epochs,
+        test.accuracy,
+        test.balanced_accuracy,
+        heats,
+        test.images,
+        test.interval,
     )
 
 
@@ -211,7 +222,7 @@ def _with_validation(data: ImageData, share: float | None) -> tuple[ImageData, f
         logger.warning("%s has validation images of its own, so --validation holds out no more.", data.name)
     if not share or data.validation:
         return data, None
-    train, validation = hold_out(data.train, share, "validation")
+    train, validation = train_and_validation(data, share)
     return replace(data, train=train, validation=validation), share
 
 
@@ -228,7 +239,8 @@ def _is_same_data(checkpoint: Checkpoint, values: dict[str, Any]) -> bool:
 
 
 def _inherited(checkpoint: Checkpoint, is_same_data: bool) -> dict[str, Any]:
-    """The run's settings that are defaults here. Other data gets its own image size and flips."""
+    """The run's settings that are defaults here. Other data gets its own size, flips, channels and labels."""
     searched = checkpoint.settings.model_dump()
-    names = {*RETRAIN_SETTINGS} - ({"device"} if is_same_data else {"device", "image_size", "flips"})
+    of_the_data = {"image_size", "flips", "channels", "label_column", "near_copies"}
+    names = {*RETRAIN_SETTINGS} - {"device"} - (set() if is_same_data else of_the_data)
     return {name: searched[name] for name in names & searched.keys()} | checkpoint.training

@@ -69,7 +69,11 @@ def search(
 @with_own_torch_state()
 @using_threads(None)
 def run_search(
-    request: Request, out: str | Path | None, learned: Learned | None = None, data: ImageData | None = None
+    request: Request,
+    out: str | Path | None,
+    learned: Learned | None = None,
+    data: ImageData | None = None,
+    out_of_time: Callable[[], bool] = lambda: False,
 ) -> SearchResult:
     chosen = request.settings.model_copy(update={"stage_ends": request.settings.plan.stage_ends})
     folder = Path(out) if out else default_folder(chosen.dataset, chosen.seed)
@@ -93,12 +97,12 @@ def run_search(
         refuse_to_overwrite(folder)
         if advice := chosen.space_for(spec).better_space:
             logger.info("%s", advice)
-        return _run(folder, checkpoint, data, request.fitness)
+        return _run(folder, checkpoint, data, request.fitness, out_of_time)
 
 
 @with_own_torch_state()
 @using_threads(None)
-def resume(
+def resume_search(
     run: str | Path,
     generations: int | None = None,
     *,
@@ -109,12 +113,10 @@ def resume(
     threads: int | None = None,
     ray: str | None = None,
     fitness: FitnessFunction | str | None = None,
+    data: ImageData | None = None,
+    out_of_time: Callable[[], bool] = lambda: False,
 ) -> SearchResult:
-    """Carry on from a run's checkpoint. `generations` is a new total; the added rounds are stage 3.
-
-    `dataset` and `data_dir` say where the same data is now. `ray="none"` leaves a cluster. A search by
-    your own function needs it again, as `fitness`.
-    """
+    """The arguments are those of `lonas.resume`, and a fit's own."""
     folder = run_folder(run)
     changes = without_none(generations=generations, dataset=dataset, data_dir=data_dir)
     changes |= without_none(device=device, workers=workers, threads=threads, ray=ray)
@@ -134,13 +136,13 @@ def resume(
             validated(Settings, checkpoint.settings.model_dump() | changes)
         )
         _require_device(checkpoint.settings)
-        data = data_of(checkpoint.settings, checkpoint.data_rules)
+        data = data or data_of(checkpoint.settings, checkpoint.data_rules)
         if data.fingerprint != checkpoint.data_fingerprint:
             raise LonasError(
                 f"The data has changed since {folder} began ({checkpoint.settings.dataset}), so new scores "
                 "would not compare with the old. Restore the data, or start another search."
             )
-        return _run(folder, checkpoint, data, function)
+        return _run(folder, checkpoint, data, function, out_of_time)
 
 
 def _same_fitness(stored: str, argument: FitnessFunction | str | None, folder: Path) -> OwnFitness | None:
@@ -193,7 +195,13 @@ def _screen(checkpoint: Checkpoint) -> Screen:
     return lambda history, seed: lambda genomes: [learned.accuracy(space, genome) for genome in genomes]
 
 
-def _run(folder: Path, checkpoint: Checkpoint, data: ImageData, fitness: OwnFitness | None) -> SearchResult:
+def _run(
+    folder: Path,
+    checkpoint: Checkpoint,
+    data: ImageData,
+    fitness: OwnFitness | None,
+    out_of_time: Callable[[], bool],
+) -> SearchResult:
     settings = checkpoint.settings
     began = time.monotonic() - checkpoint.seconds
 
@@ -225,6 +233,7 @@ def _run(folder: Path, checkpoint: Checkpoint, data: ImageData, fitness: OwnFitn
             screen=_screen(checkpoint) if settings.screen > 1 else None,
             screened=settings.screen,
             screens_first=checkpoint.learned is not None,
+            out_of_time=out_of_time,
         ).run(checkpoint.state)
     return _result(folder, checkpoint)
 

@@ -6,14 +6,15 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
 
-from lonas.api.loading import pixels_at
 from lonas.data.dataset import ImageData, Split
 from lonas.data.names import data_folder
-from lonas.data.splits import hold_out
+from lonas.data.splits import seen_in, train_and_validation
+from lonas.data.traces import NO_TRACES
 from lonas.data.unlabelled import image_files, unlabelled_images
 from lonas.errors import LonasError
 from lonas.files import Stored
@@ -52,6 +53,12 @@ def _joined(first: Split, second: Split) -> Tensor:
     return torch.cat([*first.chunks(), *second.chunks()])
 
 
+def _unlike(extra: Split, *others: Split) -> Tensor:
+    """Near copies count too, under the rules that look for them."""
+    known = [each.traces for each in others if each.traces is not None]
+    return extra.unlike(*others) & ~seen_in(extra, np.concatenate([NO_TRACES, *known]))
+
+
 def _with_labels(labelled: Split, extra: Split | None, probabilities: Tensor) -> Split:
     """`probabilities` are for the labelled images, and then the others."""
     own, others = probabilities.split([len(labelled), len(extra or ())])
@@ -64,6 +71,12 @@ def _with_labels(labelled: Split, extra: Split | None, probabilities: Tensor) ->
         soft_labels=torch.cat([own, others]),
         feature_maps=torch.cat([labelled.feature_maps, extra.feature_maps]),
         sharper=None if labelled.sharper is None else _joined(labelled.sharpest, extra.sharpest),
+        rough=None
+        if labelled.rough is None
+        else _joined(replace(labelled, pixels=labelled.rough), extra.sharpest),
+        traces=None
+        if labelled.traces is None or extra.traces is None
+        else np.concatenate([labelled.traces, extra.traces]),
     )
 
 
@@ -151,12 +164,12 @@ class Tutor:
         """The labels are kept in the folder, so that a training carries on with the same."""
         checking, device = data, choose_device(settings.device)
         if not data.validation:
-            train, validation = hold_out(data.train, CHECKING_SHARE, "validation")
+            train, validation = train_and_validation(data, CHECKING_SHARE)
             checking = replace(data, train=train, validation=validation)
         if extra := self.extra_images(data, settings, data.image_size):
-            if copies := int((~extra.unlike(data.test)).sum()):
+            if copies := int((~_unlike(extra, data.test)).sum()):
                 logger.warning("%d of the unlabelled images are test images, and are left out.", copies)
-            extra = extra.subset(extra.unlike(*data.splits.values()))
+            extra = extra.subset(_unlike(extra, *checking.splits.values()))
         if extra and (sharper := data.train.sharper) is not None:
             extra = replace(
                 extra, sharper=self._extra_pixels(data, settings, (sharper.shape[2], sharper.shape[3]))
@@ -184,7 +197,7 @@ class Tutor:
             side, max(data.native_size)
         ):  # It sees the detail that the student cannot.
             size = side, side
-            pixels = pixels_at(size, data, settings)
+            pixels = data.pixels_at(size)
         assert checking.validation
         rows = _labelled_rows(checking)
         splits = [Split(pixels, rows, rows)]

@@ -4,16 +4,20 @@ import logging
 from pathlib import Path
 
 import torch
+from torch import nn
 
 from lonas.api.loading import network_spec
-from lonas.data.dataset import ImageData
+from lonas.data.dataset import ImageData, Split
+from lonas.data.reading import Shrinking
+from lonas.data.traces import NO_TRACES, Memory
 from lonas.errors import LonasError
 from lonas.progress import rough_duration
 from lonas.spaces.registry import space_of
+from lonas.store.run import place_for_earlier
 from lonas.store.settings import DataSettings, Settings
 from lonas.tensor_files import stated_checksum
 from lonas.training.estimate import full_size_epochs, seconds_per_image
-from lonas.training.evaluation import predicted_labels, tally
+from lonas.training.evaluation import measured, predicted_labels, tally
 from lonas.training.job import TrainingJob
 from lonas.training.loop import Pace, Trainer
 from lonas.training.mistakes import some_mistakes
@@ -76,7 +80,7 @@ def require_its_model(summary: TrainingSummary, data: ImageData, folder: Path, d
     is_same = stated_checksum(folder / MODEL_FILE, ModelCard) == summary.model_checksum
     is_same = is_same and (card.genome, card.data_fingerprint) == (summary.genome, data.fingerprint)
     if is_same and summary.model_checksum is None:  # Files of lonas 0.1 have none, so measure again.
-        again = tally(data.classes, data.test.labels, predicted_labels(classifier, data.test, device))
+        again = measured(classifier, data.classes, data.test, device)
         is_same = abs(again.accuracy - summary.test.accuracy) <= max(ROUNDING_POINTS, 101 / len(data.test))
     if not is_same:
         raise LonasError(
@@ -116,18 +120,25 @@ def train_and_save(
         data_fingerprint=data.fingerprint,
         data_rules=data.rules,
         pixel_range=data.pixel_range,
+        aspects=data.aspects,
+        label_column=settings.label_column,
+        near_copies=settings.near_copies,
     )
     _set_aside_earlier_model(folder)
-    save_model(folder / MODEL_FILE, network, card)
+    # Built-in data can be read again, and would be most of a small model's file.
+    own = data.train.traces if data.read_again else None
+    save_model(folder / MODEL_FILE, network, card, Memory(NO_TRACES if own is None else own, data.inherited))
     # The accuracy is that of the file, as anyone who loads it will find.
-    predicted = predicted_labels(read_model(folder)[0], data.test, device)
+    classifier = read_model(folder)[0]
+    predicted = predicted_labels(classifier, data.test, device)
     summary = TrainingSummary(
         job=job.identity,
         genome=job.genome,
         dataset=data.name,
         recipe=job.recipe.name,
         curve=trainer.curve,
-        test=tally(data.classes, data.test.labels, predicted),
+        test=tally(data.classes, data.test, predicted),
+        roughly_shrunk=roughly_shrunk_accuracies(classifier, data, device),
         mistakes=some_mistakes(data, predicted),
         heats=heats,
         teacher=check,
@@ -138,13 +149,21 @@ def train_and_save(
     return summary
 
 
+def roughly_shrunk_accuracies(
+    classifier: nn.Module, data: ImageData, device: torch.device
+) -> dict[str, float]:
+    ways: list[Shrinking] = ["nearest", "bilinear"] if data.tolerates_rough_shrinking else []
+    splits = {
+        way: Split.whole(data.pixels_at(data.image_size, way, data.test.rows), data.test.labels)
+        for way in ways
+    }
+    return {way: measured(classifier, data.classes, split, device).accuracy for way, split in splits.items()}
+
+
 def _set_aside_earlier_model(folder: Path) -> None:
     if not (folder / MODEL_FILE).exists():
         return
-    number = 1
-    while (kept := folder / f"earlier-{number}").exists():
-        number += 1
-    kept.mkdir()
+    (kept := place_for_earlier(folder)).mkdir()
     for name in (SUMMARY_FILE, MODEL_FILE):
         if (folder / name).exists():
             (folder / name).rename(kept / name)

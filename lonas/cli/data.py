@@ -17,7 +17,9 @@ from lonas.store.settings import DataSettings
 from lonas.validation import validated
 
 
-@with_settings(only(options.DATA, "data_dir", "image_size", "skip_damaged"))
+@with_settings(
+    only(options.DATA, "data_dir", "image_size", "skip_damaged", "channels", "label_column", "near_copies")
+)
 def data(
     flags: Flags,
     dataset: Annotated[

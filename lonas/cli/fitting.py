@@ -5,14 +5,14 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Argument, Exit, Option
 
 from lonas.cli import options
 from lonas.cli.options import Flags, only, with_settings
 from lonas.cli.terminal import computing, out, print_json, running
 from lonas.errors import LonasError
 from lonas.fitting.request import read_fit_request
-from lonas.report.fits import fit_summary
+from lonas.report.fits import FitResult, fit_summary
 from lonas.validation import without_none
 
 
@@ -51,6 +51,11 @@ def fit(
     with computing(resumable=True):
         from lonas.fitting.run import run_fit
 
-        result = run_fit(request, folder, began)
-        record = asdict(result) | {"folder": str(result.folder), "export": str(result.export)}
-        print_json(record) if as_json else out.print(fit_summary(result))
+        finish_fit(run_fit(request, folder, began), as_json)
+
+
+def finish_fit(result: FitResult, as_json: bool) -> None:
+    record = asdict(result) | {"folder": str(result.folder), "export": str(result.export)}
+    print_json(record) if as_json else out.print(fit_summary(result))
+    if not result.beats_chance:
+        raise Exit(1)

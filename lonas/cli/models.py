@@ -8,10 +8,11 @@ from typer import Argument, Option
 from lonas.cli import options
 from lonas.cli.options import Flags, only, with_settings
 from lonas.cli.terminal import computing, out, print_json
-from lonas.report.exports import export_record, export_summary
+from lonas.report.exports import Export, export_record, export_summary
 from lonas.report.tables import table
-from lonas.report.training import evaluation_summary, race_summary
+from lonas.report.training import evaluation_record, evaluation_summary, race_summary
 from lonas.store.run import latest_run, quoted
+from lonas.training.summary import SUMMARY_FILE, TrainingSummary
 
 
 @with_settings(
@@ -54,12 +55,13 @@ def retrain(
         if result.heats:
             out.print(race_summary(result.heats, result.genome))
         out.print(f"Trained {result.genome} for {result.epochs} epochs.")
-        out.print(f"Test accuracy: {result.test_accuracy:.2f}% (balanced: {result.balanced_accuracy:.2f}%)")
+        summary = TrainingSummary.read(result.model_path.with_name(SUMMARY_FILE))
+        out.print(f"Test accuracy: {summary.test.in_words}\n{summary.shrinking_in_words}".rstrip())
         out.print(f"Saved {result.model_path}")
         out.print(f"Next: lonas evaluate {quoted(result.model_path)}")
 
 
-@with_settings(only(options.DATA, "data_dir", "skip_damaged"), options.DEVICE)
+@with_settings(only(options.DATA, "data_dir", "skip_damaged", "label_column"), options.DEVICE)
 def evaluate(
     flags: Flags,
     model: options.Model,
@@ -71,13 +73,7 @@ def evaluate(
         from lonas.api.evaluate import evaluate as run_evaluate
 
         result = run_evaluate(model, dataset, **flags)
-        if as_json:
-            totals = {"accuracy": result.accuracy, "balanced_accuracy": result.balanced_accuracy}
-            print_json(
-                {**totals, "images": result.images, "classes": [each._asdict() for each in result.per_class]}
-            )
-        else:
-            out.print(evaluation_summary(result))
+        print_json(evaluation_record(result)) if as_json else out.print(evaluation_summary(result))
 
 
 @with_settings(only(options.DATA, "skip_damaged"), options.DEVICE)
@@ -109,9 +105,14 @@ def export(
     flags: Flags,
     model: options.Model,
     path: Annotated[
-        Path | None, Option("--out", metavar="F.onnx|F.tflite", help="Default: ONNX, beside the model.")
+        Path | None,
+        Option("--out", metavar="F.onnx|F.tflite", help="Default: ONNX or a fit's format, beside the model."),
     ] = None,
-    int8: Annotated[bool, Option("--int8", help="Quantise it, calibrating on training images.")] = False,
+    int8: Annotated[
+        bool | None,
+        Option("--int8/--no-int8", help="Quantise it. Default: only if its fit did.", show_default=False),
+    ] = None,
+    force: Annotated[bool, Option("--force", help="Replace files that lonas did not write.")] = False,
     c_header: options.CHeader = False,
     dataset: Annotated[
         str | None, Option(help="Where the model's images are now, if they have moved.")
@@ -122,5 +123,5 @@ def export(
     with computing():
         from lonas.api.exporting import export_model
 
-        path, record = export_model(model, path, int8, c_header, dataset, **flags)
-        print_json(export_record(path, record)) if as_json else out.print(export_summary(path, record))
+        written = Export(*export_model(model, path, int8, c_header, dataset, force=force, **flags))
+        print_json(export_record(written)) if as_json else out.print(export_summary(written))

@@ -84,8 +84,16 @@ DATA: Group = {
     ),
     "data_dir": _option(str, "Data", "Data sets and caches. Default: $LONAS_DATA_DIR, or data."),
     "image_size": _option(str, "Data", "N, or HEIGHTxWIDTH. Default: the images' own, up to 64."),
-    "flips": _option(bool, "Data", "Mirror images. Default: on, except digits.", "--flips/--no-flips"),
+    "flips": _option(bool, "Data", "Mirror images. Default: as suits the data.", "--flips/--no-flips"),
     "skip_damaged": _option(bool, "Data", "Leave out unreadable images.", "--skip-damaged"),
+    "channels": _option(int, "Data", "Grey or colour. Default: 1 if all images are grey.", metavar="1|3"),
+    "label_column": _option(str, "Data", "The label file's column of classes.", metavar="NAME"),
+    "near_copies": _option(
+        bool,
+        "Data",
+        "Keep near copies on one side of each split. Default: on.",
+        "--near-copies/--no-near-copies",
+    ),
 }
 SPACE: Group = {
     "space": _option(str, "Space", f"{', '.join(OWN_SPACES)}, or an installed one. Default: reg.")

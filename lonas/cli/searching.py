@@ -1,6 +1,5 @@
 """search, resume and score."""
 
-import time
 from pathlib import Path
 from typing import Annotated
 
@@ -9,14 +8,15 @@ from typer import Argument, Option
 
 from lonas.api.request import read_request
 from lonas.cli import options
+from lonas.cli.fitting import finish_fit
 from lonas.cli.options import Flags, only, with_settings
 from lonas.cli.terminal import computing, out, print_json, running
 from lonas.data.names import canonical_name
 from lonas.report import records, text
-from lonas.report.fits import fit_summary
+from lonas.report.fits import FitResult
 from lonas.report.subject import read_subject
 from lonas.spaces.registry import space_type_of
-from lonas.store.run import PLAN_FILE, default_fit_folder, default_folder, latest_of, latest_run
+from lonas.store.run import default_fit_folder, default_folder, latest_of, latest_run
 from lonas.validation import without_none
 
 
@@ -60,20 +60,14 @@ def resume(
     fitness: Annotated[str | None, Option(metavar="MODULE:FUNCTION", help="Your own, again.")] = None,
 ) -> None:
     """Carry on a stopped search or fit, or extend a finished search."""
-    began = time.monotonic()
     with computing(resumable=True):
-        folder, changes = (
-            run or latest_run(),
-            without_none(generations=generations, dataset=dataset, fitness=fitness),
-        )
-        if (folder / PLAN_FILE).exists():
-            from lonas.fitting.run import resume_fit
+        from lonas.fitting.resuming import resume as carry_on
 
-            out.print(fit_summary(resume_fit(folder, flags | changes, began)))
-            return
-        from lonas.api.search import resume as resume_search
-
-        out.print(text.folder_summary(read_subject(resume_search(folder, **changes, **flags).folder)))
+        result = carry_on(run or latest_run(), generations, dataset=dataset, fitness=fitness, **flags)
+        if isinstance(result, FitResult):
+            finish_fit(result, as_json=False)
+        else:
+            out.print(text.folder_summary(read_subject(result.folder)))
 
 
 @with_settings(

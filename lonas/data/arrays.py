@@ -2,17 +2,21 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import torch
+from PIL import Image
 from torch import Tensor
 
+from lonas.data.copies import Copies, find_copies
 from lonas.data.deep import as_image
-from lonas.data.images import KEY_BYTES, Size, as_pixels, default_size, key_of_values
+from lonas.data.images import CROPPED, as_pixels, key_of_values
+from lonas.data.likeness import SIDE, thumbnail_of_values
 from lonas.data.npz_file import read_npz
-from lonas.data.own import Rows
-from lonas.data.reading import FIRST_RULES, PixelRange, Reading
+from lonas.data.own import Rows, class_order
+from lonas.data.reading import FIRST_RULES, PixelRange, Reading, Shrinking
 from lonas.data.scale import (
     Array,
     misfits,
@@ -23,7 +27,9 @@ from lonas.data.scale import (
     usual_range,
     values_per_image,
 )
+from lonas.data.shapes import Size, cropped_to, default_size
 from lonas.data.split_names import TRAIN
+from lonas.data.traces import KEY_BYTES
 from lonas.data.tree import printable
 from lonas.errors import LonasError
 
@@ -31,14 +37,16 @@ VALUES_AT_ONCE = 2**22
 OPAQUE = (1, 255, 65535)
 
 
-def resized(images: Array, size: Size, channels: int | None = None) -> Tensor:
+def resized(images: Array, size: Size, reading: Reading) -> Tensor:
     """From uint8 (images, height, width, bands) to a data set's layout, as image files are resized."""
-    channels = channels or (1 if images.shape[3] < 3 else 3)
+    channels = reading.channels or (1 if images.shape[3] < 3 else 3)
     if images.shape[1:] == (*size, channels):
         return torch.from_numpy(np.ascontiguousarray(images.transpose(0, 3, 1, 2)))
     pixels = np.empty((len(images), channels, *size), np.uint8)
     for row, image in enumerate(images):
-        pixels[row] = as_pixels(as_image(image), size, channels)
+        pixels[row] = as_pixels(
+            cropped_to(as_image(image), reading.aspects), size, channels, reading.shrinking
+        )
     return torch.from_numpy(pixels)
 
 
@@ -145,31 +153,56 @@ def _keys(images: dict[str, Array]) -> Array:
     return np.frombuffer(b"".join(keys), f"V{KEY_BYTES}")
 
 
-def array_rows(path: Path, size: Size | None, reading: Reading) -> Rows:
-    notices: list[str] = []
-    images, labels, classes = read_npz(path, reading.rules, notices)
-    size = size or default_size([images.get(TRAIN, next(iter(images.values()))).shape[1:3]])
-    sizes = Counter[Size]()
-    for part in images.values():
-        sizes[part.shape[1:3]] += len(part)
-    rows = Rows(
-        printable(path.name),
-        torch.empty(0),
-        classes,
-        [label for split in images for label in labels[split]],
-        [split for split in images for _ in labels[split]],
-        _keys(images),
-        reading.rules,
-        [(*each, count) for each, count in sizes.items()],
-        reading.pixel_range,
-        notices=notices,
-    )
-    if reading.chooses_range:
-        rows.pixel_range = _training_range(rows, images, path)
+def _copies(images: dict[str, Array], keys: Array, labels: list[str]) -> Copies:
+    thumbnails = b"".join(thumbnail_of_values(image) for part in images.values() for image in part)
+    return find_copies(np.frombuffer(thumbnails, np.uint8).reshape(-1, SIDE, SIDE), keys, labels)
+
+
+def _pixels(rows: Rows, images: dict[str, Array], path: Path, size: Size, reading: Reading) -> Tensor:
     levels = (
         _by_the_first_scale(list(images.values()), path)
         if reading.rules == FIRST_RULES
         else _levels(rows, images, path, reading.chooses_range)
     )
-    rows.pixels = torch.cat([resized(chunk, size, reading.channels) for chunk in levels])
+    return torch.cat([resized(chunk, size, reading) for chunk in levels])
+
+
+def array_rows(path: Path, size: Size | None, reading: Reading, inherited: Array) -> Rows:
+    notices: list[str] = []
+    images, by_split, classes, are_named = read_npz(path, reading.rules, notices)
+    size = size or default_size(images.get(TRAIN, next(iter(images.values()))).shape[1:3])
+    sizes = Counter[Size]()
+    for part in images.values():
+        sizes[part.shape[1:3]] += len(part)
+    if any(cropped_to(each := Image.new("L", own[::-1]), reading.aspects) is not each for own in sizes):
+        notices.append(f"{CROPPED}.")
+    keys, labels = _keys(images), [label for split in images for label in by_split[split]]
+    rows = Rows(
+        printable(path.name),
+        torch.empty(0),
+        class_order(classes, reading) if are_named else classes,
+        labels,
+        [split for split in images for _ in by_split[split]],
+        keys,
+        reading,
+        [(*each, count) for each, count in sizes.items()],
+        reading.pixel_range,
+        notices=notices,
+        copies=_copies(images, keys, labels) if reading.is_third else None,
+        inherited=inherited,
+    )
+    if reading.chooses_range:
+        rows.pixel_range = _training_range(rows, images, path)
+    rows.pixels = _pixels(rows, images, path, size, reading)
+    settled = replace(reading, channels=rows.channels_needed())
+    if settled.channels != rows.pixels.shape[1]:
+        rows.pixels = _pixels(rows, images, path, size, settled)
+
+    def read_again(size: Size, shrinking: Shrinking, chosen: Tensor | None) -> Tensor:
+        # From the file, as its arrays may be many times the size of the pixels.
+        again = read_npz(path, reading.rules, []).images
+        pixels = _pixels(rows, again, path, size, replace(settled, shrinking=shrinking))
+        return pixels if chosen is None else pixels[chosen]
+
+    rows.read_again = read_again
     return rows

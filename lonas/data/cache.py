@@ -11,15 +11,20 @@ from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
 from pydantic import Field
 from torch import Tensor
 
-from lonas.data.images import KEY_BYTES, Size, decode_all
+from lonas.data.copies import Copies, find_copies
+from lonas.data.images import decode_all
+from lonas.data.likeness import SIDE
 from lonas.data.reading import Reading
 from lonas.data.scale import Array
+from lonas.data.shapes import Size
+from lonas.data.traces import KEY_BYTES
 from lonas.errors import LonasError
 from lonas.files import Stored, atomic_writer, sole_writer, write_atomically
 
@@ -49,10 +54,11 @@ class Cached:
     keys: Array
     sampled_rows: Array
     sampled_values: Array
+    copies: Copies | None
 
 
-def _stamp(files: Sequence[Path], reading: Reading) -> str:
-    digest = hashlib.sha256(repr(reading).encode())
+def _stamp(files: Sequence[Path], reading: Reading, labels: Sequence[str] | None) -> str:
+    digest = hashlib.sha256(repr((reading, labels)).encode())
     for path in files:
         digest.update(os.fsencode(path) + b"\0")
         with suppress(OSError):
@@ -63,11 +69,19 @@ def _stamp(files: Sequence[Path], reading: Reading) -> str:
 
 
 def cached_images(
-    root: Path, files: Sequence[Path], size: Size, reading: Reading, data_dir: Path, notices: list[str]
+    root: Path,
+    files: Sequence[Path],
+    size: Size,
+    reading: Reading,
+    data_dir: Path,
+    notices: list[str],
+    labels: Sequence[str] | None = None,
 ) -> Cached:
-    shape, stamp = (len(files), reading.channels or 3, *size), _stamp(files, reading)
+    """With `labels`, it also finds the copies."""
+    shape, stamp = (len(files), reading.channels or 3, *size), _stamp(files, reading, labels)
     # One place for each reading, so that a new range replaces the old one's pixels.
     kind = f"{reading.rules}-{reading.channels or 0}-{bool(reading.pixel_range):d}"
+    kind += f"{reading.is_settled:d}{bool(labels):d}-{reading.shrinking}"
     folder = (
         data_dir
         / CACHE_FOLDER
@@ -83,11 +97,12 @@ def cached_images(
             )
             # The map outlives its file.
             folder = Path(stack.enter_context(tempfile.TemporaryDirectory(ignore_cleanup_errors=True)))
-        index = _intact_index(folder, stamp) or _fill(folder, files, size, reading, stamp)
+        index = _intact_index(folder, stamp) or _fill(folder, files, size, reading, labels, stamp)
         # Read-only, which torch warns of: the system refuses a writable private map larger than memory.
         with warnings.catch_warnings(action="ignore"), np.load(folder / FACTS) as facts:
             pixels = torch.from_numpy(np.memmap(folder / PIXELS, np.uint8, "r", shape=shape))
-            return Cached(pixels, index, facts["keys"], facts["rows"], facts["values"])
+            copies = Copies(facts["groups"], facts["traces"]) if labels else None
+            return Cached(pixels, index, facts["keys"], facts["rows"], facts["values"], copies)
 
 
 def _intact_index(folder: Path, stamp: str) -> CacheIndex | None:
@@ -102,34 +117,46 @@ def _intact_index(folder: Path, stamp: str) -> CacheIndex | None:
     return None
 
 
-def _fill(folder: Path, files: Sequence[Path], size: Size, reading: Reading, stamp: str) -> CacheIndex:
+def _fill(
+    folder: Path,
+    files: Sequence[Path],
+    size: Size,
+    reading: Reading,
+    labels: Sequence[str] | None,
+    stamp: str,
+) -> CacheIndex:
     (folder / INDEX).unlink(missing_ok=True)
     index, blank = CacheIndex(stamp=stamp), bytes((reading.channels or 3) * size[0] * size[1])
     keys, checksum, sizes = bytearray(), 0, Counter[Size]()
     rows, values = [np.empty(0, np.int32)], [np.empty(0)]
+    thumbnails = bytearray()
     with atomic_writer(folder / PIXELS) as output:
-        for row, image in enumerate(decode_all(files, size, reading, "Decode")):
+        for row, image in enumerate(decode_all(files, size, reading, "Decode", bool(labels))):
             content = blank if isinstance(image, str) or image.pixels is None else image.pixels.tobytes()
             output.write(content)
             checksum = zlib.crc32(content, checksum)
             if isinstance(image, str):
                 index.damaged[row] = image.encode(errors="replace").decode()
                 keys += bytes(KEY_BYTES)
+                thumbnails += bytes(SIDE * SIDE)
                 continue
             keys += image.key
+            thumbnails += image.thumbnail
             sizes[image.size] += 1
             for note in image.notes:
                 index.notes.setdefault(note, []).append(row)
             if image.sample is not None:
                 rows.append(np.full(len(image.sample), row, np.int32))
                 values.append(image.sample)
-    facts = io.BytesIO()
-    np.savez(
-        facts,
-        keys=np.frombuffer(keys, f"V{KEY_BYTES}"),
-        rows=np.concatenate(rows),
-        values=np.concatenate(values),
-    )
+    arrays: dict[str, Any] = {
+        "keys": np.frombuffer(keys, f"V{KEY_BYTES}"),
+        "rows": np.concatenate(rows),
+        "values": np.concatenate(values),
+    }
+    if labels:
+        small = np.frombuffer(thumbnails, np.uint8).reshape(-1, SIDE, SIDE)
+        arrays |= find_copies(small, arrays["keys"], labels, [path.name for path in files])._asdict()
+    np.savez(facts := io.BytesIO(), **arrays)
     write_atomically(folder / FACTS, facts.getvalue())
     index.sizes = [(*each, count) for each, count in sizes.items()]
     index.checksum = zlib.crc32(facts.getvalue(), checksum)

@@ -56,3 +56,14 @@ def doubts_about(data: ImageData, keys: Array) -> Iterator[str]:
         alike[re.sub(r"(?<=.)[-_]|\s", "", label.casefold())].append(f"'{label}'")
     if groups := [" and ".join(group) for group in alike.values() if len(group) > 1]:
         yield f"These differ only in case or spacing, and are separate classes: {'; '.join(groups[:10])}."
+
+
+def grouping_in_words(data: ImageData) -> Iterator[str]:
+    images = sum(map(len, data.splits.values()))
+    if data.groups and data.groups < images:
+        yield (
+            f"Some images are copies or near copies of each other: the {images:,} make {data.groups:,} "
+            "groups. Each group stays on one side of every split that lonas makes."
+        )
+    if len(data.inherited):
+        yield "No image that the earlier model trained on is used to test or validate."

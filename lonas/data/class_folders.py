@@ -1,13 +1,33 @@
 """Whether the folders of one split really are its classes."""
 
-import re
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 
-from lonas.data.split_names import EVALUATION, TEST, TRAIN, VALIDATION, split_of, subject_of, words_of
+from lonas.data.masks import is_of_masks
+from lonas.data.reading import Reading
+from lonas.data.split_names import (
+    EVALUATION,
+    TEST,
+    TRAIN,
+    VALIDATION,
+    means_no_label,
+    split_of,
+    subject_of,
+    words_of,
+)
 from lonas.data.tree import Folder
-from lonas.errors import LonasError
+from lonas.errors import LonasError, a_few
 
-_MASKS = {"mask", "masks", "segmentation", "segmentations", "annotation", "annotations", "groundtruth", "gt"}
+_BESIDE_A_DATA_SET = {
+    "example",
+    "examples",
+    "sample",
+    "docs",
+    "doc",
+    "assets",
+    "figures",
+    "screenshots",
+    "demo",
+}
 
 
 def unwrapped(folder: Folder, classes: Collection[str] = ()) -> Folder:
@@ -24,31 +44,53 @@ def unwrapped(folder: Folder, classes: Collection[str] = ()) -> Folder:
     return folder
 
 
-def class_folders(folder: Folder, notices: list[str]) -> list[Folder]:
+def class_folders(folder: Folder, reading: Reading, notices: list[str]) -> list[Folder]:
     names, classes = {each.name for each in folder.filled}, []
     for each in folder.filled:
         if len(names & {inner.name for inner in each.walk()} - {each.name}) > 1:
             notices.append(f"Leaving out {each.path}: it holds the other classes again, so it is not one.")
+        elif reading.is_third and means_no_label(each.name):
+            notices.append(f"Leaving out {each.path}: its name says that its images have no label.")
         else:
             classes.append(each)
     inner_folders = [inner for each in classes for inner in each.walk()]
     if ignored := [path for each in inner_folders for path in each.other_files]:
         notices.append(f"Ignoring files with no image suffix: {len(ignored)}, such as {ignored[0]}.")
-    masks = [each for each in inner_folders if each.images and _is_of_masks(each.name)]
-    # A class may be about masks, as in with_mask.
-    if masks := [each for each in masks if each.path.parent != folder.path or len(words_of(each.name)) == 1]:
-        notices.append(
-            f"Folders that look like masks are being read as images: {len(masks)}, such as {masks[0].path}. "
-            "Move them away unless that is meant."
-        )
     return classes
+
+
+def check_merged_folders(classes: list[Folder], notices: list[str]) -> None:
+    """A class that is only other folders may be a group of classes, or the whole data set."""
+    parts = {
+        each: [inner.name for inner in unwrapped(each).filled if not is_of_masks(inner.name)]
+        for each in classes
+        if not each.images
+    }
+    merged = {each: names for each, names in parts.items() if len(names) > 1}
+    if len(merged) == 1:
+        ((holder, names),) = merged.items()
+        others = [each.name for each in classes if each is not holder]
+        if others and (_is_no_class(holder.name) or all(map(_is_no_class, others))):
+            raise LonasError(
+                f"{holder.path} seems to hold the classes ({a_few(names)}), and to be no class beside "
+                f"{a_few(others)}. If so, pass it as --dataset. If it is a class, move its images up into it."
+            )
+    if merged:
+        listed = a_few(f"{each.name} ({a_few(names, 3)})" for each, names in merged.items())
+        notices.append(
+            f"These classes each merge several folders: {listed}. To tell those apart, move them up."
+        )
+
+
+def _is_no_class(name: str) -> bool:
+    return bool(words_of(name)) and set(subject_of(name)) <= _BESIDE_A_DATA_SET
 
 
 def refuse_empty_classes(folder: Folder) -> None:
     for empty in (each for each in folder.folders if not (each.images or each.filled)):
         if suffixes := {path.suffix.lower() for each in empty.walk() for path in each.other_files} - {""}:
             raise LonasError(
-                f"The class folder {empty.path} has only {_some(sorted(suffixes))} files, which lonas does "
+                f"The class folder {empty.path} has only {a_few(sorted(suffixes))} files, which lonas does "
                 "not read. Convert them to PNG or JPEG, or move the folder away."
             )
         raise LonasError(f"The class folder {empty.path} has no images. Fill it, or remove it.")
@@ -79,7 +121,7 @@ def splits_inside(classes: list[Folder], notices: list[str]) -> dict[str, str]:
 def refuse_classes_of_classes(classes: list[Folder]) -> None:
     """Folders that all hold the same folders are splits, in whatever language they are named."""
     held = [
-        {inner.name for inner in unwrapped(each).filled if not _is_of_masks(inner.name)} for each in classes
+        {inner.name for inner in unwrapped(each).filled if not is_of_masks(inner.name)} for each in classes
     ]
     nested = [names for names in held if names]
     # The third of three may be an unlabelled split.
@@ -89,16 +131,7 @@ def refuse_classes_of_classes(classes: list[Folder]) -> None:
     are_parts_of_one = any(map(subject_of, shared)) and all(each <= most for each in nested)
     if len(most) > 1 and (2 * len(shared) > len(most) or are_parts_of_one):
         raise LonasError(
-            f"{_some(each.name for each in classes)} in {classes[0].path.parent} hold the same folders "
-            f"({_some(sorted(most))}), so those look like the classes. If these are splits, rename them "
+            f"{a_few(each.name for each in classes)} in {classes[0].path.parent} hold the same folders "
+            f"({a_few(sorted(most))}), so those look like the classes. If these are splits, rename them "
             "train, val and test, or pass one as --dataset. If they are classes, move their images up."
         )
-
-
-def _is_of_masks(name: str) -> bool:
-    return bool(_MASKS & {*words_of(name), re.sub(r"[\W_]", "", name.lower())})
-
-
-def _some(names: Iterable[str]) -> str:
-    listed = list(names)
-    return ", ".join(listed[:4]) + (", ..." if len(listed) > 4 else "")

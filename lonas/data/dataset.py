@@ -1,19 +1,23 @@
 """A data set in memory, or mapped from disk."""
 
 import hashlib
-from bisect import bisect_left
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
-from itertools import accumulate
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from lonas.data.reading import RULES, PixelRange
-from lonas.data.scale import range_in_words
+from lonas.data.reading import RULES, SECOND_RULES, Aspects, PixelRange, Shrinking
+from lonas.data.scale import Array, range_in_words
+from lonas.data.shapes import Size, aspects_of, typical_size
+from lonas.data.traces import NO_TRACES
 
 CHUNK_BYTES = 2**23
+# Gives a set's pixels again from its source: all rows, or the given ones.
+ReadAgain = Callable[[Size, Shrinking, Tensor | None], Tensor]
+# With less shrinking than this, the ways of doing it hardly differ.
+NOTABLE_SHRINKING = 1.25
 
 
 @dataclass(frozen=True)
@@ -30,6 +34,11 @@ class Split:
     """What a teacher saw in each part of each image: (images, features, rows, columns)."""
     sharper: Tensor | None = None
     """All the pixels again at a larger size, to zoom into."""
+    rough: Tensor | None = None
+    """All the pixels again at the largest of those sizes, shrunk by taking the nearest."""
+    groups: Tensor | None = None
+    """A number for each image, which its copies share."""
+    traces: Array | None = None
 
     @classmethod
     def whole(cls, pixels: Tensor, labels: Tensor) -> "Split":
@@ -39,10 +48,16 @@ class Split:
         return len(self.rows)
 
     def subset(self, positions: Tensor) -> "Split":
-        per_image = {name: getattr(self, name) for name in ("rows", "labels", "soft_labels", "feature_maps")}
-        return replace(
-            self, **{name: each[positions] for name, each in per_image.items() if each is not None}
-        )
+        names = "rows", "labels", "soft_labels", "feature_maps", "groups"
+        parts = {name: each[positions] for name in names if (each := getattr(self, name)) is not None}
+        return replace(self, **parts, traces=None if self.traces is None else self.traces[positions.numpy()])
+
+    @property
+    def independent(self) -> float:
+        """As how many images it counts in an interval: Kish's number, for groups of copies."""
+        if self.groups is None:
+            return len(self)
+        return len(self) ** 2 / int(self.groups.unique(return_counts=True)[1].square().sum())
 
     @property
     def sharpest(self) -> "Split":
@@ -70,9 +85,11 @@ class Split:
 
     def resident_on(self, device: torch.device) -> "Split":
         """Move the pixels to a GPU if they leave it room to train; otherwise batches travel one by one."""
-        if device.type == "cuda" and self.sharpest.pixels.numel() < torch.cuda.mem_get_info(device)[0] // 4:
-            sharper = None if self.sharper is None else self.sharper.to(device)
-            return replace(self, pixels=self.pixels.to(device), sharper=sharper)
+        if device.type == "cuda" and self.sharpest.pixels.numel() < torch.cuda.mem_get_info(device)[0] // 6:
+            arrays = {name: getattr(self, name) for name in ("pixels", "sharper", "rough")}
+            return replace(
+                self, **{name: each.to(device) for name, each in arrays.items() if each is not None}
+            )
         return self
 
 
@@ -95,6 +112,11 @@ class ImageData:
     sizes: list[tuple[int, int, int]] = field(default_factory=list)
     """(height, width, images) before resizing."""
     notices: list[str] = field(default_factory=list)
+    remarks: list[str] = field(default_factory=list)
+    """What lonas decided, which unlike the notices needs no mending."""
+    read_again: ReadAgain | None = None
+    inherited: Array = field(default_factory=lambda: NO_TRACES)
+    """Traces of the images that an earlier model trained on, which are in no test or validation split."""
     flips: bool = True
     cutout: float = 0.25
     """The side of Cutout's hole, as a share of the image's."""
@@ -122,10 +144,29 @@ class ImageData:
 
     @property
     def native_size(self) -> tuple[int, int]:
-        """Of the median image, before resizing."""
-        ordered = sorted(self.sizes, key=lambda size: size[0] * size[1])
-        counts = list(accumulate(count for *_, count in ordered))
-        return ordered[bisect_left(counts, counts[-1] / 2)][:2] if ordered else self.image_size
+        """Of a typical image, before resizing."""
+        return typical_size(self.sizes) if self.sizes else self.image_size
+
+    @property
+    def groups(self) -> int | None:
+        """How many distinct images there are, with all the copies of one counted once."""
+        parts = [split.groups for split in self.splits.values() if split.groups is not None]
+        return len(torch.cat(parts).unique()) if parts else None
+
+    @property
+    def aspects(self) -> Aspects | None:
+        """None under the earlier rules, whose models stretch every image."""
+        return aspects_of(self.sizes or [(*self.image_size, 1)]) if self.rules > SECOND_RULES else None
+
+    @property
+    def tolerates_rough_shrinking(self) -> bool:
+        """Whether its models learn from, and are tested on, images that were shrunk in other ways too."""
+        sides = zip(self.native_size, self.image_size, strict=True)
+        return self.rules > SECOND_RULES and any(own >= NOTABLE_SHRINKING * side for own, side in sides)
+
+    def pixels_at(self, size: Size, shrinking: Shrinking = "averaging", rows: Tensor | None = None) -> Tensor:
+        assert self.read_again
+        return self.read_again(size, shrinking, rows)
 
     @property
     def channels(self) -> int:
@@ -137,10 +178,16 @@ class ImageData:
 
 
 def assemble(
-    name: str, classes: list[str], train: Split, test: Split, validation: Split | None = None
+    name: str,
+    classes: list[str],
+    train: Split,
+    test: Split,
+    validation: Split | None = None,
+    is_third: bool = False,
 ) -> ImageData:
     """Add the training split's normalisation, and a fingerprint of all pixels, labels and splits."""
     digest = hashlib.sha256(repr((classes, tuple(train.pixels.shape[1:]))).encode())
+    digest.update(b"3" * is_third)  # These rules train differently, even on the same splits.
     histograms = torch.zeros(train.pixels.shape[1], 256, dtype=torch.float64)
     for split in filter(None, (train, test, validation)):
         digest.update(split.labels.numpy().tobytes())

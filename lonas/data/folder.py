@@ -5,15 +5,17 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+from torch import Tensor
 
 from lonas.data.cache import cached_images
 from lonas.data.first_layout import list_folder
-from lonas.data.images import Size, damage_error, default_size_of, notices_of
+from lonas.data.images import damage_notices, default_size_of, notices_of
 from lonas.data.layout import list_images
-from lonas.data.own import Rows
-from lonas.data.reading import FIRST_RULES, Reading
-from lonas.data.scale import real_range
-from lonas.data.split_names import TRAIN
+from lonas.data.own import Rows, class_order, tint_of
+from lonas.data.reading import FIRST_RULES, Reading, Shrinking
+from lonas.data.scale import Array, real_range
+from lonas.data.shapes import Size
+from lonas.data.split_names import TEST, TRAIN, VALIDATION
 from lonas.data.tree import printable
 from lonas.errors import LonasError
 
@@ -24,31 +26,38 @@ def folder_rows(
     data_dir: Path,
     skip_damaged: bool,
     reading: Reading,
+    inherited: Array,
     known_classes: Collection[str] | None = None,
 ) -> Rows:
     notices: list[str] = []
     by_first_rules = reading.rules == FIRST_RULES and known_classes is None
-    entries = list_folder(source, notices) if by_first_rules else list_images(source, notices, known_classes)
+    entries = (
+        list_folder(source, notices)
+        if by_first_rules
+        else list_images(source, reading, notices, known_classes)
+    )
     files, labels = [entry.path for entry in entries], [entry.label for entry in entries]
-    size = size or default_size_of([entry.path for entry in entries if entry.split == TRAIN], reading.rules)
-    cached = cached_images(source, files, size, reading, data_dir, notices)
+    size = size or default_size_of([entry.path for entry in entries if entry.split == TRAIN], reading)
+    cached = cached_images(
+        source, files, size, reading, data_dir, notices, labels if reading.is_third else None
+    )
     damaged = cached.index.damaged
-    if damaged and not skip_damaged:
-        raise damage_error({files[row]: cause for row, cause in damaged.items()})
-    notices += [f"Skipping {files[row]}: {cause}." for row, cause in damaged.items()]
+    notices += damage_notices({files[row]: cause for row, cause in damaged.items()}, skip_damaged)
     start = len(str(source.parent if source.is_file() else source)) + 1
     rows = Rows(
         printable(source.name),
         cached.pixels,
-        sorted(set(labels)),
+        class_order(labels, reading),
         labels,
         [None if row in damaged else entry.split for row, entry in enumerate(entries)],
         cached.keys,
-        reading.rules,
+        reading,
         cached.index.sizes,
         reading.pixel_range,
         [printable(str(path)[start:]) for path in files],
         notices,
+        cached.copies,
+        inherited,
     )
     if cached.sampled_rows.size:  # Deep images are decoded again, now that their values have been seen.
         of_training = np.isin(cached.sampled_rows, rows.train_and_test()[0].rows.numpy())
@@ -56,12 +65,23 @@ def folder_rows(
         if not rows.pixel_range:
             raise LonasError(
                 f"{files[cached.sampled_rows[0]]} has more than 8 bits, but no training image has such "
-                "values to "
-                "give it a scale. Save all the images alike."
+                "values to give it a scale. Save all the images alike."
             )
         cached = cached_images(
             source, files, size, replace(reading, pixel_range=rows.pixel_range), data_dir, notices
         )
         rows.pixels = cached.pixels
     notices += notices_of(cached.index.notes, files)
+    channels = rows.channels_needed()
+    settled = replace(reading, channels=channels, pixel_range=rows.pixel_range, is_settled=True)
+
+    def read_again(size: Size, shrinking: Shrinking, chosen: Tensor | None) -> Tensor:
+        some = files if chosen is None else [files[row] for row in chosen.tolist()]
+        place = source if chosen is None else source / TEST  # Each has a cache of its own.
+        return cached_images(place, some, size, replace(settled, shrinking=shrinking), data_dir, []).pixels
+
+    if channels < rows.pixels.shape[1]:
+        is_tinted = any(tint_of(rows.split(each)) for each in (TRAIN, VALIDATION, TEST))
+        rows.pixels = read_again(size, "averaging", None) if is_tinted else rows.pixels[:, :1]
+    rows.read_again = read_again
     return rows

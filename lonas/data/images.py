@@ -2,7 +2,7 @@
 
 import hashlib
 import warnings
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
@@ -27,7 +27,8 @@ from lonas.data.deep import (
     deep_values,
     read_tiff,
 )
-from lonas.data.reading import FIRST_RULES, RULES, Reading
+from lonas.data.likeness import thumbnail_of, thumbnail_of_values
+from lonas.data.reading import FIRST_RULES, Reading, Shrinking
 from lonas.data.scale import (
     Array,
     misfits,
@@ -37,18 +38,22 @@ from lonas.data.scale import (
     usual_range,
     values_per_image,
 )
-from lonas.errors import LonasError
+from lonas.data.shapes import Size, cropped_to, default_size, shrunk, typical_size
+from lonas.data.traces import KEY_BYTES
+from lonas.errors import FEW, LonasError
 from lonas.progress import report_progress
 
-Size = tuple[int, int]
 Pixels = NDArray[np.uint8]
 
 # No EPS: Pillow would run it through Ghostscript.
 FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "DIB", "TIFF", "GIF", "PPM", "AVIF")
-DEFAULT_SIDES = (8, 64)
 SIZES_SAMPLED = 200
 IMAGES_PER_TASK = 32
-KEY_BYTES = 12
+# JPEGs are decoded at a reduced scale that keeps at least: so many times the wanted side; for a thumbnail,
+# a side that no image size changes; and for rough shrinking, that of a camera's frame.
+DRAFT_FACTOR, THUMBNAIL_DRAFT, FRAME_DRAFT = 4, 256, 480
+CROPPED = "Only the centre is read of images whose shape is far from every training image's"
+LFS_POINTER = "it is a Git LFS pointer, not the image. Run `git lfs pull`"
 _TIFF_STARTS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 
 
@@ -61,6 +66,7 @@ class Decoded(NamedTuple):
     notes: tuple[str, ...] = ()
     sample: Array | None = None
     """Some of the values that have no range yet."""
+    thumbnail: bytes = b""
 
 
 def key_of(content: bytes) -> bytes:
@@ -72,29 +78,32 @@ def key_of_values(values: Array) -> bytes:
     return key_of(values.transpose(2, 0, 1).tobytes())
 
 
-def default_size(sizes: Sequence[Size]) -> Size:
-    """The median size, shrunk to fit the largest default side."""
-    smallest, largest = DEFAULT_SIDES
-    height, width = median_low(sizes) if sizes else (largest, largest)
-    scale = min(1, largest / max(height, width))
-    return max(smallest, round(height * scale)), max(smallest, round(width * scale))
-
-
-def default_size_of(files: Sequence[Path], rules: int = RULES) -> Size:
+def default_size_of(files: Sequence[Path], reading: Reading) -> Size:
     sizes: list[Size] = []
     with warnings.catch_warnings(action="ignore"):
         for path in files[:: max(1, len(files) // SIZES_SAMPLED)]:
             try:
-                if (image := _open(path, rules)) is None:
+                if (image := _open(path, reading.rules)) is None:
                     sizes.append(read_tiff(path).values.shape[:2])
                     continue
                 with image:
-                    turned = image.getexif().get(ExifTags.Base.Orientation) in (5, 6, 7, 8)
-                    # A TIFF reports its size as already turned.
-                    sizes.append(image.size if turned and image.format != "TIFF" else image.size[::-1])
+                    sizes.append(_upright_size(image))
             except Exception:  # Decoding reports it.
                 continue
-    return default_size(sizes)
+    if sizes and reading.is_third:
+        return default_size(typical_size([(*size, count) for size, count in Counter(sizes).items()]))
+    return default_size(median_low(sizes) if sizes else None)
+
+
+def _upright_size(image: Image.Image) -> Size:
+    turned = image.getexif().get(ExifTags.Base.Orientation) in (5, 6, 7, 8)
+    # A TIFF reports its size as already turned.
+    return image.size if turned and image.format != "TIFF" else image.size[::-1]
+
+
+def _draft_scale(size: Size, kept_side: int) -> int:
+    """What Pillow's `draft` divides the sides by."""
+    return next((scale for scale in (8, 4, 2) if min(size) // kept_side >= scale), 1)
 
 
 def _open(path: Path, rules: int) -> ImageFile.ImageFile | None:
@@ -106,11 +115,13 @@ def _open(path: Path, rules: int) -> ImageFile.ImageFile | None:
         image = Image.open(path, formats=[name for name in FORMATS if name in Image.OPEN])
     except UnidentifiedImageError:
         with path.open("rb") as file:
-            start = file.read(12)
+            start = file.read(32)
         if start[:4] in _TIFF_STARTS and rules != FIRST_RULES:
             return None
         if start[4:8] == b"ftyp" and start[8:10] in (b"he", b"mi", b"ms"):
             raise ValueError("it is HEIC, which lonas does not read. Convert it to JPEG") from None
+        if start.startswith(b"version https://git-lfs"):
+            raise ValueError(LFS_POINTER) from None
         raise ValueError("it is not in an image format that lonas reads") from None
     if image.width * image.height > MAX_PIXELS:
         image.close()
@@ -125,9 +136,9 @@ def _flattened(image: Image.Image, channels: int) -> Image.Image:
     return image if image.mode == mode else image.convert(mode)
 
 
-def as_pixels(image: Image.Image, size: Size, channels: int) -> Pixels:
+def as_pixels(image: Image.Image, size: Size, channels: int, shrinking: Shrinking = "averaging") -> Pixels:
     """Return (channels, height, width): on white if transparent, and resized whole, with no crop."""
-    image = _flattened(image, channels).resize(size[::-1], Image.Resampling.BILINEAR)
+    image = shrunk(_flattened(image, channels), size, shrinking)
     return np.atleast_3d(np.asarray(image)).transpose(2, 0, 1)
 
 
@@ -143,6 +154,7 @@ class _Decoder:
     size: Size
     reading: Reading
     sampled: int
+    with_thumbnails: bool
 
     def __call__(self, path: Path) -> Decoded | str:
         try:
@@ -159,13 +171,20 @@ class _Decoder:
 
     def _opened(self, image: ImageFile.ImageFile, path: Path) -> Decoded:
         size, key, is_jpeg = image.size[::-1], None, image.format in ("JPEG", "MPO")
+        thumbnail = b""
         notes: tuple[str, ...] = (MORE_PAGES,) if not is_jpeg and getattr(image, "is_animated", False) else ()
         if is_jpeg:
             # It decodes much faster at a reduced scale. Its pixels then depend on that, and its bytes do not.
             assert image.fp
             image.fp.seek(0)
             key = key_of(image.fp.read())
-            image.draft(None, (4 * max(self.size),) * 2)
+            size, kept = _upright_size(image), DRAFT_FACTOR * max(self.size)
+            kept = kept if self.reading.shrinking == "averaging" else max(kept, FRAME_DRAFT)
+            if self.with_thumbnails and _draft_scale(size, kept) != _draft_scale(size, THUMBNAIL_DRAFT):
+                with Image.open(path, formats=["JPEG"]) as again:
+                    again.draft(None, (THUMBNAIL_DRAFT,) * 2)
+                    thumbnail = thumbnail_of(_flattened(ImageOps.exif_transpose(again), self._channels))
+            image.draft(None, (kept, kept))
         elif self.reading.rules != FIRST_RULES and (deep := deep_values(image, path)):
             return self._deep(deep._replace(notes=tuple({*deep.notes, *notes})))
         elif isinstance(image, TiffImageFile) and (bands := image.tag_v2.get(SAMPLES_PER_PIXEL, 1)) > len(
@@ -182,15 +201,24 @@ class _Decoder:
                 "which are read as they are",
             )
         key = key or key_of_values(np.atleast_3d(np.asarray(flat)))
-        return Decoded(as_pixels(flat, self.size, self._channels), key, size, notes)
+        if self.with_thumbnails:
+            thumbnail = thumbnail or thumbnail_of(flat)
+        size = size if is_jpeg else flat.size[::-1]
+        return self._with_pixels(Decoded(None, key, size, notes, thumbnail=thumbnail), flat)
+
+    def _with_pixels(self, decoded: Decoded, image: Image.Image) -> Decoded:
+        part = cropped_to(image, self.reading.aspects)
+        pixels = as_pixels(part, self.size, self._channels, self.reading.shrinking)
+        return decoded._replace(pixels=pixels, notes=decoded.notes + (CROPPED,) * (part is not image))
 
     def _deep(self, deep: Deep) -> Decoded:
         values, notes, pixel_range = deep.values, deep.notes, self.reading.pixel_range
         key, size = key_of_values(values), values.shape[:2]
+        thumbnail = thumbnail_of_values(values) if self.with_thumbnails else b""
         if values.dtype == np.uint8:
             pixel_range = (0, 255)
         elif not pixel_range and self.reading.chooses_range:
-            return Decoded(None, key, size, notes, sample_of(values, self.sampled))
+            return Decoded(None, key, size, notes, sample_of(values, self.sampled), thumbnail)
         elif not pixel_range:
             pixel_range = usual_range(values)
             notes += (
@@ -201,21 +229,20 @@ class _Decoder:
             notes += (f"The range {range_in_words(pixel_range)} leaves little contrast in some images",)
         if values.dtype.kind == "f" and np.isnan(values).any():
             notes += ("NaN is read as black, in images that have it",)
-        return Decoded(
-            as_pixels(as_image(to_levels(values, pixel_range), deep.opacity), self.size, self._channels),
-            key,
-            size,
-            notes,
-        )
+        image = as_image(to_levels(values, pixel_range), deep.opacity)
+        return self._with_pixels(Decoded(None, key, size, notes, thumbnail=thumbnail), image)
 
     @property
     def _channels(self) -> int:
         return self.reading.channels or 3
 
 
-def decode_all(files: Sequence[Path], size: Size, reading: Reading, task: str) -> Iterator[Decoded | str]:
+def decode_all(
+    files: Sequence[Path], size: Size, reading: Reading, task: str, with_thumbnails: bool = False
+) -> Iterator[Decoded | str]:
     """Yield each file's pixels, or why it has none. Only a few are in memory at a time."""
-    threads, decode = torch.get_num_threads(), _Decoder(size, reading, values_per_image(len(files)))
+    threads = torch.get_num_threads()
+    decode = _Decoder(size, reading, values_per_image(len(files)), with_thumbnails)
 
     def decode_some(start: int) -> list[Decoded | str]:
         return list(map(decode, files[start : start + IMAGES_PER_TASK]))
@@ -233,9 +260,14 @@ def decode_all(files: Sequence[Path], size: Size, reading: Reading, task: str) -
             report_progress(task, done, len(files))
 
 
-def damage_error(causes: dict[Path, str]) -> LonasError:
-    listed = "".join(f"\n  {path}: {cause}" for path, cause in causes.items())
-    return LonasError(f"These images cannot be read. Add --skip-damaged to leave them out:{listed}")
+def damage_notices(causes: dict[Path, str], skip_damaged: bool) -> list[str]:
+    """Refuse the damaged images, unless they are to be skipped."""
+    lines = [f"{path}: {cause}." for path, cause in list(causes.items())[:FEW]]
+    lines += [f"{len(causes) - FEW:,} more that cannot be read."] * (len(causes) > FEW)
+    if skip_damaged or not causes:
+        return [f"Skipping {line}" for line in lines]
+    advice = "" if LFS_POINTER in causes.values() else " Add --skip-damaged to leave them out."
+    raise LonasError("\n  ".join([f"Images that cannot be read: {len(causes):,}.{advice}", *lines]))
 
 
 def notices_of(notes: dict[str, list[int]], files: Sequence[Path]) -> list[str]:

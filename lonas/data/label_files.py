@@ -1,18 +1,18 @@
-"""Labels from a CSV beside the images, as spreadsheets save it."""
+"""Labels from a file beside the images."""
 
-import csv
 import re
-from collections import defaultdict
 from collections.abc import Iterable
+from functools import cache
 from pathlib import Path
 
-from lonas.csv_text import read_csv_text
-from lonas.data.split_names import EVALUATION, TEST, TRAIN, UNLABELLED, split_of, words_of
-from lonas.data.tree import SUFFIXES, Entry, Folder, printable
-from lonas.errors import LonasError
+from lonas.csv_file import LINES_SAMPLED, Row
+from lonas.data.finder import Finder, has_suffix
+from lonas.data.label_rows import BOXES, ONE_LABEL, rows_of
+from lonas.data.reading import Reading
+from lonas.data.split_names import EVALUATION, TEST, TRAIN, UNLABELLED, means_no_label, split_of, words_of
+from lonas.data.tree import Entry, Folder, printable
+from lonas.errors import LonasError, a_few
 
-LABEL_SUFFIXES = (".csv", ".tsv")
-LINES_SAMPLED = 200
 # In order of preference.
 _LABEL_TITLES = (
     "label",
@@ -28,83 +28,26 @@ _LABEL_TITLES = (
 )
 _SPLIT_TITLES = ("split", "set", "subset", "partition", "usage", "dataset")
 _FILE_WORDS = {"file", "filename", "filepath", "path", "image", "img", "photo", "picture"}
-Row = tuple[int, list[str]]
+_IMAGE_NAME = re.compile(r"\.(jpe?g|png|bmp|tiff?|webp)\b", re.IGNORECASE)
 
 
 class NoLabels(LonasError):
     pass
 
 
-def label_files_in(folders: Iterable[Folder]) -> list[Path]:
-    files = (path for folder in dict.fromkeys(folders) for path in folder.other_files)
-    # A competition's sample submission has the form of a label file, and made-up labels.
-    return [
-        each
-        for each in files
-        if each.suffix.lower() in LABEL_SUFFIXES and "submission" not in each.name.lower()
-    ]
-
-
-class _Finder:
-    """Finds the images that a cell may mean: by the end of their path, with or without the suffix."""
-
-    def __init__(self, images: list[Path]) -> None:
-        self._by_stem: dict[str, list[Path]] = defaultdict(list)
-        for path in images:
-            self._by_stem[self._key(printable(path.stem))].append(path)
-
-    @staticmethod
-    def _key(stem: str) -> str:
-        # A spreadsheet drops the leading zeros of a number, and may add decimals.
-        return (
-            stem.partition(".")[0].lstrip("0")
-            if re.fullmatch(r"\d+(\.0+)?", stem)
-            else stem.casefold() or "/"
-        )
-
-    def __call__(self, cell: str) -> list[Path]:
-        *folders, name = printable(cell).replace("\\", "/").split("/")
-        stem, dot, suffix = name.rpartition(".")
-        found = self._by_stem.get(self._key(stem if f"{dot}{suffix}".lower() in SUFFIXES else name), [])
-
-        def likeness(path: Path) -> tuple[int, bool]:
-            pairs = zip(reversed(folders), map(printable, reversed(path.parts[:-1])), strict=False)
-            same = [*(ours == theirs for ours, theirs in pairs), False].index(False)
-            return same, name in (printable(path.name), printable(path.stem))
-
-        if len(found) < 2:
-            return found
-        scores = list(map(likeness, found))
-        best = max(scores)
-        return [path for path, score in zip(found, scores, strict=True) if score == best]
-
-
-def _rows_of(path: Path) -> list[Row]:
-    lines = read_csv_text(path).readlines()
-
-    def split_rows(separator: str) -> int:
-        return sum(separator in line for line in lines[:LINES_SAMPLED])
-
-    reader = csv.reader(lines, delimiter=max("\t;|,", key=split_rows), skipinitialspace=True)
-    try:
-        rows = [(reader.line_num, [" ".join(cell.split()) for cell in cells]) for cells in reader]
-    except csv.Error as error:
-        raise LonasError(f"{path}, row {reader.line_num}: {error}.") from None
-    width = max((len(cells) for _, cells in rows), default=0)
-    if width * len(rows) > 4 * sum(map(len, lines)):
-        raise LonasError(f"{path} is not a table: a few of its rows have far more cells than the rest.")
-    return [(number, cells + [""] * (width - len(cells))) for number, cells in rows if any(cells)]
-
-
 class _Sheet:
-    def __init__(self, path: Path, images: list[Path]) -> None:
-        self.path, self.find, rows = path, _Finder(images), _rows_of(path)
+    def __init__(self, path: Path, find: Finder, reading: Reading) -> None:
+        self.path, self.find, self._reading, rows = path, find, reading, rows_of(path)
         columns = range(len(rows[0][1]) if rows else 0)
         spread = rows[:LINES_SAMPLED] + rows[LINES_SAMPLED :: max(1, len(rows) // LINES_SAMPLED)]
         # Labels or row numbers may match numbered files by chance, so suffixes and then titles break ties.
         found = [{cells[at] for _, cells in spread if self.find(cells[at])} for at in columns]
         self.rows: list[Row] = []
         self.titles = [""] * len(columns)
+        self._titles_as_typed = self.titles
+        self._stray_name = next(
+            (cell for _, cells in spread for cell in cells if _IMAGE_NAME.search(cell)), None
+        )
         if not any(found):
             return
         titled = {
@@ -115,25 +58,26 @@ class _Sheet:
         }
         self.file_column = max(
             (at for at in columns if found[at]),
-            key=lambda at: (any(_has_suffix(cell) for cell in found[at]), at in titled, len(found[at]), at),
+            key=lambda at: (any(has_suffix(cell) for cell in found[at]), at in titled, len(found[at]), at),
         )
         first = next(at for at, (_, cells) in enumerate(rows) if self.find(cells[self.file_column]))
-        while first and self._is_data(rows[first - 1][1], rows[first:]):
+        while first and self._is_data(rows[first - 1][1], rows[first : first + LINES_SAMPLED]):
             first -= 1
         self.rows = [row for row in rows[first:] if not first or row[1] != rows[first - 1][1]]
         if first and sum(map(bool, rows[first - 1][1])) > 1:
             self.titles = [title.lower() for title in rows[first - 1][1]]
+            self._titles_as_typed = rows[first - 1][1] if reading.is_third else self.titles
 
     def _is_data(self, cells: list[str], later: list[Row]) -> bool:
         """Tell a row whose image is missing from a header."""
         name = cells[self.file_column]
         repeats = any(
             cell and cell == other[at]
-            for _, other in later[:LINES_SAMPLED]
+            for _, other in later
             for at, cell in enumerate(cells)
             if other != cells
         )
-        return _has_suffix(name) or name.isdecimal() or repeats
+        return has_suffix(name) or name.isdecimal() or repeats
 
     def column_titled(self, titles: Iterable[str]) -> int | None:
         plain = [re.sub(r"[\W_]*(name|id)$", "", title) or title for title in self.titles]
@@ -148,6 +92,38 @@ class _Sheet:
 
     def labels(self, by_header: bool) -> list[str] | None:
         """Return each row's label, or None if it has no labels."""
+        labels = self._stated_labels(by_header)
+        if labels is None or not self._reading.is_third:
+            return labels
+        if {"xmin", "ymin"} <= {re.sub(r"[\W_]", "", each) for each in self.titles} and not by_header:
+            raise LonasError(f"{self.path} has boxes for detecting objects, and {BOXES}.")
+        if tagged := _with_several_tags(dict.fromkeys(labels)):
+            raise LonasError(
+                f"{self.path} has several tags in a cell, like {' and '.join(map(repr, tagged[:2]))}, and "
+                f"{ONE_LABEL}. If these are classes of their own, join their words with _."
+            )
+        unlabelled = set(filter(means_no_label, set(labels)))
+        return ["" if label in unlabelled else label for label in labels]
+
+    @property
+    def _chosen_title(self) -> str:
+        return " ".join((self._reading.label_column or "").lower().split())
+
+    @property
+    def lacks_chosen_column(self) -> bool:
+        return bool(self._chosen_title and self.rows) and self._chosen_title not in self.titles
+
+    def why_no_labels(self) -> str | None:
+        if self.lacks_chosen_column:
+            titles = a_few(filter(None, self._titles_as_typed), 20) or "none, as it has no header"
+            return f"It has no column '{self._reading.label_column}'. Its titles are: {titles}."
+        if self.rows or not (cell := self._stray_name):
+            return None
+        if not has_suffix(cell):
+            return f"It has '{cell[:80]}'. Columns must be separated by commas, semicolons or tabs."
+        return f"It names '{cell[-120:]}', and the nearest file name is '{self.find.nearest_name(cell)}'."
+
+    def _stated_labels(self, by_header: bool) -> list[str] | None:
         taken = (self.file_column, self.column_titled(_SPLIT_TITLES))
         others = [
             at
@@ -156,7 +132,9 @@ class _Sheet:
         ]
         # A data frame's index has no title, or one like "id", and counts the rows.
         others = [at for at in others if not self._counts_rows(at)]
-        column = self.column_titled(_LABEL_TITLES)
+        column = (
+            self.titles.index(self._chosen_title) if self._chosen_title else self.column_titled(_LABEL_TITLES)
+        )
         if column is None and len(others) == 1 and not by_header:
             column = others[0]
         if column is not None:
@@ -171,9 +149,10 @@ class _Sheet:
             for _, cells in self.rows
         ):
             return [self._one_hot_label(row, others) for row in self.rows]
-        names = ", ".join(self.titles[at] or f"column {at + 1}" for at in others[:10])
+        names = a_few((self._titles_as_typed[at] or f"column {at + 1}" for at in others), 10)
         raise LonasError(
-            f"In {self.path}, the labels could be in any of: {names}. Give their column the title 'label'."
+            f"In {self.path}, the labels could be in any of: {names}. Name one with --label-column, or "
+            "give it the title 'label'."
         )
 
     def _counts_rows(self, column: int) -> bool:
@@ -188,7 +167,7 @@ class _Sheet:
         return "" if cell in ("NaN", "nan", "#N/A", "N/A") else printable(cell)
 
     def _one_hot_label(self, row: Row, columns: list[int]) -> str:
-        marked = [self.titles[at] for at in columns if row[1][at].startswith("1")]
+        marked = [self._titles_as_typed[at] for at in columns if row[1][at].startswith("1")]
         if len(marked) > 1:
             raise LonasError(
                 f"{self.path}, row {row[0]} marks {len(marked)} classes. Give one label to each image."
@@ -196,8 +175,14 @@ class _Sheet:
         return marked[0] if marked else ""
 
 
-def _has_suffix(cell: str) -> bool:
-    return cell.lower().endswith(tuple(SUFFIXES))
+def _with_several_tags(labels: dict[str, None]) -> list[str]:
+    """The labels that list others. A lone 'orange juice' beside 'orange' and 'juice' is a class."""
+    lists = [each for each in labels if "|" in each or re.fullmatch(r"\[.+,.+\]", each)]
+    for label in labels:
+        parts = [each for each in re.split(r"\s*[,;]\s*" if re.search("[,;]", label) else " ", label) if each]
+        if len(set(parts)) > 1 and all(each in labels for each in parts):
+            lists.append(label)
+    return lists if len(lists) > 1 or re.search("[|,;]", "".join(lists)) else []
 
 
 def _names_files(title: str) -> bool:
@@ -211,7 +196,7 @@ def _split_by_place(path: Path, top: Folder) -> str | None:
 
 
 def entries_by_label_files(
-    files: list[Path], top: Folder, notices: list[str], by_header: bool = False
+    files: list[Path], top: Folder, reading: Reading, notices: list[str], by_header: bool = False
 ) -> list[Entry]:
     """With `by_header`, only a column with a title such as 'label' counts."""
     places = {
@@ -221,11 +206,19 @@ def entries_by_label_files(
         for path in folder.images
     }
     entries: dict[Path, Entry] = {}
+    sheets: list[_Sheet] = []
+
+    @cache
+    def finder_for(split: str | None) -> Finder:
+        """Numbered files recur in each split, so a file looks first where its own name points."""
+        return Finder([path for path, place in places.items() if split and place == split] or list(places))
+
     for file in files:
         split = split_of(file.stem) or _split_by_place(file, top)
-        # Numbered files recur in each split, so a file looks first where its own name points.
-        near = [path for path, place in places.items() if place == split]
-        sheet = _Sheet(file, near if split and near else list(places))
+        sheets.append(sheet := _Sheet(file, finder_for(split), reading))
+        if sheet.lacks_chosen_column:
+            notices.append(f"Ignoring {file}: it has no column '{reading.label_column}'.")
+            continue
         if not sheet.rows or (labels := sheet.labels(by_header)) is None:
             notices.append(
                 f"Ignoring {file}: it has no {'labels' if sheet.rows else 'names of images here'}."
@@ -240,10 +233,11 @@ def entries_by_label_files(
                 )
                 raise LonasError(f"{file}, row {row}: {entry.path.name} has both the {what}. Keep one.")
     if not entries:
+        causes = filter(None, (sheet.why_no_labels() for sheet in sheets))
+        cause = next(causes, "A label file needs a column of file names, and one of labels.")
         raise NoLabels(
-            f"{top.path} has no class folders, and {', '.join(each.name for each in files)} gives no labels "
-            "for its "
-            "images. A label file needs a column of file names, and one of labels."
+            f"{top.path} has no class folders, and {a_few(each.name for each in files)} gives no labels for "
+            f"its images. {cause}"
         )
     if unlisted := [path for path in places if path not in entries]:
         notices.append(f"Leaving out images with no label: {len(unlisted)}, such as {unlisted[0]}.")

@@ -6,13 +6,18 @@ from itertools import combinations
 from pathlib import Path
 
 from lonas.data.class_folders import (
+    check_merged_folders,
     class_folders,
     refuse_classes_of_classes,
     refuse_empty_classes,
     splits_inside,
     unwrapped,
 )
-from lonas.data.label_files import NoLabels, entries_by_label_files, label_files_in
+from lonas.data.label_files import NoLabels, entries_by_label_files
+from lonas.data.label_rows import label_files_in
+from lonas.data.masks import without_masks
+from lonas.data.other_labels import refuse_other_labels
+from lonas.data.reading import Reading
 from lonas.data.split_names import (
     EVALUATION,
     TEST,
@@ -28,29 +33,35 @@ from lonas.errors import LonasError
 
 
 def list_images(
-    source: Path, notices: list[str], known_classes: Collection[str] | None = None
+    source: Path, reading: Reading, notices: list[str], known_classes: Collection[str] | None = None
 ) -> list[Entry]:
     """`source` is a folder or a label file. With a model's `known_classes`, no training split is needed."""
     if source.is_file():
-        return entries_by_label_files([source], read_tree(source.parent), notices)
-    return _Layout(notices, known_classes).entries(read_tree(source))
+        return entries_by_label_files([source], read_tree(source.parent), reading, notices)
+    return _Layout(read_tree(source), reading, notices, known_classes).entries()
 
 
 class _Layout:
-    def __init__(self, notices: list[str], known_classes: Collection[str] | None) -> None:
+    def __init__(
+        self, top: Folder, reading: Reading, notices: list[str], known_classes: Collection[str] | None
+    ) -> None:
+        self._top, self._reading = top, reading
         self._notices, self._for_training = notices, known_classes is None
         self._classes = set(known_classes or ())
 
-    def entries(self, top: Folder) -> list[Entry]:
+    def entries(self) -> list[Entry]:
+        top, reading = self._top, self._reading
         root = unwrapped(top, self._classes)
         splits = self._split_folders(root)
         main = splits.get(TRAIN) or next(iter(splits.values()))
         between = [
             each for each in top.walk() if main.path.is_relative_to(each.path) or each in splits.values()
         ]
-        label_files = label_files_in([*between, *(main.filled if self._is_unlabelled(main) else ())])
-        if label_files and self._is_unlabelled(main):
-            return entries_by_label_files(label_files, top, self._notices)
+        label_files = label_files_in([*between, *(main.filled if self._is_unlabelled(main) else ())], reading)
+        if reading.label_column and not label_files:
+            raise LonasError(f"--label-column is for a label file, and {top.path} has none.")
+        if label_files and (reading.label_column or self._is_unlabelled(main)):
+            return entries_by_label_files(label_files, top, reading, self._notices)
         if root is not top and self._for_training and split_of(root.name) in (TEST, VALIDATION):
             raise _no_train_folder(root)
         if loose := [
@@ -68,6 +79,7 @@ class _Layout:
                 entries += self._listed(split, folder, label_files) or self._split_entries(
                     split, folder, False
                 )
+        entries = without_masks(entries, self._notices) if reading.is_third else entries
         entries = self._checked_against(label_files, entries, top)
         self._check_classes(entries, main, splits)
         return entries
@@ -145,7 +157,7 @@ class _Layout:
             return []
         notices: list[str] = []
         try:
-            entries = entries_by_label_files(own, folder, notices)
+            entries = entries_by_label_files(own, folder, self._reading, notices)
         except NoLabels:
             return []
         self._notices += notices
@@ -161,6 +173,7 @@ class _Layout:
             raise LonasError(f"{broken[0]} is a broken link.")
         if self._is_unlabelled(folder) and (folder.images or folder.filled):
             if is_main:
+                refuse_other_labels(self._top)
                 raise LonasError(
                     f"{folder.path} holds images but no class folders. Make a folder for each class, "
                     "or put a CSV of file names and labels beside it."
@@ -173,11 +186,13 @@ class _Layout:
             )
         if split == TRAIN and self._for_training:
             refuse_empty_classes(folder)
-        classes = class_folders(folder, self._notices)
+        classes = class_folders(folder, self._reading, self._notices)
         inside = splits_inside(classes, self._notices) if is_main else {}
         are_known = not self._for_training and {each.name for each in classes} <= self._classes
         if is_main and not inside and not are_known:
             refuse_classes_of_classes(classes)
+            if self._reading.is_third:
+                check_merged_folders(classes, self._notices)
         return [
             Entry(path, inside.get(part.name, split) if part is not each else split, each.name)
             for each in classes
@@ -190,14 +205,21 @@ class _Layout:
         """A label file beside class folders must agree with them, unless those are parts of one batch."""
         notices: list[str] = []
         try:
-            listed = entries_by_label_files(label_files, top, notices, by_header=True) if label_files else []
+            listed = (
+                entries_by_label_files(label_files, top, self._reading, notices, by_header=True)
+                if label_files
+                else []
+            )
         except LonasError:
             self._notices.append(f"The classes are the folders. {label_files[0]} is not used.")
             return entries
         by_folder, labels = {entry.path: entry.label for entry in entries}, defaultdict(set)
         for entry in listed:
             labels[by_folder.get(entry.path)].add(entry.label)
-        if all(len(found) == 1 for folder, found in labels.items() if folder is not None):
+        known = [found for folder, found in labels.items() if folder is not None]
+        # Where several folders share a label, as the clips of a class do, they are not the classes.
+        are_finer = self._reading.is_third and 1 < len(set().union(*known)) < len(known)
+        if all(len(found) == 1 for found in known) and not are_finer:
             return entries
         are_named_alike = len({tuple(subject_of(label)) for label in by_folder.values()}) == 1
         if are_named_alike and labels.keys().isdisjoint(each.label for each in listed):

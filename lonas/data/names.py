@@ -2,9 +2,10 @@
 
 import os
 import re
+from difflib import get_close_matches
 from pathlib import Path
 
-from lonas.errors import LonasError, unknown
+from lonas.errors import LonasError
 
 BUILTIN = ("digits", "cifar10", "cifar100", "imagenet16")
 
@@ -17,9 +18,11 @@ def canonical_name(dataset: str) -> str:
     path = Path(dataset).expanduser()
     if dataset and path.exists():
         return storable(os.path.abspath(path))  # noqa: PTH100 (resolve() would take a link's target for its name)
-    if os.sep in dataset or path.suffix:
-        raise LonasError(f"The data set {dataset} does not exist.")
-    raise unknown("data set", dataset, BUILTIN)
+    kind = "file" if path.suffix else "folder"
+    hint = "" if os.sep in dataset or path.suffix else f" The built-in data sets are {', '.join(BUILTIN)}."
+    if near := get_close_matches(plain, BUILTIN, n=1, cutoff=0.75):
+        hint = f" Did you mean '{near[0]}'?"
+    raise LonasError(f"The {kind} {dataset or repr('')} does not exist.{hint}")
 
 
 def storable(path: str) -> str:

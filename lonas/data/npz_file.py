@@ -23,6 +23,8 @@ class Arrays(NamedTuple):
     """(images, height, width, bands) for each split."""
     labels: dict[str, list[str]]
     classes: list[str]
+    are_named: bool
+    """The labels are text. Numbers give the classes' order themselves."""
 
 
 def _read(path: Path) -> dict[str, Array]:
@@ -126,6 +128,5 @@ def read_npz(path: Path, rules: int, notices: list[str]) -> Arrays:
             )
         if images[split].shape[3] != images[main].shape[3]:
             raise LonasError(f"The {split} and {main} images of {path} have different numbers of channels.")
-    return Arrays(
-        images, {split: [names[label] for label in labels[split]] for split in labels}, list(names.values())
-    )
+    named = {split: [names[label] for label in labels[split]] for split in labels}
+    return Arrays(images, named, list(names.values()), isinstance(labels[main][0], str))

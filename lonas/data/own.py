@@ -1,18 +1,39 @@
 """A user's own images, from a folder or from arrays, as a data set."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
 import torch
 from torch import Tensor
 
-from lonas.data.checks import doubts_about
-from lonas.data.dataset import ImageData, Split, assemble
-from lonas.data.reading import FIRST_RULES, PixelRange
+from lonas.data.checks import doubts_about, grouping_in_words
+from lonas.data.copies import Copies, numbered
+from lonas.data.dataset import ImageData, ReadAgain, Split, assemble
+from lonas.data.reading import FIRST_RULES, PixelRange, Reading
 from lonas.data.scale import Array
 from lonas.data.split_names import TEST, TRAIN, VALIDATION
-from lonas.data.splits import TEST_SHARE, hold_out
-from lonas.errors import LonasError
+from lonas.data.splits import TEST_SHARE, hold_out, hold_out_groups, seen_in
+from lonas.data.traces import NO_TRACES
+from lonas.errors import LonasError, a_few
+
+# Lossy formats tint a grey image by up to so many levels.
+GREY_TINT = 2
+
+
+def class_order(labels: Iterable[str], reading: Reading) -> list[str]:
+    names = sorted(set(labels))
+    are_numbers = reading.is_third and all(re.fullmatch(r"-?[0-9]{1,18}", name) for name in names)
+    return sorted(names, key=int) if are_numbers else names
+
+
+def tint_of(split: Split) -> int:
+    """The most that an image's channels differ, or the first figure that shows colour."""
+    most = 0
+    for images in split.chunks() if split else ():
+        if (most := max(most, int((images.amax(1) - images.amin(1)).max()))) > GREY_TINT:
+            break
+    return most
 
 
 @dataclass
@@ -25,43 +46,90 @@ class Rows:
     labels: Sequence[str]
     splits: Sequence[str | None]
     keys: Array
-    """The same for copies of an image, at whatever size and scale they are read."""
-    rules: int
+    """The same for exact copies of an image, at whatever size and scale they are read."""
+    reading: Reading
     sizes: list[tuple[int, int, int]]
     pixel_range: PixelRange | None = None
     files: list[str] | None = None
     notices: list[str] = field(default_factory=list)
+    copies: Copies | None = None
+    inherited: Array = field(default_factory=lambda: NO_TRACES)
+    read_again: ReadAgain | None = None
+
+    def __post_init__(self) -> None:
+        if self.copies and not self.reading.near_copies:
+            self.copies.traces["reach"] = 0
+            self.copies = self.copies._replace(groups=numbered(self.keys.tolist()).numpy())
+            self.inherited = self.inherited.copy()
+            self.inherited["reach"] = 0
 
     def split(self, wanted: str) -> Split:
         numbers = {label: number for number, label in enumerate(self.classes)}
         rows = [row for row, split in enumerate(self.splits) if split == wanted]
         labels = [numbers[self.labels[row]] for row in rows]
-        return Split(
+        split = Split(
             self.pixels, torch.tensor(rows, dtype=torch.long), torch.tensor(labels, dtype=torch.long)
         )
+        if not self.copies:
+            return split
+        return replace(
+            split, groups=torch.from_numpy(self.copies.groups[rows]), traces=self.copies.traces[rows]
+        )
 
-    def train_and_test(self) -> tuple[Split, Split]:
+    def _fresh(self, title: str, train: Split, notices: list[str]) -> Split:
+        """The user's own test or validation split, without what training will have seen."""
+        split = self.split(title)
+        if split.groups is None or train.groups is None:
+            return split
+        stale = torch.isin(split.groups, train.groups) | seen_in(split, self.inherited)
+        if stale.any():
+            row, others = int(split.rows[stale][0]), " or the earlier model's" * bool(len(self.inherited))
+            rest = f"The {title} accuracy is over the other {int((~stale).sum()):,}."
+            notices.append(
+                f"Leaving out {int(stale.sum()):,} of {len(split):,} {title} images, which are copies of "
+                f"training images{others}, such as {self.files[row] if self.files else f'image {row}'}. "
+                f"{'None is left.' if stale.all() else rest}"
+            )
+        return split.subset(~stale)
+
+    def train_and_test(self, notices: list[str] | None = None) -> tuple[Split, Split]:
         """Without test rows, some training rows become them."""
-        train, test = self.split(TRAIN), self.split(TEST)
+        train = self.split(TRAIN)
         if empty := _absent(self.classes, train):
             raise LonasError(f"The class '{empty[0]}' of {self.name} has no readable training image.")
         if len(self.classes) < 2:
             raise LonasError(f"{self.name} has only one class. A classifier needs at least two classes.")
-        if test:
+        if test := self._fresh(TEST, train, [] if notices is None else notices):
             return train, test
-        keys = None if self.rules == FIRST_RULES else self.keys[train.rows.numpy()].tolist()
+        if self.copies:
+            return hold_out_groups(train, TEST_SHARE, TEST, self.inherited)
+        keys = None if self.reading.rules == FIRST_RULES else self.keys[train.rows.numpy()].tolist()
         return hold_out(train, TEST_SHARE, TEST, keys)
 
+    def channels_needed(self) -> int:
+        if self.reading.channels or not self.reading.is_third:
+            return self.pixels.shape[1]
+        return 1 if tint_of(self.split(TRAIN)) <= GREY_TINT else 3
+
     def as_data(self) -> ImageData:
-        (train, test), validation = self.train_and_test(), self.split(VALIDATION)
-        data = assemble(self.name, self.classes, train, test, validation or None)
+        notices = list(self.notices)
+        train, test = self.train_and_test(notices)
+        validation = self._fresh(VALIDATION, self.split(TRAIN), notices)
         data = replace(
-            data, files=self.files, rules=self.rules, pixel_range=self.pixel_range, sizes=self.sizes
+            assemble(self.name, self.classes, train, test, validation or None, self.reading.is_third),
+            files=self.files,
+            rules=self.reading.rules,
+            pixel_range=self.pixel_range,
+            sizes=self.sizes,
+            read_again=self.read_again,
+            inherited=self.inherited,
+            held_out_test=self.splits[int(test.rows[0])] != TEST,
         )
-        notices = [*self.notices, *doubts_about(data, self.keys)]
+        notices += doubts_about(data, self.keys)
         if untested := _absent(self.classes, test):
-            notices.append(f"These classes have no test image, so no accuracy: {', '.join(untested[:20])}.")
-        return replace(data, notices=list(dict.fromkeys(notices)), held_out_test=TEST not in self.splits)
+            cause = ", as they have too few distinct images to hold any out" * data.held_out_test
+            notices.append(f"These classes have no test image{cause}, so no accuracy: {a_few(untested, 20)}.")
+        return replace(data, notices=list(dict.fromkeys(notices)), remarks=list(grouping_in_words(data)))
 
 
 def _absent(classes: list[str], split: Split) -> list[str]:

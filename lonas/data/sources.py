@@ -6,14 +6,17 @@ from pathlib import Path
 
 from lonas.data import builtin
 from lonas.data.arrays import array_rows, resized
-from lonas.data.dataset import ImageData, Split, assemble
+from lonas.data.dataset import ImageData, assemble
+from lonas.data.flips import mirroring_suits
 from lonas.data.folder import folder_rows
 from lonas.data.imagenet16 import load_imagenet16
-from lonas.data.images import Size
-from lonas.data.label_files import LABEL_SUFFIXES
+from lonas.data.label_rows import LABEL_SUFFIXES
 from lonas.data.names import BUILTIN, canonical_name, data_folder
 from lonas.data.own import Rows
 from lonas.data.reading import Reading
+from lonas.data.scale import Array
+from lonas.data.shapes import Size
+from lonas.data.traces import NO_TRACES
 from lonas.errors import LonasError
 
 ARCHIVES = (".zip", ".tar", ".gz", ".tgz", ".bz2", ".xz", ".7z", ".rar")
@@ -26,12 +29,17 @@ def load_data(
     flips: bool | None = None,
     skip_damaged: bool = False,
     reading: Reading | None = None,
+    inherited: Array = NO_TRACES,
 ) -> ImageData:
-    name, folder = canonical_name(dataset), data_folder(data_dir)
+    """`inherited` has the traces of the images that an earlier model trained on."""
+    name, folder, reading = canonical_name(dataset), data_folder(data_dir), reading or Reading()
     if name in BUILTIN:
-        data = _at_size(_load_builtin(name, folder), image_size)
+        data = replace(_as_asked(_load_builtin(name, folder), image_size, reading), rules=reading.rules)
     else:
-        data = own_rows(Path(name), image_size, folder, skip_damaged, reading or Reading()).as_data()
+        data = own_rows(Path(name), image_size, folder, skip_damaged, reading, inherited).as_data()
+        if flips is None and reading.is_third:
+            flips, reason = mirroring_suits(data)
+            data.remarks.append(reason)
     return data if flips is None else replace(data, flips=flips)
 
 
@@ -41,15 +49,18 @@ def own_rows(
     data_dir: Path,
     skip_damaged: bool,
     reading: Reading,
+    inherited: Array = NO_TRACES,
     known_classes: Collection[str] | None = None,
 ) -> Rows:
+    if reading.label_column and path.suffix.lower() == ".npz":
+        raise LonasError(f"--label-column is for a label file, and {path} holds arrays.")
     if path.is_dir() or path.suffix.lower() in LABEL_SUFFIXES:
-        return folder_rows(path, size, data_dir, skip_damaged, reading, known_classes)
+        return folder_rows(path, size, data_dir, skip_damaged, reading, inherited, known_classes)
     if path.suffix.lower() == ".npz":
-        return array_rows(path, size, reading)
+        return array_rows(path, size, reading, inherited)
     if path.suffix.lower() in ARCHIVES:
         raise LonasError(f"{path} is an archive. Unpack it, and pass the folder.")
-    raise LonasError(f"{path} is not a folder of images, a CSV of their labels or an .npz.")
+    raise LonasError(f"{path} is not a folder of images, a file of their labels or an .npz.")
 
 
 def _load_builtin(name: str, folder: Path) -> ImageData:
@@ -58,11 +69,14 @@ def _load_builtin(name: str, folder: Path) -> ImageData:
     return load_imagenet16(folder) if name == "imagenet16" else builtin.load_cifar(name, folder)
 
 
-def _at_size(data: ImageData, size: Size | None) -> ImageData:
-    if size is None or size == data.image_size:
+def _as_asked(data: ImageData, size: Size | None, reading: Reading) -> ImageData:
+    size, channels = size or data.image_size, reading.channels or data.channels
+    if (size, channels) == (data.image_size, data.channels):
         return data
     train, test = (
-        Split(resized(split.pixels.permute(0, 2, 3, 1).numpy(), size), split.rows, split.labels)
+        replace(
+            split, pixels=resized(split.pixels.permute(0, 2, 3, 1).numpy(), size, Reading(channels=channels))
+        )
         for split in (data.train, data.test)
     )
     fresh = assemble(data.name, data.classes, train, test)

@@ -38,3 +38,12 @@ def split_of(name: str) -> str | None:
 def subject_of(name: str) -> list[str]:
     """Its words besides the split's and fillers: none for training_set, and 'steam' for steam_train."""
     return [word for word in words_of(name) if word not in _SPLITS and not re.fullmatch(_FILLER, word)]
+
+
+def means_no_label(name: str) -> bool:
+    """Not 'unknown', 'none' or 'other', which are real classes in many sets."""
+    return bool(
+        re.fullmatch(
+            r"no(label|tag)s?|(un|not)(labell?ed|tagged|annotated)", re.sub(r"[\W_]", "", name.lower())
+        )
+    )

@@ -1,10 +1,19 @@
 """Stratified splits that are the same in every run."""
 
-from collections import defaultdict
+import hashlib
+from collections import Counter, defaultdict
+from dataclasses import replace
 
+import numpy as np
 import torch
+from torch import Tensor
 
+from lonas.data.copies import find_copies
 from lonas.data.dataset import ImageData, Split
+from lonas.data.likeness import SIDE, thumbnail_of_values
+from lonas.data.reading import SECOND_RULES
+from lonas.data.scale import Array
+from lonas.data.traces import KEY_BYTES, NO_TRACES, are_among
 from lonas.errors import LonasError
 
 TEST_SHARE = 0.2
@@ -36,7 +45,75 @@ def hold_out(
     return split.subset(~is_held), split.subset(is_held)
 
 
-def train_and_validation(data: ImageData) -> tuple[Split, Split]:
+def with_copies(split: Split) -> Split:
+    """Built-in data, and that read by earlier rules, has only its resized pixels to find copies in."""
+    if split.groups is not None:
+        return split
+    images = (image for chunk in split.chunks() for image in chunk.permute(0, 2, 3, 1).numpy())
+    copies = find_copies(
+        np.frombuffer(b"".join(map(thumbnail_of_values, images)), np.uint8).reshape(-1, SIDE, SIDE),
+        np.frombuffer(b"".join(split.digests("test")), f"V{KEY_BYTES}"),
+        list(map(str, split.labels.tolist())),
+    )
+    return replace(split, groups=torch.from_numpy(copies.groups), traces=copies.traces)
+
+
+def seen_in(split: Split, known: Array) -> Tensor:
+    """Whether each image is among the traces, or is a copy of one that is."""
+    if not len(known) or not split:
+        return torch.zeros(len(split), dtype=torch.bool)
+    split = with_copies(split)
+    assert split.groups is not None and split.traces is not None
+    return torch.isin(split.groups, split.groups[are_among(split.traces, known)])
+
+
+def hold_out_groups(split: Split, share: float, purpose: str, seen: Array = NO_TRACES) -> tuple[Split, Split]:
+    """Like `hold_out`, with each group of copies on one side, and no image that is among `seen` held out."""
+    split = with_copies(split)
+    assert split.groups is not None and split.traces is not None
+    groups, labels = split.groups.tolist(), split.labels.tolist()
+    places: dict[int, bytes] = {}
+    for group, key in zip(groups, split.traces["key"].tolist(), strict=True):
+        place = key if purpose == "test" else hashlib.blake2b(key, person=purpose.encode()).digest()
+        places[group] = min(place, places.get(group, place))
+    sizes: dict[int, Counter[int]] = defaultdict(Counter)
+    for group, label in zip(groups, labels, strict=True):
+        sizes[label][group] += 1
+    barred = set(split.groups[seen_in(split, seen)].tolist())
+    held: set[int] = set()
+    for members in sizes.values():
+        allowed = sorted(members.keys() - barred, key=places.__getitem__)
+        held |= _nearest_share(allowed, members, share)
+    for members in sizes.values():
+        if members.keys() <= held:  # It is one group, or its images also appear under other labels.
+            held.remove(max(members, key=places.__getitem__))
+    if not held:
+        cause = (
+            "the earlier model trained on all that could be held out. Add new images"
+            if barred
+            else "no class has two that are not copies or near copies of each other. Add others"
+        )
+        raise LonasError(
+            f"There are too few images for a {purpose} split: {cause}. If they are distinct and only look "
+            "alike, add --no-near-copies."
+        )
+    is_held = torch.tensor([group in held for group in groups])
+    return split.subset(~is_held), split.subset(is_held)
+
+
+def _nearest_share(allowed: list[int], sizes: Counter[int], share: float) -> set[int]:
+    """Take each group that brings the images nearer to the share, and at least one."""
+    wanted, taken = max(1, round(share * sizes.total())), set()
+    for group in allowed:
+        if sizes[group] < 2 * wanted:
+            taken.add(group)
+            wanted -= sizes[group]
+    return taken or set(sorted(allowed, key=sizes.__getitem__)[:1])
+
+
+def train_and_validation(data: ImageData, share: float = VALIDATION_SHARE) -> tuple[Split, Split]:
     if data.validation:
         return data.train, data.validation
-    return hold_out(data.train, VALIDATION_SHARE, "validation")
+    if data.rules <= SECOND_RULES:
+        return hold_out(data.train, share, "validation")
+    return hold_out_groups(data.train, share, "validation", data.inherited)

@@ -1,13 +1,15 @@
 """A folder of images with no labels, read as a data set's own are."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import torch
 
 from lonas.data.cache import cached_images
 from lonas.data.dataset import ImageData, Split
-from lonas.data.images import Size, damage_error
+from lonas.data.images import damage_notices
 from lonas.data.reading import Reading
+from lonas.data.shapes import Size
 from lonas.data.tree import read_tree
 from lonas.errors import LonasError
 
@@ -22,12 +24,17 @@ def image_files(folder: Path) -> list[Path]:
 
 def unlabelled_images(folder: Path, like: ImageData, size: Size, data_dir: Path, skip_damaged: bool) -> Split:
     """Their labels are all zero."""
-    files = image_files(folder)
-    cached = cached_images(
-        folder, files, size, Reading(like.rules, like.channels, like.pixel_range), data_dir, []
+    files, reading = (
+        image_files(folder),
+        Reading(like.rules, like.channels, like.pixel_range, is_settled=True),
     )
-    if (damaged := cached.index.damaged) and not skip_damaged:
-        raise damage_error({files[row]: cause for row, cause in damaged.items()})
-    if not (readable := [row for row in range(len(files)) if row not in damaged]):
+    cached = cached_images(
+        folder, files, size, reading, data_dir, [], [""] * len(files) if reading.is_third else None
+    )
+    damage_notices({files[row]: cause for row, cause in cached.index.damaged.items()}, skip_damaged)
+    if not (readable := [row for row in range(len(files)) if row not in cached.index.damaged]):
         raise LonasError(f"{folder} holds no readable image.")
-    return Split.whole(cached.pixels, torch.zeros(len(files))).subset(torch.tensor(readable))
+    whole = Split.whole(cached.pixels, torch.zeros(len(files)))
+    if copies := cached.copies:
+        whole = replace(whole, groups=torch.from_numpy(copies.groups), traces=copies.traces)
+    return whole.subset(torch.tensor(readable))

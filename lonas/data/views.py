@@ -30,7 +30,7 @@ def shifted_views(mirrored: Tensor, shift: float, size: tuple[int, int], generat
     return _matrices(torch.ones(len(mirrored), 2), torch.stack(centres, 1), mirrored)
 
 
-def seen_through(views: Tensor, images: Tensor, size: tuple[int, ...]) -> Tensor:
+def seen_through(views: Tensor, images: Tensor, size: tuple[int, ...], mode: str = "bilinear") -> Tensor:
     """Return float32, with a reflection where a view passes the border."""
     grid = functional.affine_grid(views.to(images.device), [*images.shape[:2], *size], align_corners=False)
-    return functional.grid_sample(images.float(), grid, padding_mode="reflection", align_corners=False)
+    return functional.grid_sample(images.float(), grid, mode, padding_mode="reflection", align_corners=False)

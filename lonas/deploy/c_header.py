@@ -5,6 +5,7 @@ import re
 from lonas.deploy.record import ExportRecord
 
 BYTES_PER_LINE = 24
+FIRST_WORDS = "/* Written by lonas."
 
 
 def _literal(text: str) -> str:
@@ -34,8 +35,8 @@ def c_header(stem: str, content: bytes, record: ExportRecord, arena: int) -> str
     rows = (content[start : start + BYTES_PER_LINE] for start in range(0, len(content), BYTES_PER_LINE))
     pixel = "an int8: its value from 0 to 255, less 128" if record.int8 else "a float from 0 to 1"
     lines = [
-        f"/* Written by lonas. The input is one image, row by row, with each channel of a pixel as {pixel}. "
-        "*/",
+        f"{FIRST_WORDS} The input is one image, row by row, with each channel of a pixel as {pixel}.",
+        "   Shrink the whole frame to it, with no crop. Averaging its pixels is the most accurate way. */",
         f"#ifndef {macro}_H",
         f"#define {macro}_H",
         "#ifndef __cplusplus\n#include <stdalign.h>\n#endif\n",

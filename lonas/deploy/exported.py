@@ -7,8 +7,9 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from lonas.data.traces import Memory
 from lonas.deploy.formats import RUNTIMES, converter, format_of
-from lonas.deploy.record import About, record_of
+from lonas.deploy.record import About, record_of, record_path
 from lonas.errors import LonasError
 from lonas.spaces.spec import NetworkSpec
 from lonas.training.model_card import ModelCard
@@ -21,6 +22,8 @@ TOLERANCE = 1e-3
 
 class InRuntime(nn.Module):
     """An exported file as a module. It runs on the CPU, wherever its images are."""
+
+    memory = Memory()
 
     def __init__(self, format_name: str, content: bytes) -> None:
         super().__init__()
@@ -57,18 +60,24 @@ def exported_bytes(
     ), difference
 
 
-def read_model_or_export(source: str | Path) -> tuple[nn.Module, ModelCard]:
+def read_model_or_export(source: str | Path) -> tuple[Classifier | InRuntime, ModelCard]:
     """The card of a file that has no record beside it names no data set."""
     if not (format_name := format_of(path := Path(source))):
         return read_model(path)
     if not path.exists():
         raise LonasError(f"{path} does not exist.")
+    if not (record := record_of(path)) and record_path(path).exists():
+        raise LonasError(
+            f"{path} is damaged, or was changed: it does not match the checksum in {record_path(path).name}. "
+            "Export it again with --force, or if you changed it yourself, delete that record."
+        )
     converter(format_name)
     try:
         module = InRuntime(format_name, path.read_bytes())
     except Exception as error:  # Each runtime has its own, with no common base.
         raise LonasError(f"{path} is truncated, damaged or not a {format_name} file: {error}") from None
-    if record := record_of(path):
+    if record:
+        module.memory = Memory.unpacked(record.trained_on, record_path(path))
         return module, record.card
     if not module.runner.about:
         raise LonasError(f"{path} was not exported by lonas: it does not name its classes.")

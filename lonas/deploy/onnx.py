@@ -50,6 +50,7 @@ def convert(classifier: Classifier, about: About) -> bytes:
         "classes": json.dumps(about.classes, ensure_ascii=False),
         "genome": about.genome,
         "pixel_range": json.dumps(about.pixel_range),
+        "aspects": json.dumps(about.aspects),
         "input": "float32 (batch, channels, height, width), 0 to 1; resize the whole image bilinearly",
         "lonas": about.dumps(),
     }

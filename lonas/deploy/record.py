@@ -4,11 +4,13 @@ import hashlib
 from pathlib import Path
 from typing import Literal
 
-from pydantic import Field
+from pydantic import Base64Bytes, Field
 
-from lonas.data.reading import FIRST_RULES, PixelRange, StoredRules
+from lonas.data.reading import FIRST_RULES, Aspects, PixelRange, StoredRules
 from lonas.files import Stored
+from lonas.intervals import Interval
 from lonas.training.model_card import ModelCard
+from lonas.training.summary import TrainingSummary
 
 Format = Literal["onnx", "tflite"]
 
@@ -22,6 +24,7 @@ class About(Stored):
     genome: str = ""
     data_rules: StoredRules = FIRST_RULES
     pixel_range: PixelRange | None = None
+    aspects: Aspects | None = None
 
 
 class ExportRecord(Stored):
@@ -40,6 +43,27 @@ class ExportRecord(Stored):
     """The largest one between PyTorch's logits and those of the file before it was quantised."""
     test_accuracy: float | None = None
     exported_accuracy: float | None = None
+    test_images: int | None = None
+    test_interval: Interval | None = None
+    exported_interval: Interval | None = None
+    model_checksum: str | None = None
+    companions: dict[str, str] | None = None
+    """The SHA-256 of each other file that was written with it, by its suffix."""
+    trained_on: dict[str, Base64Bytes] = Field(default_factory=dict)
+    """The model's traces of its training images."""
+
+    def is_of(self, card: ModelCard, summary: TrainingSummary | None, checksum: str | None) -> bool:
+        """Whether it was exported from that model. Older records have only its card and its accuracy."""
+        if self.model_checksum:
+            return self.model_checksum == checksum
+        has_figures = summary and self.test_accuracy is not None
+        return self.card == card and not (
+            has_figures and summary and summary.test.accuracy != self.test_accuracy
+        )
+
+
+def digest_of(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()
 
 
 def record_path(exported: Path) -> Path:
@@ -51,4 +75,4 @@ def record_of(exported: Path) -> ExportRecord | None:
     if not (exported.is_file() and record_path(exported).exists()):
         return None
     record = ExportRecord.read(record_path(exported))
-    return record if record.sha256 == hashlib.sha256(exported.read_bytes()).hexdigest() else None
+    return record if record.sha256 == digest_of(exported.read_bytes()) else None

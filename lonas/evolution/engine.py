@@ -41,6 +41,8 @@ class Evolution:
     """How many candidates are bred for each child when there is a screen."""
     screens_first: bool = False
     """Whether the screen needs no history, and so picks the first population from as many times its size."""
+    out_of_time: Callable[[], bool] = lambda: False
+    """Once this holds, the search ends with the genomes that it has scored."""
 
     def __post_init__(self) -> None:
         # A front needs the small genomes that a screen would drop.
@@ -61,6 +63,8 @@ class Evolution:
             if state.brood:
                 self._score(state, state.brood, self.evaluate)
                 self._close_round(state)
+                if self.out_of_time():
+                    break
         if self.rescore and self.plan.finalists:
             if not state.finalists:
                 merits = self.ranking.merits(state.history)
@@ -76,6 +80,9 @@ class Evolution:
         for genome, outcome in evaluate(list(waiting)):
             waiting[genome].record(outcome)
             self.on_change(state)
+            if waiting[genome].scores is not None and self.out_of_time():
+                candidates[:] = [each for each in candidates if each.is_scored]
+                return
 
     def _close_round(self, state: SearchState) -> None:
         if not state.history and all(child.failure for child in state.brood):

@@ -26,6 +26,9 @@ class Clock:
     def left(self) -> float:
         return self.total - self.spent
 
+    def is_past(self, seconds: float | None) -> bool:
+        return seconds is not None and self.spent > seconds
+
     @contextmanager
     def kept_in(self, folder: Path) -> Iterator[None]:
         """Add the time that earlier processes spent there, and keep saving the sum."""

@@ -3,6 +3,7 @@
 import math
 
 from lonas.api.loading import announced, network_spec, quietly_read
+from lonas.api.remembering import suited_to
 from lonas.api.teaching import Tutor
 from lonas.api.train import job_for
 from lonas.budget import Budget
@@ -36,7 +37,13 @@ SMALLEST_MACS_MARGIN = 2
 
 
 def limits_for(request: FitRequest, data: ImageData, genome: str = "") -> Limits:
-    about = About(classes=data.classes, genome=genome, data_rules=data.rules, pixel_range=data.pixel_range)
+    about = About(
+        classes=data.classes,
+        genome=genome,
+        data_rules=data.rules,
+        pixel_range=data.pixel_range,
+        aspects=data.aspects,
+    )
     return Limits(request.settings, about, choose_device(request.settings.device))
 
 
@@ -52,10 +59,10 @@ def _reference(data: ImageData, settings: Settings) -> str:
 def first_plan(
     request: FitRequest, start: Start | None, tutor: Tutor | None, clock: Clock
 ) -> tuple[FitPlan, ImageData]:
-    settings = request.settings
+    settings, inherited = suited_to(start, request.settings)
     if start and not settings.image_size:
         settings = _changed(settings, image_size=start.card.network.image_size)
-    data = quietly_read(settings, Reading())
+    data = quietly_read(settings, Reading(), inherited)
     job = job_for(start.card.genome if start else _reference(data, settings), data, settings, FAST, start)
     space, speed = space_of(job.genome, job.network), Speed(job, data, choose_device(settings.device))
     slowness = 1.0 if start else speed.per_image / shipped_fit().seconds_per_image(space, job.genome)
@@ -99,6 +106,8 @@ def first_plan(
         slowness=slowness,
         training_seconds=seconds,
         rivals=rivals,
+        search_until=clock.spent + sizing.SEARCH_ENDS * (clock.left - overhead),
+        race_until=clock.spent + sizing.RACE_ENDS * (clock.left - overhead),
     )
     return plan, announced(data)
 

@@ -11,12 +11,16 @@ from lonas.errors import LonasError, unknown
 from lonas.spaces.registry import space_named
 from lonas.store.config import configuration_of, merge_sources
 from lonas.store.plan import FitOptions, FitRequest
-from lonas.store.settings import SPACE_FOR_DEVICES, DataSettings, has_device_limit, is_for_a_board
+from lonas.store.settings import SPACE_FOR_DEVICES, DataSettings, Settings, has_device_limit, is_for_a_board
 from lonas.validation import validated
 
 _OTHERS = ("max_latency", "runtime", "format", "seed", "device", "threads", "balance", "weight_decay")
-# These may change when a fit carries on.
-OF_THIS_MACHINE = {"device", "threads", "data_dir"}
+# These may change when a fit carries on. The data is known by its fingerprint, and not by its place.
+OF_THIS_MACHINE = {"device", "threads", "data_dir", "dataset"}
+
+
+def of_this_machine(settings: Settings) -> dict[str, Any]:
+    return {name: getattr(settings, name) for name in OF_THIS_MACHINE}
 
 
 def _absolute(path: Any) -> Any:

@@ -5,25 +5,34 @@ import time as clocks
 from pathlib import Path
 from typing import Any
 
-from lonas.api.loading import data_of
+from lonas.api.loading import announced, quietly_read
+from lonas.api.remembering import suited_to
+from lonas.api.request import with_absolute_paths
 from lonas.api.teaching import tutor_for
 from lonas.budget import Budget
 from lonas.data.dataset import ImageData
+from lonas.data.names import BUILTIN
+from lonas.data.reading import Reading
+from lonas.deploy.placing import files_of, require_room
 from lonas.errors import LonasError
 from lonas.files import sole_writer
 from lonas.fitting import sizing
 from lonas.fitting.clock import Clock
+from lonas.fitting.earlier import is_half_moved, set_aside
 from lonas.fitting.planning import first_plan
-from lonas.fitting.request import OF_THIS_MACHINE, differences, read_fit_request
+from lonas.fitting.request import OF_THIS_MACHINE, differences, of_this_machine, read_fit_request
 from lonas.fitting.steps import Steps
 from lonas.hardware import choose_device, using_threads, with_own_torch_state
 from lonas.progress import short_duration
 from lonas.report.fits import FitResult, fit_result
+from lonas.report.page import REPORT_FILE, write_report
+from lonas.report.subject import read_subject
 from lonas.store.plan import FitPlan, FitRequest
 from lonas.store.run import CHECKPOINT, PLAN_FILE, default_fit_folder, quoted
+from lonas.store.settings import Settings
 from lonas.training.model_card import MODEL_FILE
 from lonas.training.start import Start
-from lonas.validation import without_none
+from lonas.validation import validated, without_none
 
 logger = logging.getLogger(__name__)
 
@@ -48,9 +57,27 @@ def resume_fit(folder: Path, changes: dict[str, Any], began: float) -> FitResult
         raise LonasError(
             f"{folder} is a fit, which carries on with its own plan: it takes no --{min(others)}."
         )
-    request = FitPlan.read(folder / PLAN_FILE).request
-    request.settings = request.settings.model_copy(update=changes)
-    return run_fit(request, folder, began)
+    plan = FitPlan.read(folder / PLAN_FILE)
+    settings = validated(Settings, plan.request.settings.model_dump() | changes)
+    if settings.dataset not in BUILTIN and not Path(settings.dataset).expanduser().exists():
+        if _is_complete(plan, folder) and "dataset" not in changes:
+            return _result(plan, folder)
+        raise LonasError(f"{settings.dataset} does not exist. If it has moved, say where with --dataset.")
+    request = plan.request.model_copy(update={"settings": with_absolute_paths(settings)})
+    return run_fit(request, folder, began, may_start_again=False)
+
+
+def _is_complete(plan: FitPlan, folder: Path) -> bool:
+    return plan.finished and (folder / plan.export_name).exists()
+
+
+def _result(plan: FitPlan, folder: Path) -> FitResult:
+    result = fit_result(folder, plan)
+    if not (folder / REPORT_FILE).exists():
+        write_report(read_subject(folder))
+    if not result.beats_chance:
+        logger.warning("This fit has failed: its model cannot be told from chance on the test images.")
+    return result
 
 
 def _stored_plan(request: FitRequest, folder: Path) -> FitPlan | None:
@@ -64,26 +91,39 @@ def _stored_plan(request: FitRequest, folder: Path) -> FitPlan | None:
             f"{folder} holds a fit with another {changed[0]}. Carry on with `lonas resume {quoted(folder)}`, "
             "or start another with a different --seed or --out."
         )
-    plan.settings = plan.settings.model_copy(
-        update={name: getattr(request.settings, name) for name in OF_THIS_MACHINE}
-    )
     return plan
 
 
-def _same_data(plan: FitPlan, folder: Path) -> ImageData:
-    data = data_of(plan.settings, plan.data_rules)
-    if data.fingerprint != plan.data_fingerprint:
-        raise LonasError(f"The data has changed since {folder} began. Restore it, or give another --out.")
-    return data
+def _here(plan: FitPlan, request: FitRequest) -> FitPlan:
+    changes = of_this_machine(request.settings)
+    return plan.model_copy(update={"request": request, "settings": plan.settings.model_copy(update=changes)})
+
+
+def _same_data(plan: FitPlan, start: Start | None) -> ImageData | None:
+    inherited = suited_to(start, plan.settings)[1]
+    data = quietly_read(plan.settings, Reading(plan.data_rules), inherited)
+    return data if data.fingerprint == plan.data_fingerprint else None
+
+
+def _require_leave_to_start_again(
+    plan: FitPlan, request: FitRequest, folder: Path, may_start_again: bool
+) -> None:
+    if not may_start_again:
+        raise LonasError(
+            f"The images have changed since {folder} began. Restore them, or run `lonas fit` again, which "
+            "starts afresh and keeps this fit."
+        )
+    earlier = plan.settings.dataset
+    if earlier != request.settings.dataset and (earlier in BUILTIN or Path(earlier).exists()):
+        raise LonasError(f"{folder} holds a fit of other images, in {earlier}. Give another --seed or --out.")
 
 
 def _in_words(plan: FitPlan, data: ImageData, clock: Clock) -> str:
     settings, options = plan.settings, plan.request.options
     search = (
-        f"score {settings.plan.scorings} networks within {Budget.of(**settings.limits)} "
+        f"score up to {settings.plan.scorings} networks within {Budget.of(**settings.limits)} "
         f"(about {short_duration(sizing.SEARCH_SHARE * clock.left)}); race the best against the hand "
-        "designs, as far as "
-        f"{short_duration(sizing.RACE_SHARE * clock.left)} allows; "
+        f"designs, if {short_duration(sizing.RACE_SHARE * clock.left)} is enough for that; "
     )
     return (
         f"Plan for {short_duration(clock.total)}, at {data.image_size[0]}×{data.image_size[1]} pixels: "
@@ -93,27 +133,50 @@ def _in_words(plan: FitPlan, data: ImageData, clock: Clock) -> str:
 
 
 @with_own_torch_state()
-def run_fit(request: FitRequest, out: str | Path | None, began: float) -> FitResult:
+def run_fit(
+    request: FitRequest, out: str | Path | None, began: float, may_start_again: bool = True
+) -> FitResult:
     settings, options = request.settings, request.options
     folder = Path(out) if out else default_fit_folder(settings.dataset, settings.seed)
-    plan, clock = _stored_plan(request, folder), Clock(options.time, began)
-    if plan and plan.finished and (folder / plan.export_name).exists():
-        return fit_result(folder, plan)
+    if is_half_moved(folder):
+        with sole_writer(folder / PLAN_FILE, is_file=True):
+            set_aside(folder)
+    stored, clock = _stored_plan(request, folder), Clock(options.time, began)
     choose_device(settings.device)
     start = Start.read(options.init) if options.init else None
-    tutor = tutor_for(options.teacher, options.unlabelled)
     with using_threads(settings.threads):
-        is_new = plan is None
-        plan, data = (plan, _same_data(plan, folder)) if plan else first_plan(request, start, tutor, clock)
+        data = stored and _same_data(_here(stored, request), start)
+        if stored and data and _is_complete(stored, folder):
+            return _result(stored, folder)
+        tutor, is_new = tutor_for(options.teacher, options.unlabelled), not data
+        if stored and data:
+            plan, data = _here(stored, request), announced(data)
+        else:
+            if stored:
+                _require_leave_to_start_again(stored, request, folder, may_start_again)
+                logger.info("The images have changed since %s began, so this fits again.", folder)
+            plan, data = first_plan(request, start, tutor, clock)
         # The folder's own lock is the search's and the training's.
-        with sole_writer(folder / PLAN_FILE, is_file=True), clock.kept_in(folder):
-            if not is_new:  # Another process may have gone on meanwhile.
-                plan = _stored_plan(request, folder) or plan
-            steps = Steps(plan, folder, data, clock, start, tutor)
-            steps.save()
-            carrying_on = f"Carrying on, with {short_duration(max(0, clock.left))} left."
-            logger.info(_in_words(plan, data, clock) if is_new else carrying_on, extra={"run": folder})
-            steps.search()
-            with sole_writer(folder):
-                steps.train_and_export()
-    return fit_result(folder, plan)
+        with sole_writer(folder / PLAN_FILE, is_file=True):
+            current = _stored_plan(request, folder)  # Another process may have gone on meanwhile.
+            if current and current.data_fingerprint == plan.data_fingerprint:
+                plan = _here(current, request)
+            elif current:
+                with sole_writer(folder):
+                    set_aside(folder)
+            export = folder / plan.export_name
+            require_room(
+                export,
+                files_of(export, options.c_header),
+                data.classes,
+                "Move that away, or give another --out.",
+            )
+            with clock.kept_in(folder):
+                steps = Steps(plan, folder, data, clock, start, tutor)
+                steps.save()
+                carrying_on = f"Carrying on, with {short_duration(max(0, clock.left))} left."
+                logger.info(_in_words(plan, data, clock) if is_new else carrying_on, extra={"run": folder})
+                steps.search()
+                with sole_writer(folder):
+                    steps.train_and_export()
+    return _result(plan, folder)

@@ -10,6 +10,10 @@ from lonas.training.recipe import TrainingSettings, recipe_for
 
 # Shares of the time that is left once the data is read.
 SEARCH_SHARE, RACE_SHARE, CHECK_SHARE = 0.06, 0.12, 0.1
+# On a machine that has slowed down, the search, and then the race, are cut off after these shares.
+SEARCH_ENDS, RACE_ENDS = 0.12, 0.33
+# A network that would get under this share of the foreseen epochs is made smaller, by at most this factor.
+STARVED_SHARE, MOST_SHRINKING = 0.6, 4
 SIDES = (8, 12, 16, 24, 32, 48, 64, 80, 96, 112, 128, 160, 224)
 # Only RAM makes images smaller than this, and not time.
 SMALLEST_SIDE_FOR_TIME = 32

@@ -2,21 +2,23 @@
 
 import logging
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
 from lonas.api.exporting import write_export
-from lonas.api.loading import with_sharper_copy
+from lonas.api.loading import with_other_views
 from lonas.api.rehearsal import untrained_footprint
 from lonas.api.request import Request
-from lonas.api.search import resume, run_search
+from lonas.api.search import resume_search, run_search
 from lonas.api.teaching import Tutor
 from lonas.api.train import job_for, train_and_save
 from lonas.data.dataset import ImageData
 from lonas.fitting import sizing
 from lonas.fitting.clock import Clock, Pacer
+from lonas.fitting.limits import MOST_REHEARSED
 from lonas.fitting.planning import FAST, limits_for
+from lonas.fitting.request import of_this_machine
 from lonas.fitting.speed import FORWARD_SHARE, TIMED_EPOCHS, Speed
 from lonas.hardware import choose_device
 from lonas.learned.model import Learned, shipped_fit
@@ -37,8 +39,8 @@ logger = logging.getLogger(__name__)
 FINALISTS = 3
 # The rehearsal includes loading the converter, which the real export need not repeat.
 EXPORT_SHARE_OF_REHEARSAL, SECONDS_TO_REPORT = 0.4, 3.5
-# The test images are run by the saved model twice and by the file once, and some images calibrate.
-TEST_PASSES, CALIBRATION_PASSES = 3, 1_000
+# The test images are run by the saved model four times and by the file once, and some images calibrate.
+TEST_PASSES, CALIBRATION_PASSES = 5, 1_000
 TIMED_SHARE_OF_TIME = 0.015
 
 
@@ -59,13 +61,26 @@ class Steps:
         plan, settings = self.plan, self.plan.settings
         if plan.rivals:
             return
+        out_of_time = partial(self.clock.is_past, plan.search_until)
         if (self.folder / CHECKPOINT).exists():
-            resume(self.folder, device=settings.device, threads=settings.threads, data_dir=settings.data_dir)
+            here = of_this_machine(settings)
+            result = resume_search(self.folder, **here, data=self.data, out_of_time=out_of_time)
         else:
             aim = Learned(
                 fit=shipped_fit(), seconds=plan.training_seconds / plan.slowness / self._pixel_share
             )
-            run_search(Request(settings, plan.request.training, None), self.folder, aim, self.data)
+            request = Request(settings, plan.request.training, None)
+            result = run_search(request, self.folder, aim, self.data, out_of_time)
+        if out_of_time() and len(result.history) < settings.plan.scorings:
+            self._note(
+                f"The search stopped after {len(result.history)} of {settings.plan.scorings} networks, "
+                "to leave time for training."
+            )
+
+    def _note(self, cut: str) -> None:
+        if cut not in self.plan.cuts:
+            logger.info("%s", cut)
+            self.plan.cuts.append(cut)
 
     @property
     def _pixel_share(self) -> float:
@@ -76,8 +91,7 @@ class Steps:
         plan = self.plan
         if not plan.winner:
             self._race()
-        if sizing.can_zoom(self.data):
-            self.data = with_sharper_copy(self.data, plan.settings)
+        self.data = with_other_views(self.data, sizing.can_zoom(self.data))
         data, check, digest = self._teach()
         if not plan.training:
             self._schedule(data)
@@ -91,8 +105,9 @@ class Steps:
         options = plan.request.options
         write_export(self.folder, self.folder / plan.export_name, self.data, options.int8, options.c_header)
         plan.finished = True
+        # A fit is not finished without its report.
+        write_report(replace(read_subject(self.folder), fit=plan))
         self.save()
-        write_report(read_subject(self.folder))
 
     def _training(self, recipe: str, epochs: float) -> TrainingSettings:
         changes = {"recipe": recipe, "epochs": max(1, round(epochs)), "compile": False}
@@ -106,16 +121,29 @@ class Steps:
         plan, checkpoint = self.plan, read_checkpoint(self.folder)
         space, learned = plan.settings.space_for(checkpoint.network), checkpoint.learned
         assert learned
-        seconds = (
-            sizing.RACE_SHARE * self.clock.left / plan.slowness / len(self.data.train) / self._pixel_share
+        finalists = [candidate.genome for candidate in checkpoint.standings]
+        speed = Speed(self._job(finalists[0], FAST), self.data, choose_device(plan.settings.device))
+        slowness = speed.per_image / learned.fit.seconds_per_image(space, finalists[0])
+        # Against the plan, a machine that has become busy leaves this share of the epochs.
+        share = plan.slowness / slowness * self.clock.left * (1 - sizing.RACE_SHARE) / plan.training_seconds
+        foreseen = plan.training_seconds / (
+            speed.per_image / slowness * plan.slowness * len(self.data.train) * self._pixel_share
         )
+        if share < sizing.STARVED_SHARE and share * foreseen < sizing.good_epochs(self.data):
+            macs = int(space.cost(finalists[0])["macs"] * max(share, 1 / sizing.MOST_SHRINKING))
+            smaller = space.within(space.budget.capped({"macs": macs}))
+            if fitting := [
+                each for each in map(smaller.resized, finalists[:MOST_REHEARSED]) if not smaller.excess(each)
+            ]:
+                space, finalists = smaller, list(dict.fromkeys(fitting))
+                self._note("Training is slower than foreseen, so the networks were made smaller.")
+        seconds = sizing.RACE_SHARE * self.clock.left / slowness / len(self.data.train) / self._pixel_share
 
         def epochs(genome: str) -> float:
             return min(
                 seconds / learned.fit.seconds_per_image(space, genome), sizing.most_epochs(self.data, 0)
             )
 
-        finalists = [candidate.genome for candidate in checkpoint.standings]
         count = sizing.rivals_for(epochs(finalists[0]), len(self.data.train))
         designs = {
             genome: name
@@ -149,11 +177,22 @@ class Steps:
         if len(jobs) > 1:
             # The search's finalists usually end ahead, which a few hundred images cannot show.
             designs = {genome for genome, rival in plan.rivals.items() if rival.design}
-            race = Race(self.data, training, self.folder, choose_device(plan.settings.device), designs)
+            race = Race(
+                self.data,
+                training,
+                self.folder,
+                choose_device(plan.settings.device),
+                designs,
+                partial(self.clock.is_past, plan.race_until),
+            )
             winner, heats = race.run(jobs, lambda job: False)
+            if race.was_cut:
+                self._note("The race was stopped, to leave time for training. Its leader is trained.")
             plan.heats = [
                 heat.model_copy(update={"design": plan.rivals[heat.genome].design}) for heat in heats
             ]
+        elif not self.start:
+            self._note("There is no race: the time allows heats for only one network, the search's best.")
         began = time.monotonic()
         about = limits_for(plan.request, self.data).about
         untrained_footprint(winner.genome, winner.network, about, str(plan.request.settings.format))

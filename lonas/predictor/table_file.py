@@ -1,17 +1,14 @@
-"""A CSV file as people save it, plain or gzipped."""
+"""The header and cells of a table of architectures."""
 
-import csv
-import io
 import math
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from lonas.csv_text import read_csv_text
+from lonas.csv_file import Row, read_csv
 from lonas.errors import LonasError
 
-_SEPARATORS = ",;\t|"
 ARCHITECTURE_COLUMNS = ("arch", "genome", "architecture", "adjacency")
 LINES_BEFORE_HEADER = 20
 
@@ -26,7 +23,7 @@ class TableFile:
     columns: list[str]
     separator: str
     header_line: int
-    body: str
+    body: list[Row]
 
     def error(self, row: int, cause: object) -> LonasError:
         return LonasError(f"{self.path}, row {row}: {cause}")
@@ -42,16 +39,10 @@ class TableFile:
 
     def rows(self) -> Iterator[tuple[int, list[str]]]:
         """Yield each row that is not blank, with its line number."""
-        reader = csv.reader(io.StringIO(self.body), delimiter=self.separator, skipinitialspace=True)
-        try:
-            for cells in reader:
-                row, cells = self.header_line + reader.line_num, [cell.strip() for cell in cells]
-                if any(cells[len(self.columns) :]):
-                    raise self.error(row, f"It has more cells than the header. Quote any '{self.separator}'.")
-                if any(cells):
-                    yield row, cells + [""] * (len(self.columns) - len(cells))
-        except csv.Error as error:
-            raise self.error(self.header_line + reader.line_num, error) from None
+        for row, cells in self.body:
+            if any(cells[len(self.columns) :]):
+                raise self.error(row, f"It has more cells than the header. Quote any '{self.separator}'.")
+            yield row, cells + [""] * (len(self.columns) - len(cells))
 
     def number(self, text: str, row: int, column: str) -> float:
         plain = text.removesuffix("%").replace("−", "-")
@@ -66,15 +57,13 @@ class TableFile:
 
 
 def read_table_file(path: Path) -> TableFile:
-    text = read_csv_text(path)
-    for line_number in range(1, LINES_BEFORE_HEADER + 1):
-        line = text.readline()[: csv.field_size_limit()]
-        separator = max(_SEPARATORS, key=line.count)
-        columns = [column_name(cell) for cell in next(csv.reader([line], delimiter=separator), [])]
+    separator, rows = read_csv(path)
+    for place, (line_number, cells) in enumerate(rows[:LINES_BEFORE_HEADER]):
+        columns = list(map(column_name, cells))
         if set(columns) & set(ARCHITECTURE_COLUMNS):
             while not columns[-1]:
                 columns.pop()
-            return TableFile(path, columns, separator, line_number, text.read())
+            return TableFile(path, columns, separator, line_number, rows[place + 1 :])
     raise LonasError(
         f"{path}, row 1: The header needs a column 'arch', or the columns 'adjacency' and 'ops'."
     )

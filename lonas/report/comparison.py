@@ -15,6 +15,7 @@ from lonas.budget import Budget
 from lonas.costs import COSTS
 from lonas.errors import LonasError
 from lonas.files import write_atomically
+from lonas.intervals import span
 from lonas.report.charts import label_fitness
 from lonas.report.records import Record, RunRecords
 from lonas.report.subject import Subject
@@ -44,6 +45,8 @@ def record_of(subject: Subject) -> Record:
         "genome": genome,
         **{name: costs.get(name) for name, cost in COSTS.items() if name in costs or not cost.of_a_device},
         "test_accuracy": summary and summary.test.accuracy,
+        "test_images": summary and summary.test.images,
+        "test_interval": summary and summary.test.interval,
         "search_seconds": search and search.seconds,
         "training_seconds": training and sum(epoch.seconds for epoch in training.curve),
     }
@@ -61,6 +64,8 @@ def table_of(records: list[Record]) -> str:
             "fitness": record["fitness"] or "-",
             **cost_cells(record),
             "accuracy": "-" if accuracy is None else f"{accuracy:.2f}%",
+            "images": str(record["test_images"] or "-"),
+            "95% interval": "-" if accuracy is None else span(record["test_interval"]),
             **{
                 name: "-" if each is None else str(timedelta(seconds=round(each)))
                 for name, each in times.items()

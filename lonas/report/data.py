@@ -32,6 +32,8 @@ def data_record(data: "ImageData") -> dict[str, Any]:
         "image_size": data.image_size,
         "channels": data.channels,
         "value_range": data.pixel_range or (0, 255),
+        "groups": data.groups,
+        "flips": data.flips,
         "warnings": data.notices,
     }
 
@@ -42,5 +44,6 @@ def data_summary(data: "ImageData") -> str:
     sizes = ", ".join(f"{title} {height}×{width}" for title, (height, width) in record["sizes"].items())
     lines = [data.summary, f"As stored: {sizes}.", "", table([*record["splits"], "class"], rows)]
     return "\n".join(
-        [visible(lines[0]), *lines[1:]] + [f"Warning: {visible(notice)}" for notice in data.notices]
+        [visible(lines[0]), *lines[1:], *map(visible, data.remarks)]
+        + [f"Warning: {visible(notice)}" for notice in data.notices]
     )

@@ -1,28 +1,72 @@
 """Exported files as plain data and as text."""
 
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, NamedTuple
 
 from lonas.counts import format_size
 from lonas.deploy.formats import RUNTIMES, format_of
-from lonas.deploy.record import ExportRecord
+from lonas.deploy.record import ExportRecord, record_of, record_path
+from lonas.intervals import accuracy_in_words, interval_of, span
+from lonas.tensor_files import read_header, stated_checksum
+from lonas.training.folder import finished_training
+from lonas.training.model_card import MODEL_FILE, ModelCard
+
+_FIGURES = {"int8", "flash", "ram", "operators", "test_accuracy", "exported_accuracy"}
+_FIGURES |= {"test_images", "test_interval", "exported_interval"}
 
 
-def export_record(path: Path, record: ExportRecord) -> dict[str, Any]:
-    return {"export": str(path), "classes": record.card.classes} | record.model_dump(
-        include={"int8", "flash", "ram", "operators", "test_accuracy", "exported_accuracy"}
-    )
+class Export(NamedTuple):
+    path: Path
+    record: ExportRecord
+    status: Literal["current", "outdated", "damaged"] = "current"
+
+    @property
+    def files(self) -> list[Path]:
+        return [self.path, *map(self.path.with_suffix, self.record.companions or ()), record_path(self.path)]
 
 
-def export_summary(path: Path, record: ExportRecord) -> str:
+def export_at(path: Path) -> Export:
+    """As it stands to the model beside it."""
+    if not (record := record_of(path)):
+        return Export(path, ExportRecord.read(record_path(path)), "damaged")
+    model, training = path.with_name(MODEL_FILE), finished_training(path.parent)
+    summary = training.summary if training else None
+    if model.exists() and not record.is_of(
+        read_header(model, ModelCard), summary, stated_checksum(model, ModelCard)
+    ):
+        return Export(path, record, "outdated")
+    if summary and record.exported_accuracy is not None and not record.test_images:  # An older record.
+        record.test_images, record.test_interval = summary.test.images, summary.test.interval
+        record.exported_interval = interval_of(record.exported_accuracy, summary.test.images)
+    return Export(path, record)
+
+
+def exports_in(folder: Path) -> list[Export]:
+    return [
+        export_at(path) for path in sorted(folder.iterdir()) if format_of(path) and record_path(path).exists()
+    ]
+
+
+def export_record(export: Export) -> dict[str, Any]:
+    about = {"export": str(export.path), "files": list(map(str, export.files)), "status": export.status}
+    return about | {"classes": export.record.card.classes} | export.record.model_dump(include=_FIGURES)
+
+
+def export_summary(export: Export) -> str:
+    path, record, status = export
+    if status != "current":
+        cause = "is of an earlier model" if status == "outdated" else "does not match its checksum"
+        return f"{path} is {status}: it {cause}. Export again{' with --force' * (status == 'damaged')}."
     runtime, precision = RUNTIMES[str(format_of(path))], "int8" if record.int8 else "float"
     arena = f", with an arena of {format_size(record.ram)} in TFLite Micro" if record.ram else ""
     lines = [f"Saved {path}: {precision}, {format_size(record.flash)}{arena}."]
+    lines.append(f"Beside it: {', '.join(each.name for each in export.files[1:])}.")
     if not record.int8:
         lines.append(f"In {runtime} its logits are within {record.difference:.1g} of PyTorch's.")
     if record.exported_accuracy is not None:
-        lines.append(
-            f"Test accuracy: {record.exported_accuracy:.2f}% in {runtime}, and {record.test_accuracy:.2f}% "
-            "in PyTorch."
+        exported = accuracy_in_words(record.exported_accuracy, record.test_images, record.exported_interval)
+        plain = f"{record.test_accuracy:.2f}%" + (
+            f" ({span(each)})" if (each := record.test_interval) else ""
         )
+        lines.append(f"Test accuracy in {runtime}: {exported}. In PyTorch: {plain}.")
     return "\n".join(lines)

@@ -10,8 +10,10 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from lonas.costs import COSTS
 from lonas.files import write_atomically
+from lonas.intervals import span
 from lonas.report import charts
 from lonas.report.exports import export_summary
+from lonas.report.fits import advice_on, cost_table, fit_result
 from lonas.report.records import RunRecords, score_names
 from lonas.report.subject import Subject
 from lonas.report.tables import block_table, score_title
@@ -66,7 +68,11 @@ def _search_part(checkpoint: Checkpoint) -> dict[str, Any]:
     }
     if not (best := records.best):
         return part | {"best": None}
-    figures = {cost.noun: cost.format(best[name]) for name, cost in COSTS.items() if name in best}
+    figures = {
+        cost.noun + ", estimated" * cost.of_a_device: cost.format(best[name])
+        for name, cost in COSTS.items()
+        if name in best
+    }
     shown = [name for name in score_names(settings) if name in (K_N, settings.ranking.sole_part)]
     return part | {
         "best": best,
@@ -91,6 +97,26 @@ def _training_part(training: Training) -> dict[str, Any]:
     }
 
 
+def _fit_part(subject: Subject) -> dict[str, Any] | None:
+    """Of a finished fit whose file is that of the folder's model."""
+    plan, summary = subject.fit, subject.training and subject.training.summary
+    current = [
+        each.path.name
+        for each in subject.exports
+        if each.status == "current" and each.record.test_accuracy is not None
+    ]
+    if not (plan and plan.finished and summary and plan.export_name in current):
+        return None
+    result = fit_result(subject.folder, plan)
+    return {
+        "result": result,
+        "costs": cost_table(result, plan),
+        "cuts": plan.cuts,
+        "advice": advice_on(result, summary),
+        "export": quoted(result.export),
+    }
+
+
 def write_report(subject: Subject) -> Path:
     environment = Environment(
         loader=PackageLoader(__package__, ""), autoescape=True, undefined=StrictUndefined
@@ -105,7 +131,9 @@ def write_report(subject: Subject) -> Path:
         checkpoint=subject.search,
         trainings=list(map(_training_part, subject.trainings)),
         others={each.folder.name: training_status(each) for each in subject.others},
-        exports=[export_summary(Path(path.name), record) for path, record in subject.exports.items()],
+        exports=[export_summary(each._replace(path=Path(each.path.name))) for each in subject.exports],
+        fit=_fit_part(subject),
+        span=span,
         **search,
     )
     write_atomically(subject.folder / REPORT_FILE, page.encode(errors="replace"))

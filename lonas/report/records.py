@@ -121,7 +121,7 @@ def run_record(checkpoint: Checkpoint) -> Record:
 def folder_record(subject: Subject) -> Record:
     own, others = ([training_record(each) for each in group] for group in (subject.trainings, subject.others))
     trainings = {"training": own[0] if own else None, "other_trainings": own[1:] + others}
-    exports = {"exports": [export_record(*each) for each in subject.exports.items()]}
+    exports = {"exports": list(map(export_record, subject.exports))}
     return (run_record(subject.search) if subject.search else {}) | trainings | exports
 
 

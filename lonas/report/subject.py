@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from lonas.deploy.formats import format_of
-from lonas.deploy.record import ExportRecord, record_of
-from lonas.store.run import CHECKPOINT, RUNS, Checkpoint, latest_run, read_checkpoint, run_folder
+from lonas.report.exports import Export, exports_in
+from lonas.store.plan import FitPlan
+from lonas.store.run import CHECKPOINT, PLAN_FILE, RUNS, Checkpoint, latest_run, read_checkpoint, run_folder
 from lonas.training.folder import Training, trainings_below, trainings_in
 from lonas.training.job import STATE_FILES
 from lonas.training.summary import SUMMARY_FILE
@@ -19,14 +19,11 @@ class Subject:
     """Those in the folder itself, the finished one first."""
     others: list[Training]
     """Those in its sub-folders."""
+    fit: FitPlan | None = None
 
     @property
-    def exports(self) -> dict[Path, ExportRecord]:
-        return {
-            path: record
-            for path in sorted(self.folder.iterdir())
-            if format_of(path) and (record := record_of(path))
-        }
+    def exports(self) -> list[Export]:
+        return exports_in(self.folder)
 
     @property
     def training(self) -> Training | None:
@@ -35,10 +32,11 @@ class Subject:
 
 def read_subject(source: str | Path | None) -> Subject:
     folder = Path(source or _latest())
-    if (folder / CHECKPOINT).exists() or not (trainings := trainings_in(folder)):
+    if is_search := (folder / CHECKPOINT).exists() or not trainings_in(folder):
         folder = run_folder(folder)
-        return Subject(folder, read_checkpoint(folder), trainings_in(folder), trainings_below(folder))
-    return Subject(folder, None, trainings, trainings_below(folder))
+    plan = FitPlan.read(folder / PLAN_FILE) if (folder / PLAN_FILE).exists() else None
+    search = read_checkpoint(folder) if is_search else None
+    return Subject(folder, search, trainings_in(folder), trainings_below(folder), plan)
 
 
 def _latest() -> Path:

@@ -34,7 +34,9 @@ def score_title(name: str, ntk: str) -> str:
 
 def cost_cells(record: dict[str, Any]) -> dict[str, str]:
     return {
-        cost.title or name: "-" if record.get(name) is None else cost.format(record[name])
+        (cost.title or name) + " (est.)" * cost.of_a_device: "-"
+        if record.get(name) is None
+        else cost.format(record[name])
         for name, cost in COSTS.items()
         if name in record or not cost.of_a_device
     }

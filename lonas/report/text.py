@@ -12,7 +12,7 @@ from lonas.report.tables import WHY_FINALISTS_DIFFER, Table, block_table, genome
 from lonas.report.training import training_status, training_summary
 from lonas.signals import K_N
 from lonas.spaces.base import Space
-from lonas.store.run import PLAN_FILE, Checkpoint, quoted
+from lonas.store.run import Checkpoint, quoted
 from lonas.store.settings import Settings
 
 
@@ -50,14 +50,13 @@ def leaders(checkpoint: Checkpoint, records: RunRecords) -> tuple[str, Table, st
 
 
 def folder_summary(subject: Subject) -> str:
-    is_a_fit = (subject.folder / PLAN_FILE).exists()
-    has_next_step = is_a_fit or bool(subject.trainings)
+    has_next_step = bool(subject.fit or subject.trainings)
     parts = [_run_summary(subject.search, subject.folder, has_next_step)] if subject.search else []
     parts += map(training_summary, subject.trainings)
-    parts += [export_summary(*each) for each in subject.exports.items()]
+    parts += map(export_summary, subject.exports)
     if subject.others:
         parts.append("\n".join(f"{each.folder}: {training_status(each)}" for each in subject.others))
-    if is_a_fit and not subject.exports:
+    if subject.fit and not subject.fit.finished:
         parts.append(f"If this fit is not running, carry on with: lonas resume {quoted(subject.folder)}")
     return "\n\n".join(parts)
 

@@ -3,6 +3,7 @@
 from datetime import timedelta
 from typing import Any
 
+from lonas.intervals import span
 from lonas.report.tables import Table, table
 from lonas.store.run import quoted
 from lonas.training.folder import Training
@@ -20,6 +21,10 @@ def training_record(training: Training) -> dict[str, Any]:
         "curve": [epoch.model_dump() for epoch in training.curve],
         "test_accuracy": summary and summary.test.accuracy,
         "balanced_accuracy": summary and summary.test.balanced_accuracy,
+        "test_images": summary and summary.test.images,
+        "test_interval": summary and summary.test.interval,
+        "balanced_interval": summary and summary.test.balanced_interval,
+        "roughly_shrunk": summary.roughly_shrunk if summary else {},
         "heats": [heat.model_dump() for heat in summary.heats] if summary else [],
         "teacher": summary
         and summary.teacher
@@ -32,9 +37,8 @@ def training_status(training: Training) -> str:
     if not (summary := training.summary):
         done = f"{len(training.curve)} of {training.epochs} epochs"
         return f"Not finished: {done} of the {training.recipe} recipe in {spent}."
-    test = summary.test
     return (
-        f"{test.accuracy:.2f}% on {test.images} test images (balanced: {test.balanced_accuracy:.2f}%), "
+        f"{summary.test.in_words}, "
         f"after {training.epochs} epochs of the {training.recipe} recipe on {summary.dataset} in {spent}."
     )
 
@@ -44,6 +48,7 @@ def training_summary(training: Training) -> str:
     lines = [race_summary(summary.heats, summary.genome)] if summary and summary.heats else []
     lines += [str(summary.teacher)] if summary and summary.teacher else []
     lines += [f"{'Trained' if summary else 'Training'} {training.genome}", training_status(training)]
+    lines += [summary.shrinking_in_words] if summary and summary.roughly_shrunk else []
     for last in training.curve[-1:]:
         lines.append(
             f"Last epoch: {', '.join(filter(None, (last.training_figures, last.validation_figures)))}"
@@ -56,8 +61,17 @@ def training_summary(training: Training) -> str:
 
 
 def heat_table(heats: list[Heat]) -> Table:
-    rows = [[heat.epochs, f"{heat.validation_accuracy:.2f}%", heat.design or heat.genome] for heat in heats]
-    return Table(["epochs", "validation", "genome"], rows)
+    rows = [
+        [
+            heat.epochs,
+            f"{heat.validation_accuracy:.2f}%",
+            heat.images or "-",
+            span(heat.interval) if heat.interval else "-",
+            heat.design or heat.genome,
+        ]
+        for heat in heats
+    ]
+    return Table(["epochs", "validation", "images", "95% interval", "genome"], rows)
 
 
 def race_verdict(heats: list[Heat], winner: str) -> str:
@@ -74,10 +88,29 @@ def race_summary(heats: list[Heat], winner: str) -> str:
     return f"{heat_table(heats)}\n{race_verdict(heats, winner)}".rstrip()
 
 
+def evaluation_record(evaluation: Evaluation) -> dict[str, Any]:
+    return {
+        "accuracy": evaluation.accuracy,
+        "interval": evaluation.interval,
+        "balanced_accuracy": evaluation.balanced_accuracy,
+        "balanced_interval": evaluation.balanced_interval,
+        "images": evaluation.images,
+        "classes": [
+            each._asdict() | {"interval": evaluation.interval_of(each.accuracy, each.images)}
+            for each in evaluation.per_class
+        ],
+    }
+
+
 def evaluation_summary(evaluation: Evaluation) -> str:
-    rows = [[f"{each.accuracy:.2f}%", each.images, each.name] for each in evaluation.per_class]
-    return (
-        f"{table(['accuracy', 'images', 'class'], rows)}\n"
-        f"Test accuracy: {evaluation.accuracy:.2f}% on {evaluation.images:,} images "
-        f"(balanced: {evaluation.balanced_accuracy:.2f}%)"
-    )
+    rows = [
+        [
+            f"{each.accuracy:.2f}%",
+            each.images,
+            span(evaluation.interval_of(each.accuracy, each.images)),
+            each.name,
+        ]
+        for each in evaluation.per_class
+    ]
+    by_class = table(["accuracy", "images", "95% interval", "class"], rows)
+    return f"{by_class}\nTest accuracy: {evaluation.in_words}"

@@ -67,6 +67,11 @@ class FitPlan(Stored):
     check_epochs: int | None = None
     training: TrainingSettings | None = None
     epoch_seconds: list[float] = Field(default_factory=list)
+    search_until: float | None = None
+    race_until: float | None = None
+    """The seconds spent at which the search and the race end, so that training has its share."""
+    cuts: list[str] = Field(default_factory=list)
+    """Where the fit has left its plan, in words."""
     finished: bool = False
 
     @property

@@ -3,6 +3,7 @@
 import re
 import shlex
 from collections.abc import Iterable
+from itertools import count
 from pathlib import Path
 from typing import Self
 
@@ -63,7 +64,7 @@ def name_in_folders(dataset: str) -> str:
     path = Path(dataset)
     name = (
         path.parent.name
-        if path.suffix.lower() in (".csv", ".tsv") and not path.is_dir()
+        if path.suffix.lower() in (".csv", ".tsv", ".jsonl", ".labels") and not path.is_dir()
         else path.name.removesuffix(".npz")
     )
     return re.sub(r"[^\w.-]+", "-", name).strip(".-") or "images"
@@ -107,6 +108,10 @@ def names_a_genome(source: str | Path) -> bool:
     return looks_like_a_genome(text) and not (
         len(text.encode(errors="replace")) < 255 and Path(text).exists()
     )
+
+
+def place_for_earlier(folder: Path) -> Path:
+    return next(path for number in count(1) if not (path := folder / f"earlier-{number}").exists())
 
 
 def refuse_to_overwrite(folder: Path) -> None:

@@ -89,6 +89,9 @@ class DataSettings(BaseModel):
     image_size: ImageSize = None
     flips: bool | None = None
     skip_damaged: bool = False
+    channels: Literal[1, 3] | None = None
+    label_column: str | None = None
+    near_copies: bool = True
 
     @field_validator("dataset", "data_dir", mode="before")
     @classmethod

@@ -57,6 +57,11 @@ def loss_and_accuracy(
     return loss, accuracy
 
 
-def tally(classes: list[str], truth: Tensor, predicted: Tensor) -> Evaluation:
-    counts = Counter(zip(truth.tolist(), predicted.tolist(), strict=True))
-    return Evaluation(classes=classes, confusion=[(*pair, count) for pair, count in sorted(counts.items())])
+def tally(classes: list[str], split: Split, predicted: Tensor) -> Evaluation:
+    counts = Counter(zip(split.labels.tolist(), predicted.tolist(), strict=True))
+    confusion = [(*pair, count) for pair, count in sorted(counts.items())]
+    return Evaluation(classes=classes, confusion=confusion, independence=split.independent / len(split))
+
+
+def measured(classifier: nn.Module, classes: list[str], split: Split, device: torch.device) -> Evaluation:
+    return tally(classes, split, predicted_labels(classifier, split, device))

@@ -1,6 +1,7 @@
 """One epoch's augmented batches."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from dataclasses import replace
 
 import torch
 from torch import Tensor
@@ -14,6 +15,9 @@ from lonas.training.recipe import Recipe
 
 # Augmenting many batches at once spreads the cost of launching each operation.
 CPU_CHUNK_VALUES, GPU_CHUNK_VALUES = 2**21, 2**26
+# The share of the images that keep some of the aliasing of nearest-neighbour shrinking, and how much they
+# keep. A 2×2 bilinear leaves about half, and amounts above 1 count as 1.
+ROUGH_SHARE, ROUGHNESS = 0.5, (0.3, 1.3)
 
 
 def batch_size_for(data: ImageData, recipe: Recipe) -> int:
@@ -29,6 +33,30 @@ def _balanced(order: Tensor, labels: Tensor, generator: torch.Generator) -> Tens
     return chosen[torch.randperm(len(chosen), generator=generator)[: len(order)]]
 
 
+def _roughened(images: Tensor, by_nearest: Callable[[Tensor], Tensor], generator: torch.Generator) -> Tensor:
+    """Move some of the images towards what `by_nearest` gives for their places in the chunk."""
+    places = torch.randperm(len(images), generator=generator)[: round(ROUGH_SHARE * len(images))]
+    amounts = torch.empty(len(places), 1, 1, 1).uniform_(*ROUGHNESS, generator=generator).clamp_(max=1)
+    chosen = places.to(images.device)
+    mixed = images[chosen].float().lerp_(by_nearest(places), amounts.to(images.device))
+    return images.index_copy_(0, chosen, mixed.round_().to(images.dtype))
+
+
+def _whole_images(
+    data: ImageData, positions: Tensor, generator: torch.Generator, device: torch.device
+) -> Tensor:
+    images = data.train.images(positions).to(device)
+    if data.train.rough is None:
+        return images
+    rough = replace(data.train, pixels=data.train.rough)
+
+    def by_nearest(places: Tensor) -> Tensor:
+        larger = rough.images(positions[places]).to(device).float()
+        return functional.interpolate(larger, data.image_size, mode="nearest-exact")
+
+    return _roughened(images, by_nearest, generator)
+
+
 def _cropped(
     data: ImageData,
     recipe: Recipe,
@@ -38,7 +66,7 @@ def _cropped(
     device: torch.device,
 ) -> Tensor:
     """Without `mirrored`, flips are random, if the data has any."""
-    images = data.train.images(positions).to(device)
+    images = _whole_images(data, positions, generator, device)
     if mirrored is not None:
         images = torch.where(mirrored.to(device)[:, None, None, None], images.flip(3), images)
     return crop_and_flip(images, data.flips and mirrored is None, generator, recipe.shift, recipe.light_crops)
@@ -56,13 +84,22 @@ def _viewed(
     """Like `_cropped`, and also return the views."""
     if mirrored is None:
         mirrored = torch.rand(len(positions), generator=generator) < 0.5 * data.flips
-    if recipe.zoom:
-        views = zoomed_views(mirrored, recipe.zoom, generator)
-        source = data.train.sharpest if size[0] > recipe.zoom * data.image_size[0] else data.train
-    else:
-        size, source = data.image_size, data.train
-        views = shifted_views(mirrored, recipe.shift, size, generator)
-    return seen_through(views, source.images(positions).to(device), size).round_(), views
+    if not recipe.zoom:
+        views = shifted_views(mirrored, recipe.shift, data.image_size, generator)
+        return seen_through(
+            views, _whole_images(data, positions, generator, device), data.image_size
+        ).round_(), views
+    views = zoomed_views(mirrored, recipe.zoom, generator)
+    source = data.train.sharpest if size[0] > recipe.zoom * data.image_size[0] else data.train
+    images = seen_through(views, source.images(positions).to(device), size).round_()
+    if data.train.rough is None:
+        return images, views
+    rough = replace(data.train, pixels=data.train.rough)
+
+    def by_nearest(places: Tensor) -> Tensor:
+        return seen_through(views[places], rough.images(positions[places]).to(device), size, "nearest")
+
+    return _roughened(images, by_nearest, generator), views
 
 
 def epoch_batches(

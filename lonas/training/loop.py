@@ -16,6 +16,7 @@ from torch.optim.swa_utils import get_ema_multi_avg_fn
 from lonas.data.dataset import ImageData
 from lonas.errors import LonasError
 from lonas.hardware import seeded_generators
+from lonas.intervals import interval_of
 from lonas.network.weights import draw_weights
 from lonas.progress import report_progress
 from lonas.seeds import derive_seed
@@ -154,6 +155,8 @@ class Trainer:
             size = self._job.recipe.image_size_at(len(self.curve), data.image_size)
             loss, accuracy = loss_and_accuracy(self._result(), data.validation, data, size, self._device)
             epoch.validation_loss, epoch.validation_accuracy = loss if math.isfinite(loss) else None, accuracy
+            epoch.validation_images = len(data.validation)
+            epoch.validation_interval = interval_of(accuracy, data.validation.independent)
         return epoch
 
     def _result(self) -> nn.Module:

@@ -4,7 +4,7 @@ from typing import Self
 
 from pydantic import model_validator
 
-from lonas.data.reading import FIRST_RULES, PixelRange, Reading, StoredRules
+from lonas.data.reading import FIRST_RULES, Aspects, PixelRange, Reading, StoredRules
 from lonas.files import Stored
 from lonas.spaces.spec import NetworkSpec
 
@@ -27,6 +27,9 @@ class ModelCard(Stored):
     data_fingerprint: str
     data_rules: StoredRules = FIRST_RULES
     pixel_range: PixelRange | None = None
+    aspects: Aspects | None = None
+    label_column: str | None = None
+    near_copies: bool = True
 
     @model_validator(mode="after")
     def _range_is_in_order(self) -> Self:
@@ -37,4 +40,6 @@ class ModelCard(Stored):
     @property
     def reading(self) -> Reading:
         """Prepares an image as training did."""
-        return Reading(self.data_rules, self.network.channels, self.pixel_range)
+        return Reading(
+            self.data_rules, self.network.channels, self.pixel_range, is_settled=True, aspects=self.aspects
+        )

@@ -5,10 +5,13 @@ from pathlib import Path
 import torch
 from torch import Tensor, nn
 
+from lonas.data.traces import Memory
 from lonas.errors import LonasError
 from lonas.spaces.build import network_of
-from lonas.tensor_files import read_tensors, write_tensors
+from lonas.tensor_files import read_tensors, with_prefix, without_prefix, write_tensors
 from lonas.training.model_card import MODEL_FILE, ModelCard
+
+MEMORY = "trained-on"
 
 
 class Classifier(nn.Module):
@@ -17,6 +20,7 @@ class Classifier(nn.Module):
     mean: Tensor
     std: Tensor
     pixel_range: tuple[float, float] | None = None
+    memory = Memory()
 
     def __init__(
         self,
@@ -36,8 +40,11 @@ class Classifier(nn.Module):
         return self.network((images - self.mean) / self.std)
 
 
-def save_model(path: Path, network: nn.Module, card: ModelCard) -> None:
-    write_tensors(path, card, network.state_dict())
+def save_model(path: Path, network: nn.Module, card: ModelCard, memory: Memory) -> None:
+    traces = {
+        name: torch.frombuffer(bytearray(each), dtype=torch.uint8) for name, each in memory.packed().items()
+    }
+    write_tensors(path, card, network.state_dict() | with_prefix(MEMORY, traces))
 
 
 def read_model(path: str | Path) -> tuple[Classifier, ModelCard]:
@@ -51,12 +58,15 @@ def read_model(path: str | Path) -> tuple[Classifier, ModelCard]:
     }:
         raise LonasError(f"{path} is damaged: its classes or normalisation do not fit its network.")
     network = network_of(card.genome, card.network)
+    traces = {
+        name: weights.pop(f"{MEMORY}/{name}").numpy().tobytes() for name in without_prefix(MEMORY, weights)
+    }
     try:
         network.load_state_dict(weights)
     except RuntimeError:
         raise LonasError(f"{path} is damaged: its weights do not fit its genome.") from None
     classifier = Classifier(network, card.classes, card.network.image_size, card.mean, card.std)
-    classifier.pixel_range = card.pixel_range
+    classifier.pixel_range, classifier.memory = card.pixel_range, Memory.unpacked(traces, path)
     return classifier.eval(), card
 
 

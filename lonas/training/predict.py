@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from lonas.data.images import Pixels, damage_error, decode_all, notices_of
+from lonas.data.images import Pixels, damage_notices, decode_all, notices_of
 from lonas.data.tree import read_tree
 from lonas.errors import LonasError
 from lonas.training.evaluation import images_at_once, probabilities
@@ -70,11 +70,7 @@ def label_files(
             *(part[:, :top].tolist() for part in batch.sort(descending=True, stable=True)), strict=True
         )
     ]
-    if damaged and not skip_damaged:
-        raise damage_error(damaged)
-    for path, cause in damaged.items():
-        logger.warning("Skipping %s: %s.", path, cause)
-    for notice in notices_of(notes, files):
+    for notice in (*damage_notices(damaged, skip_damaged), *notices_of(notes, files)):
         logger.warning("%s", notice)
     readable = (path for path in files if path not in damaged)
     return [

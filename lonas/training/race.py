@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Collection
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import torch
@@ -12,13 +13,14 @@ from pydantic import Field
 from lonas.data.dataset import ImageData
 from lonas.data.splits import train_and_validation
 from lonas.files import Stored
-from lonas.training.evaluation import predicted_labels, tally
+from lonas.intervals import standard_error
+from lonas.training.evaluation import measured
 from lonas.training.job import TrainingJob
 from lonas.training.loop import Trainer
 from lonas.training.model_file import Classifier
 from lonas.training.recipe import BY_MUON, TrainingSettings, for_fine_tuning, recipe_for
 from lonas.training.start import Start
-from lonas.training.summary import Heat, standard_error
+from lonas.training.summary import Heat
 
 RACE_FILE = "race.json"
 Result = tuple[TrainingJob, list[Heat]]
@@ -29,6 +31,10 @@ class Heats(Stored):
     IF_DAMAGED = "Delete it, and the heats are run again."
 
     by_job: dict[str, Heat] = Field(default_factory=dict)
+
+
+class _OutOfTime(Exception):
+    pass
 
 
 def first_heat_epochs(rivals: int, full_epochs: int) -> int:
@@ -46,13 +52,15 @@ class Race:
         folder: Path,
         device: torch.device,
         outsiders: Collection[str] = (),
+        out_of_time: Callable[[], bool] = lambda: False,
     ) -> None:
         self._settings, self._folder, self._device, self._outsiders = settings, folder, device, outsiders
         train, self._validation = train_and_validation(data)
         self._data = replace(data, train=train, validation=None)
         self._path = folder / RACE_FILE
         self._saved = Heats.read(self._path) if self._path.exists() else Heats()
-        self._begun = 0
+        self._begun, self._out_of_time = 0, out_of_time
+        self.was_cut = False
 
     def run(self, jobs: list[TrainingJob], has_begun: Callable[[TrainingJob], bool]) -> Result:
         """Return the winner's job and every heat."""
@@ -67,9 +75,13 @@ class Race:
         heats: list[Heat] = []
         rivals, doublings = len(jobs), 0
         while len(jobs) > 1:
-            heats += [
-                heat_of(job, first_heat_epochs(rivals, job.recipe.epochs) * 2**doublings) for job in jobs
-            ]
+            try:
+                heats += [
+                    heat_of(job, first_heat_epochs(rivals, job.recipe.epochs) * 2**doublings) for job in jobs
+                ]
+            except _OutOfTime:  # The last whole round stands.
+                self.was_cut = True
+                break
             standing = {heat.genome: self._standing(heat) for heat in heats}
             jobs = sorted(jobs, key=lambda job: -standing[job.genome])[: math.ceil(len(jobs) / 2)]
             doublings += 1
@@ -92,18 +104,29 @@ class Race:
         recipe = recipe_for(settings.model_copy(update=changes), epochs, len(self._data.train))
         return job.as_heat(for_fine_tuning(recipe) if job.init else recipe)
 
+    def _in_time(self, job: TrainingJob, epochs_done: int) -> float:
+        if self._out_of_time():
+            (self._folder / job.state_name).unlink(missing_ok=True)
+            raise _OutOfTime
+        return 1
+
     def heat(self, job: TrainingJob, epochs: int, start: Start | None = None) -> Heat:
         data, short = self._data, self._shortened(job, epochs, self._settings)
         self._begun += 1
         if short.identity not in self._saved.by_job:
             trainer = Trainer(short, data, self._device, self._settings.compile, start=start)
-            network = trainer.train(self._folder, f"Heat {self._begun}")
+            network = trainer.train(self._folder, f"Heat {self._begun}", partial(self._in_time, short))
             classifier = Classifier(network, data.classes, data.image_size, data.mean, data.std)
-            predicted = predicted_labels(classifier, self._validation, self._device)
-            result = tally(data.classes, self._validation.labels, predicted)
-            accuracy = result.balanced_accuracy if short.recipe.balance else result.accuracy
+            result, balanced = (
+                measured(classifier, data.classes, self._validation, self._device),
+                short.recipe.balance,
+            )
             self._saved.by_job[short.identity] = Heat(
-                genome=job.genome, epochs=epochs, validation_accuracy=accuracy
+                genome=job.genome,
+                epochs=epochs,
+                validation_accuracy=result.balanced_accuracy if balanced else result.accuracy,
+                images=result.images,
+                interval=result.balanced_interval if balanced else result.interval,
             )
             self._saved.write(self._path)
         (self._folder / short.state_name).unlink(missing_ok=True)

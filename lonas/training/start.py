@@ -8,6 +8,7 @@ from typing import Self
 import torch
 from torch import Tensor, nn
 
+from lonas.data.traces import Memory
 from lonas.errors import LonasError
 from lonas.spaces.spec import NetworkSpec
 from lonas.training.model_card import ModelCard
@@ -19,19 +20,21 @@ class Start:
     card: ModelCard
     weights: dict[str, Tensor]
     digest: str
+    memory: Memory
 
     @classmethod
     def read(cls, model: str | Path) -> Self:
         classifier, card = read_model(model)
         weights = classifier.network.state_dict()
         digest = hashlib.sha256(b"".join(each.numpy().tobytes() for each in weights.values()))
-        return cls(card, weights, digest.hexdigest()[:16])
+        return cls(card, weights, digest.hexdigest()[:16], classifier.memory)
 
     def adapted(self, spec: NetworkSpec) -> NetworkSpec:
         """Its own network, for the new images and classes."""
         if spec.channels != self.card.network.channels:
             raise LonasError(
-                f"These images have {spec.channels} channels, and --init's had {self.card.network.channels}."
+                f"These images have {spec.channels} channels, and --init's had {self.card.network.channels}. "
+                f"Add --channels {self.card.network.channels}."
             )
         return replace(self.card.network, image_size=spec.image_size, num_classes=spec.num_classes)
 

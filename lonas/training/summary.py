@@ -1,6 +1,5 @@
 """What a training leaves beside its model. Reading it needs no torch."""
 
-import math
 from collections import Counter
 from statistics import fmean
 from typing import NamedTuple
@@ -8,14 +7,11 @@ from typing import NamedTuple
 from pydantic import BaseModel, Field
 
 from lonas.files import Stored
+from lonas.intervals import Interval, accuracy_in_words, interval_of, span, standard_error
 
 SUMMARY_FILE = "training.json"
+TOLERATED_LOSS = 3
 EXAMPLE_TEACHER = "timm/vit_small_patch14_dinov2.lvd142m"
-
-
-def standard_error(accuracy: float, images: int) -> float:
-    """Both it and the accuracy are in percent."""
-    return math.sqrt(accuracy * (100 - accuracy) / images)
 
 
 class Epoch(BaseModel):
@@ -26,6 +22,8 @@ class Epoch(BaseModel):
     """Of training, without validation."""
     validation_loss: float | None = None
     validation_accuracy: float | None = None
+    validation_images: int | None = None
+    validation_interval: Interval | None = None
 
     @property
     def training_figures(self) -> str:
@@ -36,7 +34,10 @@ class Epoch(BaseModel):
         if self.validation_accuracy is None:
             return None
         loss = "not finite" if self.validation_loss is None else f"{self.validation_loss:.3f}"
-        return f"validation loss {loss}, validation accuracy {self.validation_accuracy:.1f}%"
+        accuracy = accuracy_in_words(
+            self.validation_accuracy, self.validation_images, self.validation_interval, "validation"
+        )
+        return f"validation loss {loss}, accuracy {accuracy}"
 
 
 class Heat(BaseModel):
@@ -45,6 +46,8 @@ class Heat(BaseModel):
     validation_accuracy: float
     design: str | None = None
     """Its name, if the genome is a hand design."""
+    images: int | None = None
+    interval: Interval | None = None
 
 
 class TeacherCheck(BaseModel):
@@ -70,11 +73,14 @@ class TeacherCheck(BaseModel):
             if self.taught_accuracy > self.alone_accuracy + self.noise
             else "makes no clear difference"
         )
+        taught, alone, own = (
+            f"{each:.1f}% ({span(interval_of(each, self.images))})"
+            for each in (self.taught_accuracy, self.alone_accuracy, self.teacher_accuracy)
+        )
         return (
             f"The teacher {self.teacher} {verdict if self.is_used else 'hurts, so it is not used'}: after a "
-            "short "
-            f"training, {self.taught_accuracy:.1f}% of {self.images} validation images with it, and "
-            f"{self.alone_accuracy:.1f}% without. It has {self.teacher_accuracy:.1f}% itself."
+            f"short training, {taught} of {self.images} validation images with it, and {alone} without. "
+            f"It has {own} itself. The intervals are of 95%."
         )
 
 
@@ -90,6 +96,8 @@ class Evaluation(BaseModel):
     classes: list[str]
     confusion: list[tuple[int, int, int]]
     """(true class, predicted class, images), for the pairs that occur."""
+    independence: float = 1.0
+    """Below 1 where some images are copies of each other, which widens the intervals."""
 
     @property
     def images(self) -> int:
@@ -118,6 +126,34 @@ class Evaluation(BaseModel):
     def balanced_accuracy(self) -> float:
         return fmean(result.accuracy for result in self.per_class)
 
+    def interval_of(self, accuracy: float, images: float | None = None) -> Interval:
+        return interval_of(accuracy, max(1, self.independence * (images or self.images)))
+
+    @property
+    def interval(self) -> Interval:
+        return self.interval_of(self.accuracy)
+
+    @property
+    def balanced_interval(self) -> Interval:
+        """The rarest classes set its width."""
+        results = self.per_class
+        return self.interval_of(
+            self.balanced_accuracy, len(results) ** 2 / sum(1 / each.images for each in results)
+        )
+
+    @property
+    def beats_chance(self) -> bool:
+        """By balanced accuracy, since always naming the commonest class learns nothing."""
+        chance = 100 / max(2, len(self.per_class))
+        return self.accuracy == 100 or self.balanced_interval[0] > chance
+
+    @property
+    def in_words(self) -> str:
+        return (
+            f"{accuracy_in_words(self.accuracy, self.images, self.interval)}; balanced: "
+            f"{self.balanced_accuracy:.2f}% ({span(self.balanced_interval)})"
+        )
+
 
 class Mistake(BaseModel):
     file: str | None
@@ -144,3 +180,21 @@ class TrainingSummary(Stored):
     heats: list[Heat] = Field(default_factory=list)
     teacher: TeacherCheck | None = None
     model_checksum: str | None = None
+    roughly_shrunk: dict[str, float] = Field(default_factory=dict)
+    """The test accuracy for each other way of shrinking the images."""
+
+    @property
+    def shrinking_in_words(self) -> str:
+        ways = {"nearest": "nearest neighbour", "bilinear": "a 2×2 bilinear"}
+        figures = [
+            f"{accuracy:.2f}% ({span(self.test.interval_of(accuracy))}) by {ways.get(way, way)}"
+            for way, accuracy in self.roughly_shrunk.items()
+        ]
+        if not figures:
+            return ""
+        loses = min(self.roughly_shrunk.values()) < min(
+            self.test.accuracy - TOLERATED_LOSS, self.test.interval[0]
+        )
+        advice = " So shrink your frames by averaging, as OpenCV's INTER_AREA does." * loses
+        listed = " and ".join(figures)
+        return f"The same {self.test.images:,} images, shrunk without averaging: {listed}.{advice}"

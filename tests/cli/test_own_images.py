@@ -1,7 +1,6 @@
 """From a folder of pictures to a model that ships."""
 
 import json
-import shutil
 from html.parser import HTMLParser
 
 import numpy as np
@@ -11,7 +10,7 @@ from PIL import Image
 
 import lonas
 from lonas.data.sources import load_data
-from tests.support import COLOURS, as_json, invoke, refusal, tiny_config, write_classes
+from tests.support import COLOURS, as_json, invoke, picture, refusal, tiny_config, write_classes
 
 MARKUP = '<script>"[bold]$x^$ {{ 7 }}'
 CLASSES = dict(zip((MARKUP, "grün 緑", "red"), COLOURS.values(), strict=True))
@@ -22,7 +21,7 @@ def home(tmp_path_factory):
     home = tmp_path_factory.mktemp("own")
     write_classes(home / "photos/train", 16, CLASSES)
     write_classes(home / "photos/test", 3, CLASSES, seed=1)
-    shutil.copy(home / "photos/train" / MARKUP / "0.png", home / "photos/test/red/<iframe>.png")
+    picture(CLASSES[MARKUP], 99).save(home / "photos/test/red/<iframe>.png")
     data = ["--dataset", home / "photos", "--data-dir", home / "data", "--image-size", "10x8"]
     invoke("search", *data, "--config", tiny_config(home / "tiny.toml"), "--out", home / "run")
     invoke("retrain", home / "run", "--epochs", 15)

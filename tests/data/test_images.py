@@ -10,7 +10,7 @@ PLAIN = Image.new("RGB", (20, 30), ORANGE)
 
 
 def decoded(path, size=(8, 8)):
-    (result,) = decode_all([path], size, Reading(channels=3), "")
+    (result,) = decode_all([path], size, Reading(channels=3, is_settled=True), "")
     return result if isinstance(result, str) else result.pixels
 
 
@@ -43,7 +43,9 @@ def test_exif_rotation(tmp_path, suffix):
     stored.save(path := tmp_path / f"turned.{suffix}", exif=exif)
     pixels = decoded(path)
     assert pixels[:, 0].min() > 200 and pixels[:, -1].max() < 50
-    assert default_size_of([path]) == (32, 16)
+    assert (
+        default_size_of([path], Reading()) == next(decode_all([path], (8, 8), Reading(), "")).size == (32, 16)
+    )
 
 
 @pytest.mark.parametrize("side", [13_000, 60_000])
@@ -59,4 +61,4 @@ def test_postscript_is_never_run(tmp_path):
 
 def test_default_size_keeps_the_shape_up_to_64(tmp_path):
     Image.new("L", (400, 300)).save(tmp_path / "photo.png")
-    assert default_size_of([tmp_path / "photo.png"]) == (48, 64)
+    assert default_size_of([tmp_path / "photo.png"], Reading()) == (48, 64)

@@ -77,8 +77,12 @@ def test_split_names(split, names):
         (["train/{}", "to_predict"], [8, 2], "unlabelled"),
         (["{}/Train", "{}/Test"], [10, 10], "from inside each class"),
         (["{}", "everything/copy/{}"], [8, 2], "holds the other classes again"),
-        (["{}/images", "{}/Masks"], [16, 4], "look like masks"),
-        (["cat/siamese", "cat/tabby", "dog/pug", "dog/collie"], [16, 4], None),
+        (["{}/images", "{}/Masks"], [8, 2], "masks of the photos: 10"),
+        (
+            ["cat/siamese", "cat/tabby", "dog/pug", "dog/collie"],
+            [16, 4],
+            "cat (siamese, tabby), dog (collie, pug)",
+        ),
     ],
 )
 def test_layouts_that_are_read(lay_out, folders, counts, notice):
@@ -142,10 +146,10 @@ def test_copies_clashes_blanks_and_lookalike_classes_are_named(lay_out):
     data = load(root)
     assert says(
         data,
-        "1 of 11 test images are copies of training images, such as test/cat/again.bmp of train/cat/1.png",
+        "1 of 11 test images, which are copies of training images, such as test/cat/again.bmp",
     )
     assert says(data, "train/cat/2.png (cat) and train/dog/stray.png (dog)")
-    assert says(data, "1 of 28 images are blank, such as train/dog/blank.png")
+    assert says(data, "1 of 27 images are blank, such as train/dog/blank.png")
     assert says(data, "'Dog ' and 'dog'")
 
 

@@ -84,7 +84,10 @@ def test_onnx_with_se_loads_in_opencv_and_keeps_to_old_runtimes(trained):
 def test_a_file_alone_predicts_and_evaluates(tmp_path, name):
     photos = write_classes(tmp_path / "photos")
     lonas.retrain("lean:conv8-pool", 6, "run", dataset=photos, recipe="fast")
-    assert "100.00% in" in invoke("export", "run", "--out", name, *["--int8"] * ("int8" in name)).stdout
+    assert (
+        "100.00% on 6 test images (95% interval: 61.0 to 100.0)"
+        in invoke("export", "run", "--out", name, *["--int8"] * ("int8" in name)).stdout
+    )
     Path(f"{name}.json").unlink()
     assert {each.label for each in lonas.predict(name, photos / "red")} == {"red"}
     assert "--dataset" in refusal("evaluate", name)

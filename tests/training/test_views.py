@@ -9,7 +9,7 @@ from PIL import Image
 from torch.nn import functional
 
 import lonas
-from lonas.api.loading import data_of, with_sharper_copy
+from lonas.api.loading import data_of, with_other_views
 from lonas.data.dataset import Split, assemble
 from lonas.data.views import seen_through, shifted_views, zoomed_views
 from lonas.spaces.spec import NetworkSpec
@@ -109,14 +109,14 @@ def speckles(tmp_path):
 def test_zooms_come_from_the_same_images_with_more_detail(speckles):
     settings = DataSettings(dataset=str(speckles), image_size=(16, 16))
     plain = data_of(settings)
-    sharper = with_sharper_copy(plain, settings)
+    sharper = with_other_views(plain, zooms=True)
     (blurred, labels), (sharp, same) = (
         next(epoch_batches(data, recipe_named("photos"), 0, 0, CPU)) for data in (plain, sharper)
     )
     assert torch.equal(labels, same) and torch.equal(sharp.mean((1, 2, 3)) > 0, labels[:, 1] == 1)
     assert sharp.diff().std() > 2 * blurred.diff().std()
     whole = settings.model_copy(update={"image_size": (32, 32)})
-    assert with_sharper_copy(data_of(whole), whole).train.sharper is None
+    assert with_other_views(data_of(whole), zooms=True).train.sharper is None
 
 
 def test_photos_resumes_to_the_same_weights(speckles):
