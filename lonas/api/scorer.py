@@ -13,6 +13,7 @@ from torch import nn
 
 from lonas.api.loading import network_spec
 from lonas.api.own_fitness import OwnFitness, PackedFitness
+from lonas.crowding import sharing_the_cores
 from lonas.data.batches import scoring_batch
 from lonas.data.dataset import ImageData
 from lonas.evolution.ranking import LEARNED, OWN, RANDOM
@@ -104,7 +105,8 @@ class Scorer:
 
     def __call__(self, scoring: Scoring) -> Draws:
         try:
-            return self._score(scoring)
+            with sharing_the_cores():
+                return self._score(scoring)
         except (RuntimeError, MemoryError) as error:
             if not is_out_of_memory(error):
                 raise

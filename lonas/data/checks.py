@@ -65,5 +65,5 @@ def grouping_in_words(data: ImageData) -> Iterator[str]:
             f"Some images are copies or near copies of each other: the {images:,} make {data.groups:,} "
             "groups. Each group stays on one side of every split that lonas makes."
         )
-    if len(data.inherited):
+    if data.groups and len(data.inherited):
         yield "No image that the earlier model trained on is used to test or validate."

@@ -156,7 +156,8 @@ class ImageData:
     @property
     def aspects(self) -> Aspects | None:
         """None under the earlier rules, whose models stretch every image."""
-        return aspects_of(self.sizes or [(*self.image_size, 1)]) if self.rules > SECOND_RULES else None
+        # The built-in sets, which list no sizes, are all square.
+        return aspects_of(self.sizes or [(1, 1, 1)]) if self.rules > SECOND_RULES else None
 
     @property
     def tolerates_rough_shrinking(self) -> bool:

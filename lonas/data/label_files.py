@@ -28,6 +28,7 @@ _LABEL_TITLES = (
 )
 _SPLIT_TITLES = ("split", "set", "subset", "partition", "usage", "dataset")
 _FILE_WORDS = {"file", "filename", "filepath", "path", "image", "img", "photo", "picture"}
+_MARKS = ("", "0", "1", "0.0", "1.0")
 _IMAGE_NAME = re.compile(r"\.(jpe?g|png|bmp|tiff?|webp)\b", re.IGNORECASE)
 
 
@@ -143,11 +144,14 @@ class _Sheet:
             return [self._label(cells[column], number) for number, cells in self.rows]
         if not others:
             return None
-        if all(
-            self.titles[at] and cells[at] in ("0", "1", "0.0", "1.0")
-            for at in others
-            for _, cells in self.rows
-        ):
+        odd = [(row, cells[at]) for row, cells in self.rows for at in others if cells[at] not in _MARKS]
+        if all(self.titles[at] for at in others) and 2 * len(odd) < len(self.rows):
+            if odd:
+                raise LonasError(
+                    f"{self.path}, row {odd[0][0]} has '{odd[0][1][:40]}', where the other rows have 0 or 1."
+                )
+            if len({self._titles_as_typed[at] for at in others}) < len(others):
+                raise LonasError(f"In {self.path}, the row above the first image must name each class once.")
             return [self._one_hot_label(row, others) for row in self.rows]
         names = a_few((self._titles_as_typed[at] or f"column {at + 1}" for at in others), 10)
         raise LonasError(

@@ -92,6 +92,12 @@ def test_columns_keep_their_case_and_no_label_is_no_class(flat):
         ("a.csv", lines("", "{name} {label}\n"), "commas, semicolons or tabs"),
         ("a.txt", lines("", "{name} {label}\n"), "a.txt seems to list the images"),
         ("a.csv", lines("filename,class,xmin,ymin\n", "{name},{label},1,1\n"), "has boxes"),
+        (
+            "a.csv",
+            lines("file,x,y2\n", "{name},{label}\n", ["1,", ",1"] * 5 + ["1,0", "?,0"]),
+            "row 13 has '?'",
+        ),
+        ("a.csv", lines("file,a,b\n-,-,-\n", "{name},{label}\n", ["1,0", "0,1"] * 6), "name each class once"),
         ("img3.txt", "0 0.5 0.5 0.1 0.1\n", "has boxes"),
         ("metadata.jsonl", lines("", '{{"file_name": "{name}", "objects": {{}}}}\n'), "has boxes"),
         ("metadata.jsonl", '{"file_name": "img0.png"}\n{"file_', "row 2 is not valid JSON"),
