@@ -6,6 +6,7 @@ from collections import Counter, deque
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from statistics import median_low
 from typing import NamedTuple
@@ -95,8 +96,13 @@ def default_size_of(files: Sequence[Path], reading: Reading) -> Size:
     return default_size(median_low(sizes) if sizes else None)
 
 
+def _may_be_turned(image: Image.Image) -> bool:
+    """Asking a small JPEG for the EXIF that it lacks takes a tenth of the time to decode it."""
+    return image.format != "JPEG" or "exif" in image.info or "xmp" in image.info
+
+
 def _upright_size(image: Image.Image) -> Size:
-    turned = image.getexif().get(ExifTags.Base.Orientation) in (5, 6, 7, 8)
+    turned = _may_be_turned(image) and image.getexif().get(ExifTags.Base.Orientation) in (5, 6, 7, 8)
     # A TIFF reports its size as already turned.
     return image.size if turned and image.format != "TIFF" else image.size[::-1]
 
@@ -106,13 +112,18 @@ def _draft_scale(size: Size, kept_side: int) -> int:
     return next((scale for scale in (8, 4, 2) if min(size) // kept_side >= scale), 1)
 
 
+@cache
+def readable_formats() -> list[str]:
+    Image.init()
+    return [name for name in FORMATS if name in Image.OPEN]
+
+
 def _open(path: Path, rules: int) -> ImageFile.ImageFile | None:
     """None for a TIFF that Pillow cannot read."""
     if not path.is_file():
         raise ValueError("it is a broken link, or not a regular file")
-    Image.init()
     try:
-        image = Image.open(path, formats=[name for name in FORMATS if name in Image.OPEN])
+        image = Image.open(path, formats=readable_formats())
     except UnidentifiedImageError:
         with path.open("rb") as file:
             start = file.read(32)
@@ -138,7 +149,8 @@ def _flattened(image: Image.Image, channels: int) -> Image.Image:
 
 def as_pixels(image: Image.Image, size: Size, channels: int, shrinking: Shrinking = "averaging") -> Pixels:
     """Return (channels, height, width): on white if transparent, and resized whole, with no crop."""
-    image = shrunk(_flattened(image, channels), size, shrinking)
+    image = _flattened(image, channels)
+    image = image if image.size == size[::-1] else shrunk(image, size, shrinking)
     return np.atleast_3d(np.asarray(image)).transpose(2, 0, 1)
 
 
@@ -193,7 +205,8 @@ class _Decoder:
             if bands > 4 and self.reading.rules != FIRST_RULES:
                 raise ValueError(f"it has {bands} bands. Choose one or three of them, and save those")
             notes += (MORE_BANDS,)
-        ImageOps.exif_transpose(image, in_place=True)
+        if _may_be_turned(image):
+            ImageOps.exif_transpose(image, in_place=True)
         flat = _flattened(_by_the_first_scale(image) if image.mode[0] in "IF" else image, self._channels)
         if self.reading.pixel_range and self.reading.pixel_range not in ((0, 1), (0, 255)):
             notes += (

@@ -203,13 +203,11 @@ class _Layout:
 
     def _checked_against(self, label_files: list[Path], entries: list[Entry], top: Folder) -> list[Entry]:
         """A label file beside class folders must agree with them, unless those are parts of one batch."""
+        if not label_files:
+            return entries
         notices: list[str] = []
         try:
-            listed = (
-                entries_by_label_files(label_files, top, self._reading, notices, by_header=True)
-                if label_files
-                else []
-            )
+            listed = entries_by_label_files(label_files, top, self._reading, notices, by_header=True)
         except LonasError:
             self._notices.append(f"The classes are the folders. {label_files[0]} is not used.")
             return entries

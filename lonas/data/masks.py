@@ -9,7 +9,7 @@ from pathlib import Path
 
 from PIL import Image
 
-from lonas.data.images import FORMATS
+from lonas.data.images import readable_formats
 from lonas.data.split_names import words_of
 from lonas.data.tree import Entry
 from lonas.errors import LonasError
@@ -26,7 +26,7 @@ def is_of_masks(name: str) -> bool:
 
 def _looks_like_a_mask(path: Path) -> bool:
     try:
-        with warnings.catch_warnings(action="ignore"), Image.open(path, formats=FORMATS) as image:
+        with warnings.catch_warnings(action="ignore"), Image.open(path, formats=readable_formats()) as image:
             image.draft("L", (256, 256))
             if image.mode[0] in "IF":
                 return image.convert("F").getcolors(MOST_LEVELS) is not None

@@ -37,7 +37,9 @@ def children_of(folder: Path, errors: str = "backslashreplace") -> tuple[list[Pa
     folders: list[Path] = []
     files: list[Path] = []
     for each in kept:
-        (folders if os.path.isdir(each) else files).append(folder / each.name)  # noqa: PTH112
+        # Only a link needs a call to the system, which also answers for one that loops.
+        is_folder = os.path.isdir(each) if each.is_symlink() else each.is_dir()  # noqa: PTH112
+        (folders if is_folder else files).append(folder / each.name)
     return folders, files
 
 
