@@ -9,7 +9,7 @@ from PIL import Image
 
 import lonas
 from lonas.api.teaching import TeacherLabels
-from lonas.store.plan import FitPlan
+from lonas.store.plan import FitPlan, TimeSpent
 from lonas.store.run import read_checkpoint
 from lonas.tensor_files import read_tensors
 from lonas.training.summary import TrainingSummary
@@ -97,6 +97,7 @@ def test_a_fast_training_with_a_checksum_carries_on(old):
 
 def test_an_unfinished_fit_carries_on(old):
     plan = FitPlan.read(old / "fit/fit.json")
+    TimeSpent(seconds=590).write(old / "fit/clock.json")  # With time to spare, it would draw its epochs out.
     assert "Carrying on after epoch 1 of 2" in invoke("resume", old / "fit").stderr
     now = FitPlan.read(old / "fit/fit.json")
     assert now.finished and (now.winner, now.training, now.heats) == (plan.winner, plan.training, plan.heats)

@@ -115,7 +115,7 @@ def test_light_commands_do_not_import_torch(run, command):
 
 
 def test_version():
-    assert invoke("--version").stdout == "lonas 0.2.0\n"
+    assert invoke("--version").stdout == "lonas 0.3.0\n"
 
 
 def test_a_budget_below_the_rules_names_min_product():

@@ -98,7 +98,7 @@ def test_show_covers_a_runs_race_and_its_other_members(run):
     result = lonas.retrain(run, 1, top=2)
     lonas.retrain(run, 1, member=2)
     record = as_json("show", run)
-    assert record["training"]["heats"] == [heat.model_dump() for heat in result.heats]
+    assert record["training"]["heats"] == [heat.model_dump(mode="json") for heat in result.heats]
     assert [each["folder"] for each in record["other_trainings"]] == [str(run / "member-2")]
     invoke("report", run)
     for text in (invoke("show", run).stdout, (run / "report.html").read_text()):
