@@ -11,11 +11,12 @@ from scipy.stats import spearmanr
 
 from experiments.common import parser, read_rows, remembered, write_result
 from experiments.summaries import with_interval
-from lonas.api.loading import data_of
-from lonas.api.scorer import Scorer, Scoring, ScoringJob
 from lonas.evolution.state import Outcome
+from lonas.fitness.registry import fitness_named
 from lonas.hardware import keep_freed_memory
-from lonas.store.settings import PRESETS, Settings
+from lonas.loading import data_of
+from lonas.searching.scorer import Scorer, Scoring, ScoringJob
+from lonas.settings.fields import PRESETS, Settings
 
 PROTOCOLS: dict[str, dict[str, Any]] = {
     "exact": {"ntk": "exact", "draws": 3},
@@ -36,7 +37,7 @@ def agreement(ours: list[float], reference: list[float]) -> dict[str, Any]:
 
 def conditions(protocol: str, rows: list[dict[str, str]], device: torch.device) -> list[float]:
     settings = Settings.model_validate({"dataset": "cifar10"} | PROTOCOLS[protocol])
-    job = ScoringJob.create(settings, data_of(settings))
+    job = ScoringJob.create(settings, data_of(settings), fitness_named(settings.fitness))
     scorer = Scorer(job, device)
 
     def scores(genome: str) -> Outcome:

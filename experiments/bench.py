@@ -17,10 +17,10 @@ from experiments.common import parser, seconds_for, write_result
 from lonas.evolution.spaces import sample_distinct
 from lonas.hardware import keep_freed_memory
 from lonas.scoring.forward import channels_last, scoring_mode
+from lonas.settings.config import configuration_of, merge_sources
 from lonas.signals import SIGNALS
 from lonas.spaces.registry import space_of
 from lonas.spaces.spec import NetworkSpec
-from lonas.store.config import configuration_of, merge_sources
 
 # From the run logs of gemaymini/LoNAS, with 26M, 119M, 404M and 870M MACs.
 GENOMES = (

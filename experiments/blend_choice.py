@@ -15,9 +15,9 @@ from lonas.evolution.engine import Evolution
 from lonas.evolution.ranking import Ranking
 from lonas.evolution.state import SearchState
 from lonas.evolution.summary import standings
+from lonas.settings.fields import Settings
 from lonas.spaces.nasbench201.cell import Cell201
 from lonas.spaces.nasbench201.space import Space201
-from lonas.store.settings import Settings
 
 SEEDS = range(100, 125)
 BLENDS = (

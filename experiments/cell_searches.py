@@ -15,11 +15,11 @@ from experiments.tables import table_of
 from lonas.budget import Budget
 from lonas.evolution.engine import Evaluator, Evolution
 from lonas.evolution.plan import Plan
-from lonas.evolution.ranking import FITNESSES
 from lonas.evolution.state import Candidate, SearchState
 from lonas.evolution.summary import standings
+from lonas.fitness.registry import fitness_named
+from lonas.settings.fields import Settings
 from lonas.spaces.nasbench201.space import Space201
-from lonas.store.settings import Settings
 
 BUDGETS = {"no budget": Budget(), "0.5M": Budget.of(max_params=500_000)}
 # One draw throughout leaves no fresh draws for finalists.
@@ -53,9 +53,9 @@ def _shuffled_within(budget: Budget) -> tuple[str, ...]:
 
 def winner(budget: Budget, fitness: str, plan: Plan, seed: int, evaluate: Evaluator) -> Candidate:
     space = PreDrawn(budget, drawn=_shuffled_within(budget)[seed * plan.scorings :][: plan.scorings])
-    state = Evolution(space, evaluate, FITNESSES[fitness], plan, seed).run(SearchState())
+    state = Evolution(space, evaluate, fitness_named(fitness).ranking, plan, seed).run(SearchState())
     assert len(state.history) == _DEFAULT.scorings
-    return standings(state, FITNESSES[fitness])[0]
+    return standings(state, fitness_named(fitness).ranking)[0]
 
 
 def without_search(
@@ -79,10 +79,10 @@ def main() -> None:
     given = arguments.parse_args()
     scores = table_of(given.tables, "nasbench201").scores
     figures: dict[str, Any] = {"seeds": given.seeds, "scorings": _DEFAULT.scorings}
-    with cached_scores("nasbench201", given.device, given.workers, FITNESSES["blend"].signals) as evaluate:
+    with cached_scores("nasbench201", given.device, given.workers, fitness_named("blend").scores) as evaluate:
         for title, budget in BUDGETS.items():
             figures[title] = without_search(scores["cifar10_test"], scores["params"], budget)
-            for fitness in FITNESSES:
+            for fitness in ("ntk", "blend"):
                 for name in PLANS if given.all_plans or (fitness, title) == PAPERS_CASE else USUAL_PLANS:
                     winners = [
                         winner(budget, fitness, PLANS[name], seed, evaluate) for seed in range(given.seeds)

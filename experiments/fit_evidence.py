@@ -18,18 +18,17 @@ from experiments.common import WORK, hardware, parser, write_result
 from experiments.rows import Row, Rows, read_lines
 from experiments.summaries import mean_and_error
 from experiments.trials import CPU, Trial, for_tuning
-from lonas.api.exporting import export_model
-from lonas.api.loading import data_of, network_spec, with_other_views
-from lonas.api.train import job_for, train_and_save
+from lonas.deploy.exporting import export_model
 from lonas.errors import LonasError
-from lonas.fitting.planning import FAST, limits_for
-from lonas.fitting.sizing import recipe_name
-from lonas.fitting.speed import Speed
+from lonas.fitness.learned_fit import shipped_fit
+from lonas.fitting.planning import limits_for
 from lonas.hardware import keep_freed_memory
-from lonas.learned.model import shipped_fit
-from lonas.store.plan import FitPlan
-from lonas.store.run import PLAN_FILE
-from lonas.training.recipe import TrainingSettings
+from lonas.loading import data_of, network_spec, with_other_views
+from lonas.runs.plan import FitPlan
+from lonas.runs.run import PLAN_FILE
+from lonas.settings.recipe import TrainingSettings, automatic_recipe
+from lonas.training.speed import FAST, Speed
+from lonas.training.train import job_for, train_and_save
 
 ROWS = "fit-runs"
 LIMITS: dict[str, Any] = {"max_flash": "150KiB", "max_ram": "88KiB"}
@@ -64,7 +63,9 @@ def by_design(fitted: Path) -> Row:
     }
     best = max(heats, key=lambda genome: heats[genome]["accuracy"])
     data = with_other_views(data, zooms=True)
-    training = TrainingSettings(recipe=recipe_name(epochs[best], data), epochs=round(epochs[best]))
+    training = TrainingSettings(
+        recipe=automatic_recipe(epochs[best], data.image_size, data.native_size), epochs=round(epochs[best])
+    )
     speed = Speed(job := job_for(best, data, settings, training), data, CPU, TIMED_STEPS)
     training = training.model_copy(update={"epochs": round(speed.epochs_in(seconds, job.recipe))})
     folder, began = fitted.with_name(f"{fitted.name}-design-{time.time():.0f}"), time.monotonic()

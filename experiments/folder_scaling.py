@@ -17,7 +17,7 @@ import sys, torch
 sys.path.insert(0, sys.argv[3])
 from lonas.data.sources import load_data
 from lonas.training.feed import epoch_batches
-from lonas.training.recipe import Recipe
+from lonas.settings.recipe import Recipe
 data = load_data(sys.argv[1], sys.argv[2])
 for _ in epoch_batches(data, Recipe(name="", epochs=1), 0, 0, torch.device("cpu")):
     pass

@@ -12,11 +12,11 @@ from scipy.optimize import nnls
 
 from experiments.common import parser, write_result
 from experiments.trials import CPU
-from lonas.api.rehearsal import untrained_footprint
-from lonas.deploy.record import About
+from lonas.deploy.rehearsal import untrained_footprint
+from lonas.runs.export_record import About
+from lonas.settings.fields import Settings
 from lonas.spaces.footprint import BYTES, counts_of
 from lonas.spaces.spec import NetworkSpec
-from lonas.store.settings import Settings
 
 FITTED, TESTED = 60, 30
 

@@ -5,7 +5,7 @@ import time
 
 import lonas
 from experiments.common import RESULTS, WORK, parser, write_result
-from lonas.training.summary import SUMMARY_FILE, TrainingSummary
+from lonas.runs.summary import SUMMARY_FILE, TrainingSummary
 
 
 def main() -> None:

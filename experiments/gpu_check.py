@@ -15,8 +15,8 @@ from lonas.data.batches import scoring_batch
 from lonas.data.dataset import ImageData
 from lonas.data.sources import load_data
 from lonas.report.records import candidate_record
-from lonas.store.run import CHECKPOINT, read_checkpoint
-from lonas.training.summary import SUMMARY_FILE, TrainingSummary
+from lonas.runs.run import CHECKPOINT, read_checkpoint
+from lonas.runs.summary import SUMMARY_FILE, TrainingSummary
 
 TOLERANCES = {torch.float64: 1e-8, torch.float32: 0.03}
 KILLED_AFTER = 140
@@ -25,7 +25,7 @@ KILLED_AFTER = 140
 def kernel_errors(genome: str, data: ImageData, device: torch.device) -> dict[str, float]:
     """The largest difference from the CPU's float64 kernel, relative to its largest entry."""
     torch.manual_seed(0)
-    network, images, errors = lonas.build_network(genome), scoring_batch(data, 16, 0, 0), {}
+    network, images, errors = lonas.build_network(genome), scoring_batch(data, 16, 0, 0).images, {}
     for method in ("one-pass", "exact"):
         expected = lonas.ntk_kernel(network.to("cpu", torch.float64), images, method)
         for dtype, tolerance in TOLERANCES.items():

@@ -21,23 +21,24 @@ from sklearn.model_selection import GroupKFold
 from experiments.common import parser, read_rows, write_result
 from experiments.table_rows import CIFAR, DATA, SHORT_EPOCHS, Trained, families, read_table
 from experiments.trials import CPU
-from lonas.api.score import score_genomes
-from lonas.evolution.ranking import LEARNED, ranking_named
 from lonas.evolution.state import Candidate
-from lonas.learned.features import SIZES, work_features
-from lonas.learned.model import SHIPPED, Input, LearnedFit
+from lonas.fitness.features import SIZES
+from lonas.fitness.learned_fit import SHIPPED, Input, LearnedFit
+from lonas.fitness.registry import fitness_named
+from lonas.fitting.sizing import WORK_FILE
 from lonas.predictor.families import family_named
 from lonas.predictor.fit import fit as fit_graph_predictor
+from lonas.searching.score import score_genomes
+from lonas.settings.fields import Settings
+from lonas.settings.recipe import Recipe
 from lonas.signals import K_N, SIGNALS
-from lonas.store.settings import Settings
+from lonas.spaces.work import WorkModel, work_of
 from lonas.training.estimate import full_size_epochs
-from lonas.training.recipe import Recipe
 
 # Those that have a best value, and those whose worth depends on the length of training or on the size.
 SQUARED = ("depth", "last_pixels", "receptive_field", "mean_pixels", "last_width", "late_params")
 BY_LENGTH = ("params", "depth", "depthwise")
 BY_SIZE = ("mean_width",)
-SHIPPED_SIGNALS = (K_N,)
 # The flowers' validation split is a seventh the size of CIFAR's.
 FLOWERS_WEIGHT = 0.15
 # A search chooses among the good networks, so a row counts half at so many points below its contest's best.
@@ -74,7 +75,7 @@ def _seconds(table: list[Trained]) -> dict[str, float]:
         for each in table
         if each.row["cpu_seconds"] and each.row["hardware"] == table[-1].row["hardware"]
     ]
-    counts = [work_features(each.space, each.genome) for each in rows]
+    counts = [work_of(each.space, each.genome) for each in rows]
     scaled = []
     for each, count in zip(rows, counts, strict=True):
         spec, images = DATA[each.row["data"]]
@@ -116,7 +117,6 @@ def fit_linear(
         inputs=inputs,
         length=length,
         sides=(min(sides), max(sides)),
-        seconds=_seconds(table),
     )
 
 
@@ -167,7 +167,7 @@ def by_fitness(name: str, table: list[Trained]) -> Array:
             )
             for at in members
         ]
-        merits[members] = list(ranking_named(name).merits(pool).values())
+        merits[members] = list(fitness_named(name).ranking.merits(pool).values())
     return merits
 
 
@@ -207,12 +207,12 @@ def by_origin(table: list[Trained]) -> dict[str, dict[str, float]]:
 
 def on_large_reg_genomes(path: Path) -> dict[str, float]:
     rows = [row for row in read_rows(path) if row["cifar10_test"]]
-    settings = Settings(dataset="cifar10", fitness=LEARNED, draws=1, batch_size=32)
+    settings = Settings(dataset="cifar10", fitness="learned")
     scored = [each.candidate for each in score_genomes([row["genome"] for row in rows], settings)]
     truth = [float(row["cifar10_test"]) for row in rows]
     return {"genomes": len(rows)} | {
-        name: kendalltau(list(ranking_named(name).merits(scored).values()), truth)[0]
-        for name in (LEARNED, "params", "macs", "ntk")
+        name: kendalltau(list(fitness_named(name).ranking.merits(scored).values()), truth)[0]
+        for name in ("learned", "params", "macs")
     }
 
 
@@ -224,18 +224,18 @@ def main() -> None:
     torch.set_num_threads(1)
     table = read_table()
     architecture = [name for name in table[0].features if name not in SIGNALS]
-    shipped = [*architecture, *SHIPPED_SIGNALS]
-    (fit := fit_linear(table, shipped)).write(SHIPPED)
+    (fit := fit_linear(table, architecture)).write(SHIPPED)
+    WORK_FILE.write_text(WorkModel(_seconds(table)).model_dump_json())
     if given.fit_only:
         return
     models: dict[str, Model] = {
-        "linear": partial(linear, shipped, BY_LENGTH),
-        "boosted trees": partial(boosted_trees, shipped),
+        "linear": partial(linear, architecture, BY_LENGTH),
+        "boosted trees": partial(boosted_trees, architecture),
         "graph predictor": graph_predictor,
         "linear, sizes alone": partial(linear, SIZES, ()),
         "linear, sizes and all signals": partial(linear, [*SIZES, *SIGNALS], ()),
         "linear, architecture alone": partial(linear, architecture, ()),
-        "linear, architecture and length": partial(linear, architecture, BY_LENGTH),
+        "linear, with K_N": partial(linear, [*architecture, K_N], BY_LENGTH),
         "linear, with all signals": partial(linear, [*architecture, *SIGNALS], BY_LENGTH),
     }
     merits = {name: held_out(model, table) for name, model in models.items()}

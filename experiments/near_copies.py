@@ -14,13 +14,14 @@ import lonas
 from experiments.common import parser, write_result
 from experiments.suiting import GENOME
 from experiments.trials import CPU
-from lonas.api.loading import quietly_read, with_other_views
-from lonas.api.train import job_for, train_and_save
-from lonas.data.reading import RULES, SECOND_RULES, Reading
+from lonas.data.older import reading_by
+from lonas.data.reading import RULES
 from lonas.data.sources import load_data
 from lonas.data.splits import seen_in
-from lonas.store.settings import Settings
-from lonas.training.recipe import TrainingSettings
+from lonas.loading import quietly_read, with_other_views
+from lonas.settings.fields import Settings
+from lonas.settings.recipe import TrainingSettings
+from lonas.training.train import job_for, train_and_save
 
 Change = Callable[[Image.Image], Image.Image]
 SETS = "flowers-60", "clothing-50", "grocery-15", "signs-20"
@@ -79,7 +80,7 @@ def printed_and_fresh(source: Path, rules: int, work: Path) -> dict[str, Any]:
     settings = Settings(
         dataset=write_versions(source, work / "set", changes), data_dir=str(work), image_size=(48, 48)
     )
-    data = with_other_views(quietly_read(settings, Reading(rules)), zooms=False)
+    data = with_other_views(quietly_read(settings, reading_by(rules)), zooms=False)
     job = job_for(GENOME, data, settings, TrainingSettings(recipe="fast", epochs=30))
     printed = train_and_save(job, data, settings, work, CPU, False, []).test
     return {"printed": printed.in_words, "on fresh photos": lonas.evaluate(work, source / "test").in_words}
@@ -97,7 +98,7 @@ def main() -> None:
         for title, change in CHANGES.items():
             shares = [found_shares(photos / name, change, Path(folder, name)) for name in SETS]
             figures["grouped and known again"][title] = np.mean(shares, 0).tolist()
-        for rules in (SECOND_RULES, RULES):
+        for rules in (2, RULES):
             figures[f"four versions of each flower, by rules {rules}"] = printed_and_fresh(
                 photos / SETS[0], rules, Path(folder, str(rules))
             )

@@ -2,7 +2,7 @@
 
 from torch import Tensor, nn
 
-from lonas.network.layers import conv_bn, global_mean
+from lonas.network.layers import GlobalMean, conv_bn
 from lonas.spaces.build import network_of
 from lonas.spaces.spec import NetworkSpec
 
@@ -23,10 +23,10 @@ class Chain(nn.Module):
 
     def __init__(self, layers: list[nn.Module], width: int, classes: int) -> None:
         super().__init__()
-        self.layers, self.head = nn.Sequential(*layers), nn.Linear(width, classes)
+        self.layers, self.mean, self.head = nn.Sequential(*layers), GlobalMean(), nn.Linear(width, classes)
 
     def forward(self, images: Tensor) -> Tensor:
-        return self.head(global_mean(self.layers(images)))
+        return self.head(self.mean(self.layers(images)))
 
 
 def _first_stride(spec: NetworkSpec) -> int:

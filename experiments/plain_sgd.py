@@ -10,9 +10,10 @@ from torch.nn import functional
 import lonas
 from experiments.rows import Row
 from experiments.trials import CPU, Trial
-from lonas.data.augment import crop_and_flip, normalise
+from lonas.data.augment import normalise
 from lonas.data.sources import load_data
-from lonas.training.evaluation import loss_and_accuracy
+from lonas.data.views import shifted
+from lonas.model.evaluation import loss_and_accuracy
 
 SIDE, BATCH, PEAK_RATE = 32, 64, 0.1
 
@@ -27,7 +28,7 @@ def _train(trial: Trial, flowers: Path) -> Row:
     schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, trial.epochs * steps)
     for _ in range(trial.epochs):
         for positions in torch.randperm(len(data.train)).split(BATCH)[:steps]:
-            images = crop_and_flip(data.train.images(positions), True, generator)
+            images = shifted(data.train.images(positions), True, generator)
             logits = network(normalise(images, data.mean, data.std))
             optimiser.zero_grad()
             functional.cross_entropy(logits, data.train.labels[positions]).backward()

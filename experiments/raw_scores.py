@@ -11,16 +11,18 @@ from random import Random
 import torch
 
 from experiments.common import RESULTS, parser, read_rows, write_result
-from lonas.api.evaluators import evaluator_of, scoring_service
-from lonas.api.loading import data_of
-from lonas.api.scorer import ScoringJob
 from lonas.evolution.engine import Evaluator
+from lonas.evolution.ranking import Ranking
 from lonas.evolution.state import Outcome
 from lonas.files import write_atomically
+from lonas.fitness.base import Fitness
 from lonas.hardware import keep_freed_memory
-from lonas.signals import SIGNALS
+from lonas.loading import data_of
+from lonas.searching.evaluators import evaluator_of, scoring_service
+from lonas.searching.scorer import ScoringJob
+from lonas.settings.fields import Settings
+from lonas.signals import K_N, SIGNALS
 from lonas.spaces.nasbench201.cell import all_cells
-from lonas.store.settings import Settings
 
 CACHE = RESULTS / "raw-scores.json.gz"
 SAVE_EVERY = 250
@@ -60,7 +62,9 @@ def cached_scores(
         keep_freed_memory()
         chosen = {"dataset": "cifar10", "space": space, "draws": 1, "finalists": 0, "workers": workers}
         settings = Settings.model_validate(chosen | {"device": str(device)})
-        job = ScoringJob.create(settings, data_of(settings), signals=signals)
+        job = ScoringJob.create(
+            settings, data_of(settings), Fitness("signals", Ranking(tuple(dict.fromkeys((K_N, *signals)))))
+        )
         return evaluator_of(stack.enter_context(scoring_service(job, workers)), job, range(1))
 
     def is_known(genome: str) -> bool:

@@ -16,7 +16,7 @@ import torch
 import lonas
 from experiments.common import WORK, parser, remembered, seconds_for, write_result
 from lonas.hardware import keep_freed_memory
-from lonas.store.run import Checkpoint
+from lonas.runs.run import Checkpoint
 
 SMALL = "8-8-2-1_8-8-1-1_8-8-1-1+8-8-2-1_8-8-1-1_8-8-1-1"
 LARGE = SMALL.replace("8-8", "28-8")

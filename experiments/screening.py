@@ -12,10 +12,10 @@ import torch
 import lonas
 from experiments.common import parser, stored_step, write_result
 from experiments.summaries import mean_and_error
-from lonas.api.score import score_genomes
 from lonas.hardware import keep_freed_memory
-from lonas.store.run import read_checkpoint
-from lonas.store.settings import Settings
+from lonas.runs.run import read_checkpoint
+from lonas.searching.score import score_genomes
+from lonas.settings.fields import Settings
 
 SCREEN = 10
 SHARED: dict[str, Any] = {"dataset": "digits", "max_params": "300k", "threads": 1, "device": "cpu"}

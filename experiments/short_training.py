@@ -9,11 +9,11 @@ from typing import Any
 import lonas
 from experiments.common import WORK, parser, stored_step, write_result
 from experiments.summaries import mean_and_error
-from lonas.api.search import resume_search
 from lonas.hardware import keep_freed_memory
+from lonas.runs.run import CHECKPOINT
+from lonas.searching.search import resume_search
+from lonas.settings.fields import Settings
 from lonas.spaces.spec import NetworkSpec
-from lonas.store.run import CHECKPOINT
-from lonas.store.settings import Settings
 
 LIMITS: dict[str, Any] = {"max_macs": 15_000_000, "min_product": 16}
 SOURCES = ("ntk", "blend", "random")

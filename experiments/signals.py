@@ -13,12 +13,13 @@ from experiments.raw_scores import SAMPLE, cached_scores, shuffled_cells, traine
 from experiments.summaries import Values, partial_spearman, partial_tau, tau, with_interval
 from experiments.tables import table_of
 from lonas.costs import COSTS
-from lonas.evolution.ranking import FITNESSES, Ranking
+from lonas.evolution.ranking import Ranking
 from lonas.evolution.state import Candidate
+from lonas.fitness.registry import fitness_named
 from lonas.signals import SIGNALS
 from lonas.spaces.registry import space_named
 
-RANKINGS = {"blend": FITNESSES["blend"]} | {name: Ranking((name,)) for name in (*COSTS, *SIGNALS)}
+RANKINGS = {"blend": fitness_named("blend").ranking} | {name: Ranking((name,)) for name in (*COSTS, *SIGNALS)}
 
 
 def pool_of(space: str, genomes: Sequence[str], device: torch.device) -> list[Candidate]:
@@ -32,7 +33,7 @@ def pool_of(space: str, genomes: Sequence[str], device: torch.device) -> list[Ca
 
 def merits_of(ranking: Ranking, pool: list[Candidate]) -> Values:
     """A failed genome ranks last, except by a cost alone, which takes no scoring."""
-    if not ranking.signals:
+    if not ranking.scores:
         return np.array([each.costs[ranking.parts[0]] for each in pool], float)
     merits = ranking.merits(pool)
     return np.array([merits.get(each.genome, -1e30) for each in pool])
@@ -56,7 +57,7 @@ def correlations(pool: list[Candidate], accuracies: list[float]) -> dict[str, An
 
 def best_blends(pool: list[Candidate], accuracies: list[float]) -> dict[str, float]:
     """The chosen blend, and the one of each size with the best tau, all with the same guard."""
-    blend = FITNESSES["blend"]
+    blend = fitness_named("blend").ranking
     parts = [part for part in (*SIGNALS, "params") if part != blend.guard]
 
     def tau_of(chosen: tuple[str, ...]) -> float:

@@ -15,13 +15,13 @@ from experiments.drawn_sets import DRAWN, drawn_folder
 from experiments.rows import Row, Rows, read_lines
 from experiments.summaries import mean_and_error
 from experiments.trials import CPU
-from lonas.api.loading import quietly_read, with_other_views
-from lonas.api.train import job_for, train_and_save
 from lonas.data.reading import Reading
 from lonas.data.splits import train_and_validation
 from lonas.hardware import keep_freed_memory
-from lonas.store.settings import Settings
-from lonas.training.recipe import TrainingSettings
+from lonas.loading import quietly_read, with_other_views
+from lonas.settings.fields import Settings
+from lonas.settings.recipe import TrainingSettings
+from lonas.training.train import job_for, train_and_save
 
 ROWS, GENOME = "suiting-runs", "lean:conv16-pool_conv32_conv48-pool_res48_conv64-pool"
 # The image's side, the recipe and its epochs.

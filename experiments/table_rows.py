@@ -14,11 +14,11 @@ from scipy.sparse.csgraph import connected_components
 
 from experiments.rows import Row, read_lines
 from lonas.errors import LonasError
-from lonas.learned.features import Features, architecture_features, signal_features
+from lonas.fitness.features import Features, architecture_features, signal_features
+from lonas.settings.fields import Settings
 from lonas.spaces.base import Space
 from lonas.spaces.registry import space_of
 from lonas.spaces.spec import NetworkSpec
-from lonas.store.settings import Settings
 
 TABLE = "trained-table"
 CIFAR, FLOWERS = "cifar10-tuning", "flowers-tuning"
@@ -33,7 +33,7 @@ BUDGETS = {
 }
 # ResNet-8's 12.502M MACs count as 12.5M.
 ROUNDING = 1.001
-SHORT_EPOCHS, LONG_EPOCHS = 4, 12
+SHORT_EPOCHS = 4
 # Genomes are relatives if so much of their blocks, widths aside, are the same and in the same order.
 KINSHIP = 0.6
 

@@ -11,14 +11,14 @@ import torch
 from experiments.common import WORK, parser, write_result
 from experiments.rows import Row, Rows, read_lines
 from experiments.trials import CPU, Trial, for_tuning
-from lonas.api.loading import data_of, with_other_views
-from lonas.api.teaching import Tutor
 from lonas.data.dataset import ImageData, Split
 from lonas.data.splits import hold_out
 from lonas.hardware import keep_freed_memory
-from lonas.store.settings import Settings
-from lonas.training.summary import EXAMPLE_TEACHER
+from lonas.loading import data_of, with_other_views
+from lonas.runs.summary import EXAMPLE_TEACHER
+from lonas.settings.fields import Settings
 from lonas.training.teacher import Teacher
+from lonas.training.teaching import Tutor
 
 ROWS = "teaching-runs"
 # A winner of `fit` within 150 KiB of flash and 88 KiB of RAM, and its image size.

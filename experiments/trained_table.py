@@ -32,17 +32,19 @@ from experiments.table_rows import (
     read_table,
 )
 from experiments.trials import CPU, Trial, data_named
-from lonas.api.scorer import Scorer, Scoring, ScoringJob
 from lonas.data.dataset import ImageData
+from lonas.evolution.ranking import Ranking
 from lonas.evolution.spaces import sample_distinct
+from lonas.fitness.base import Fitness
+from lonas.fitness.learned_fit import shipped_fit
 from lonas.hardware import keep_freed_memory
-from lonas.learned.model import shipped_fit
+from lonas.searching.scorer import Scorer, Scoring, ScoringJob
 from lonas.seeds import derive_seed
+from lonas.settings.fields import Settings
 from lonas.signals import SIGNALS
 from lonas.spaces.lean.genome import as_text, parse_blocks
 from lonas.spaces.registry import space_of
 from lonas.spaces.spec import NetworkSpec
-from lonas.store.settings import Settings
 
 # How many lean and Reg genomes are drawn.
 DRAWN = {"10k": (30, 0), "25k": (14, 13), "80k": (8, 2), "250k": (4, 2)}
@@ -110,7 +112,7 @@ def main() -> None:
     torch.set_num_threads(1)
     keep_freed_memory()
     data, spec, rows = data_named(given.data, given.flowers), DATA[given.data][0], Rows(TABLE, CPU)
-    job = ScoringJob.create(Settings(finalists=0), data, signals=tuple(SIGNALS))
+    job = ScoringJob.create(Settings(finalists=0), data, Fitness("signals", Ranking(tuple(SIGNALS))))
     flowers = given.flowers if given.data == FLOWERS else None
     for budget in given.budgets:
         match given.which:

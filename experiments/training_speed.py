@@ -17,10 +17,10 @@ from lonas.data.names import data_folder
 from lonas.data.sources import load_data
 from lonas.hardware import keep_freed_memory, synchronize
 from lonas.progress import listening
+from lonas.runs.job import TrainingJob
+from lonas.settings.recipe import Recipe
 from lonas.spaces.spec import NetworkSpec
-from lonas.training.job import TrainingJob
 from lonas.training.loop import Trainer
-from lonas.training.recipe import Recipe
 
 BATCH = 128
 WARM_UP_STEPS = 8

@@ -11,16 +11,16 @@ import torch
 from experiments.common import WORK
 from experiments.networks import REG_GENOMES, network_named
 from experiments.rows import Row
-from lonas.api.loading import quietly_read, with_other_views
 from lonas.data.dataset import ImageData
 from lonas.data.reading import Reading
 from lonas.data.splits import hold_out
+from lonas.loading import quietly_read, with_other_views
+from lonas.model.evaluation import loss_and_accuracy
+from lonas.runs.job import TrainingJob
+from lonas.settings.fields import DataSettings
+from lonas.settings.recipe import Recipe, TrainingSettings, recipe_for
 from lonas.spaces.spec import NetworkSpec
-from lonas.store.settings import DataSettings
-from lonas.training.evaluation import loss_and_accuracy
-from lonas.training.job import TrainingJob
 from lonas.training.loop import Trainer
-from lonas.training.recipe import Recipe, TrainingSettings, recipe_for
 
 CPU = torch.device("cpu")
 # For tuning: the share of the training images that validate, and the share of the rest that train.

@@ -12,19 +12,19 @@ os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
 
 if TYPE_CHECKING:
-    from lonas.api.evaluate import evaluate
-    from lonas.api.models import export, predict
-    from lonas.api.retrain import retrain
-    from lonas.api.search import search
+    from lonas.deploy.evaluate import evaluate
+    from lonas.deploy.using import export, predict
     from lonas.errors import LonasError
     from lonas.fitting.resuming import resume
     from lonas.fitting.run import fit
+    from lonas.model.file import load_model
     from lonas.scoring.ntk import ntk_condition, ntk_kernel
     from lonas.scoring.signals import score_network
+    from lonas.searching.search import search
     from lonas.spaces.base import Box, Description, Space
     from lonas.spaces.build import build_network
     from lonas.spaces.reg.genome import Genome
-    from lonas.training.model_file import load_model
+    from lonas.training.retrain import retrain
 
 __version__ = "0.3.0"
 _HOMES = {
@@ -34,17 +34,17 @@ _HOMES = {
     "LonasError": "errors",
     "Space": "spaces.base",
     "build_network": "spaces.build",
-    "evaluate": "api.evaluate",
-    "export": "api.models",
+    "evaluate": "deploy.evaluate",
+    "export": "deploy.using",
     "fit": "fitting.run",
-    "load_model": "training.model_file",
+    "load_model": "model.file",
     "ntk_condition": "scoring.ntk",
     "ntk_kernel": "scoring.ntk",
-    "predict": "api.models",
+    "predict": "deploy.using",
     "resume": "fitting.resuming",
-    "retrain": "api.retrain",
+    "retrain": "training.retrain",
     "score_network": "scoring.signals",
-    "search": "api.search",
+    "search": "searching.search",
 }
 __all__ = [
     "Box",

@@ -20,11 +20,11 @@ from lonas.cli.main import app
 from lonas.evolution.engine import round_seed
 from lonas.evolution.spaces import sample_distinct
 from lonas.progress import listening
+from lonas.runs.job import TrainingJob
+from lonas.runs.run import CHECKPOINT, read_checkpoint
+from lonas.settings.fields import Settings
+from lonas.settings.recipe import TrainingSettings, recipe_for
 from lonas.spaces.spec import NetworkSpec
-from lonas.store.run import CHECKPOINT, read_checkpoint
-from lonas.store.settings import Settings
-from lonas.training.job import TrainingJob
-from lonas.training.recipe import TrainingSettings, recipe_for
 
 ROOT = Path(__file__).parent.parent
 FIXTURES = ROOT / "tests" / "fixtures"

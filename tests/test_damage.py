@@ -92,7 +92,10 @@ def test_moved_images_are_the_same_data_set(tmp_path):
     assert lonas.retrain(run, 1, dataset="moved", device="cpu").model_path.parent == run
     assert same_weights(run, "before")
     result = invoke("evaluate", "before", "--dataset", "moved")
-    assert f"{before.test_accuracy:.2f}% on 6 images" in result.stdout and "not the data" not in result.stderr
+    assert (
+        f"{before.test_accuracy:.2f}% on 6 test images" in result.stdout
+        and "not the data" not in result.stderr
+    )
 
 
 def test_a_path_that_is_not_utf8_is_named(tmp_path):

@@ -8,11 +8,11 @@ import torch
 from PIL import Image
 
 import lonas
-from lonas.api.teaching import TeacherLabels
-from lonas.store.plan import FitPlan, TimeSpent
-from lonas.store.run import read_checkpoint
+from lonas.runs.plan import FitPlan, TimeSpent
+from lonas.runs.run import read_checkpoint
+from lonas.runs.summary import TrainingSummary
 from lonas.tensor_files import read_tensors
-from lonas.training.summary import TrainingSummary
+from lonas.training.teaching import TeacherLabels
 from tests.support import FIXTURES, as_json, invoke, save_12_bit, stripes, write_stripes
 
 
@@ -101,9 +101,7 @@ def test_an_unfinished_fit_carries_on(old):
     assert "Carrying on after epoch 1 of 2" in invoke("resume", old / "fit").stderr
     now = FitPlan.read(old / "fit/fit.json")
     assert now.finished and (now.winner, now.training, now.heats) == (plan.winner, plan.training, plan.heats)
-    assert (
-        as_json("show", old / "fit")["learned_fit"] == read_checkpoint(FIXTURES / "v1/fit").learned.fit.name
-    )
+    assert as_json("show", old / "fit")["learned_fit"] == read_checkpoint(FIXTURES / "v1/fit").fitness.version
     assert (
         len(lonas.resume(shutil.copytree(old / "fit", "copy", ignore=lambda *_: ["fit.json"]), 3).history) > 8
     )

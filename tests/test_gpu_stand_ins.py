@@ -10,14 +10,14 @@ import torch
 from torch import nn
 
 import lonas
-from lonas.api.scorer import Scorer
 from lonas.data.sources import load_data
 from lonas.hardware import is_out_of_memory
+from lonas.model.evaluation import images_at_once, probabilities
+from lonas.searching.scorer import Scorer
+from lonas.settings.recipe import RECIPES
 from lonas.signals import SIGNALS
 from lonas.spaces.nasbench201.network import PaddedAverage
 from lonas.training import loop
-from lonas.training.evaluation import images_at_once, probabilities
-from lonas.training.recipe import RECIPES
 from tests import stand_ins
 from tests.scoring.oracle import oracle_kernel, relative_error
 from tests.scoring.zoo import specimen
@@ -147,7 +147,7 @@ def test_a_genome_that_ran_out_of_memory_gets_one_more_try(unbroken, monkeypatch
 
         return mock.patch.object(Scorer, "_score", score)
 
-    monkeypatch.setattr("lonas.api.evaluators.SECONDS_BEFORE_RETRY", 0)
+    monkeypatch.setattr("lonas.searching.evaluators.SECONDS_BEFORE_RETRY", 0)
     with starved(iter([True])):
         assert state_of(lonas.search(out="once", **TINY).folder) == state_of(unbroken)
     with starved(iter([True, True])):

@@ -5,15 +5,15 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from lonas.api.request import with_absolute_paths
 from lonas.cli import options
 from lonas.cli.options import Flags, only, with_settings
 from lonas.cli.terminal import computing, out, print_json
 from lonas.data.reading import Reading
 from lonas.errors import LonasError
 from lonas.report.data import data_record, data_summary
-from lonas.store.run import RUNS, name_in_folders
-from lonas.store.settings import DataSettings
+from lonas.runs.run import RUNS, name_in_folders
+from lonas.settings.fields import DataSettings
+from lonas.settings.request import with_absolute_paths
 from lonas.validation import validated
 
 
@@ -32,8 +32,8 @@ def data(
 ) -> None:
     """Show what lonas would read: splits, classes, sizes, values, warnings and a contact sheet."""
     with computing():
-        from lonas.api.loading import quietly_read
         from lonas.data.sheet import write_sheet
+        from lonas.loading import quietly_read
 
         settings = with_absolute_paths(validated(DataSettings, flags | {"dataset": dataset}))
         # It could replace an image there, or become one.

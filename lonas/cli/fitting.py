@@ -12,7 +12,9 @@ from lonas.cli.options import Flags, only, with_settings
 from lonas.cli.terminal import computing, out, print_json, running
 from lonas.errors import LonasError
 from lonas.fitting.request import read_fit_request
+from lonas.progress import short_duration
 from lonas.report.fits import FitResult, fit_summary
+from lonas.runs.plan import FitOptions
 from lonas.validation import without_none
 
 
@@ -31,7 +33,12 @@ def fit(
     ] = None,
     duration: Annotated[
         str | None,
-        Option("--time", metavar="TIME", help="In all, like 90s or 2h. Default: 10m.", show_default=False),
+        Option(
+            "--time",
+            metavar="TIME",
+            help=f"In all, like 90s or 2h. Default: {short_duration(FitOptions().time)}.",
+            show_default=False,
+        ),
     ] = None,
     folder: Annotated[
         Path | None, Option("--out", metavar="RUN", help="Default: results/runs/DATASET-fit-seedN.")

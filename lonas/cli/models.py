@@ -11,8 +11,8 @@ from lonas.cli.terminal import computing, out, print_json
 from lonas.report.exports import Export, export_record, export_summary
 from lonas.report.tables import table
 from lonas.report.training import evaluation_record, evaluation_summary, race_summary
-from lonas.store.run import latest_run, quoted
-from lonas.training.summary import SUMMARY_FILE, TrainingSummary
+from lonas.runs.run import latest_run, quoted
+from lonas.runs.summary import SUMMARY_FILE, TrainingSummary
 
 
 @with_settings(
@@ -35,12 +35,16 @@ def retrain(
     baselines: Annotated[
         bool, Option("--baselines", help="Race the hand designs too, at the same budget.")
     ] = False,
+    time: Annotated[
+        str | None,
+        Option("--time", metavar="TIME", help="Fill this time, like 30m, in the place of --epochs."),
+    ] = None,
     preset: options.Preset = None,
     config: options.Config = None,
 ) -> None:
     """Train a run's best, any genome, or a design such as resnet8. Run it again to carry on."""
     with computing(resumable=True):
-        from lonas.api.retrain import retrain as run_retrain
+        from lonas.training.retrain import retrain as run_retrain
 
         result = run_retrain(
             source or (None if "init" in flags else latest_run()),
@@ -48,6 +52,7 @@ def retrain(
             top=top,
             member=member,
             baselines=baselines,
+            time=time,
             preset=preset,
             config=config,
             **flags,
@@ -70,7 +75,7 @@ def evaluate(
 ) -> None:
     """Print a model's test accuracy, in all and for each class."""
     with computing():
-        from lonas.api.evaluate import evaluate as run_evaluate
+        from lonas.deploy.evaluate import evaluate as run_evaluate
 
         result = run_evaluate(model, dataset, **flags)
         print_json(evaluation_record(result)) if as_json else out.print(evaluation_summary(result))
@@ -86,7 +91,7 @@ def predict(
 ) -> None:
     """Label images."""
     with computing():
-        from lonas.api.models import predict as run_predict
+        from lonas.deploy.using import predict as run_predict
 
         predictions = run_predict(model, images, top, **flags)
         if as_json:
@@ -121,7 +126,7 @@ def export(
 ) -> None:
     """Write a model as ONNX or TFLite, and measure that file in its own runtime."""
     with computing():
-        from lonas.api.exporting import export_model
+        from lonas.deploy.exporting import export_model
 
         written = Export(*export_model(model, path, int8, c_header, dataset, force=force, **flags))
         print_json(export_record(written)) if as_json else out.print(export_summary(written))

@@ -1,15 +1,19 @@
 """Options, each declared once. A command takes whole groups of them through `with_settings`."""
 
+import copy
 import inspect
 from collections.abc import Callable
 from functools import wraps
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, get_args
 
 from typer import Argument, Option
 
 from lonas.budget import limit_settings
 from lonas.costs import COSTS, Cost
+from lonas.fitness.registry import known_fitnesses
+from lonas.settings.fields import Settings
+from lonas.settings.recipe import AUTO, RECIPES, TrainingSettings
 from lonas.spaces.registry import OWN_SPACES
 from lonas.spaces.spec import FROM_RULES
 from lonas.validation import without_none
@@ -20,9 +24,22 @@ Flags = dict[str, Any]
 Command = Callable[..., None]
 
 
+def _with_its_default(name: str, annotation: Any) -> Any:
+    """A flag that is not typed stays None, so that a file can set it. Its help has the default."""
+    field = (Settings.model_fields | TrainingSettings.model_fields).get(name)
+    if not field or field.default is None or field.default is False:
+        return annotation
+    kind, option = get_args(annotation)
+    option = copy.copy(option)
+    option.help += f" Default: {'on' if field.default is True else field.default}."
+    return Annotated[kind, option]
+
+
 def with_settings(*groups: Group) -> Callable[[Command], Command]:
     """Add the groups' options to a command. Those that the user typed reach it as its argument `flags`."""
-    options = {name: annotation for group in groups for name, annotation in group.items()}
+    options = {
+        name: _with_its_default(name, annotation) for group in groups for name, annotation in group.items()
+    }
 
     def decorate(command: Command) -> Command:
         @wraps(command)
@@ -77,11 +94,9 @@ Config = Annotated[
     Path | None, Option(metavar="FILE.toml", help="Any settings. Flags win.", show_default=False)
 ]
 
-SEED: Group = {"seed": _option(int, None, "Default: 0.")}
+SEED: Group = {"seed": _option(int, None, "Decides every random choice.")}
 DATA: Group = {
-    "dataset": _option(
-        str, "Data", "digits (default), cifar10, cifar100, imagenet16, an image folder or an .npz."
-    ),
+    "dataset": _option(str, "Data", "digits, cifar10, cifar100, imagenet16, an image folder or an .npz."),
     "data_dir": _option(str, "Data", "Data sets and caches. Default: $LONAS_DATA_DIR, or data."),
     "image_size": _option(str, "Data", "N, or HEIGHTxWIDTH. Default: the images' own, up to 64."),
     "flips": _option(bool, "Data", "Mirror images. Default: as suits the data.", "--flips/--no-flips"),
@@ -91,13 +106,11 @@ DATA: Group = {
     "near_copies": _option(
         bool,
         "Data",
-        "Keep near copies on one side of each split. Default: on.",
+        "Keep near copies on one side of each split.",
         "--near-copies/--no-near-copies",
     ),
 }
-SPACE: Group = {
-    "space": _option(str, "Space", f"{', '.join(OWN_SPACES)}, or an installed one. Default: reg.")
-}
+SPACE: Group = {"space": _option(str, "Space", f"{', '.join(OWN_SPACES)}, or an installed one.")}
 RULES: Group = {
     name: _option(str, "Space", rule.description)
     for space in OWN_SPACES.values()
@@ -113,9 +126,9 @@ BUDGET: Group = LIMITS | {
     **RUNTIME,
 }
 EVOLUTION: Group = {
-    "population": _option(int, "Evolution", "Default: 40."),
-    "generations": _option(int, "Evolution", "Rounds in all. Default: 50."),
-    "tournaments": _option(int, "Evolution", "Tournaments a round, to feed more workers. Default: 1."),
+    "population": _option(int, "Evolution", "Genomes alive at once."),
+    "generations": _option(int, "Evolution", "Rounds in all."),
+    "tournaments": _option(int, "Evolution", "Tournaments a round, to feed more workers."),
     "screen": _option(int, "Evolution", "Breed N for each child, and score a predictor's pick."),
 }
 Pareto = _option(bool, "Evolution", "Trade fitness against size with NSGA-II.", "--pareto")
@@ -124,16 +137,15 @@ SCORING: Group = {
     "fitness": _option(
         str,
         "Scoring",
-        "ntk, learned, blend, a signal, a cost, random, or module:function. Default: ntk, and in lean "
-        "learned.",
+        f"{', '.join(known_fitnesses())}, or module:function. A space may have its own default.",
     ),
-    "ntk": _option(str, "Scoring", "one-pass (default) or exact."),
-    "draws": _option(int, "Scoring", "Batches for each score. Default: 3, or 1 for learned."),
-    "batch_size": _option(int, "Scoring", "Images in each. Default: 32."),
+    "ntk": _option(str, "Scoring", "one-pass or exact."),
+    "draws": _option(int, "Scoring", "Batches for each score. A fitness may want fewer."),
+    "batch_size": _option(int, "Scoring", "Images in each."),
 }
 AIM: Group = {"epochs": _option(int, "Scoring", "The training that learned aims at. Default: a long one.")}
 TRAINING: Group = {
-    "recipe": _option(str, "Training", "standard (default), fast, long, photos, quick or strong."),
+    "recipe": _option(str, "Training", f"{AUTO}, {', '.join(RECIPES)}."),
     "epochs": _option(int, "Training", "Default: what suits the recipe and the data."),
     "train_batch_size": _option(
         int, "Training", "Or --batch-size. Default: the recipe's.", "--train-batch-size", "--batch-size"
@@ -151,9 +163,9 @@ FEW_LABELS: Group = {
     "teacher": _option(str, "Few labels", "Learn from a timm model, downloading it.", metavar="NAME|FOLDER"),
     "unlabelled": _option(str, "Few labels", "More images, which the teacher labels.", metavar="DIR"),
 }
-DEVICE: Group = {"device": _option(str, "Hardware", "auto (default), cpu, cuda or cuda:N.")}
+DEVICE: Group = {"device": _option(str, "Hardware", "auto, cpu, cuda or cuda:N.")}
 HARDWARE: Group = DEVICE | {
-    "workers": _option(int, "Hardware", "Scoring processes. Default: 1."),
+    "workers": _option(int, "Hardware", "Scoring processes."),
     "threads": _option(int, "Hardware", "Threads of each. Default: an equal share of the cores."),
     "ray": _option(str, "Hardware", "A Ray cluster's address, or 'local'.", metavar="ADDRESS"),
 }

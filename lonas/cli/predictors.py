@@ -66,7 +66,7 @@ def pretrain(
     )
     changes |= without_none(learning_rate=learning_rate, seed=seed)
     with computing(resumable=True):
-        from lonas.api.predictors import pretrain_encoder
+        from lonas.predictor.commands import pretrain_encoder
 
         header = pretrain_encoder(source, path, method, preset, **changes)
         out.print(
@@ -87,7 +87,7 @@ def fit(
 ) -> None:
     """Fit a predictor to a table's scores."""
     with computing():
-        from lonas.api.predictors import fit_predictor
+        from lonas.predictor.commands import fit_predictor
 
         schedule = without_none(epochs=epochs, learning_rate=learning_rate)
         column, labels = fit_predictor(table, path, score, lower, encoder, seed, **schedule)
@@ -103,7 +103,7 @@ def rank(
 ) -> None:
     """List a table's architectures, best predicted first. It needs no scores."""
     with computing():
-        from lonas.api.predictors import rank_table
+        from lonas.predictor.commands import rank_table
 
         ranked = list(enumerate(rank_table(predictor, table)[:top], 1))
         if as_json:
@@ -131,7 +131,7 @@ def search(
 ) -> None:
     """Search a table, learning one score with each query."""
     with computing(resumable=path is not None):
-        from lonas.api.predictors import search_table
+        from lonas.predictor.commands import search_table
 
         result = search_table(
             table,

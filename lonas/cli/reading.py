@@ -12,10 +12,10 @@ from lonas.cli.terminal import err, out, print_json, running
 from lonas.errors import LonasError
 from lonas.report import records, text
 from lonas.report.subject import read_subject
+from lonas.runs.run import RUNS, names_a_genome
 from lonas.spaces.registry import space_type_of
 from lonas.spaces.rules import network_options, rules_of
 from lonas.spaces.spec import NetworkSpec
-from lonas.store.run import RUNS, names_a_genome
 
 
 @with_settings(options.NETWORK)

@@ -6,7 +6,6 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from lonas.api.request import read_request
 from lonas.cli import options
 from lonas.cli.fitting import finish_fit
 from lonas.cli.options import Flags, only, with_settings
@@ -15,8 +14,9 @@ from lonas.data.names import canonical_name
 from lonas.report import records, text
 from lonas.report.fits import FitResult
 from lonas.report.subject import read_subject
+from lonas.runs.run import default_fit_folder, default_folder, latest_of, latest_run
+from lonas.settings.request import read_request
 from lonas.spaces.registry import space_type_of
-from lonas.store.run import default_fit_folder, default_folder, latest_of, latest_run
 from lonas.validation import without_none
 
 
@@ -46,7 +46,7 @@ def search(
     with running(resumable=True):
         request = read_request(preset, config, flags)
     with computing(resumable=True):
-        from lonas.api.search import run_search
+        from lonas.searching.search import run_search
 
         out.print(text.folder_summary(read_subject(run_search(request, folder).folder)))
 
@@ -90,7 +90,7 @@ def score(
 ) -> None:
     """Score genomes of any space as a search would, and rank them."""
     with computing():
-        from lonas.api.score import score_genomes
+        from lonas.searching.score import score_genomes
 
         spaces = {space_type_of(genome).name for genome in genomes}
         space = spaces.pop() if len(spaces) == 1 else None

@@ -15,10 +15,11 @@ from lonas.data.deep import as_image
 from lonas.data.images import CROPPED, as_pixels, key_of_values
 from lonas.data.likeness import SIDE, thumbnail_of_values
 from lonas.data.npz_file import read_npz
-from lonas.data.own import Rows, class_order
-from lonas.data.reading import FIRST_RULES, PixelRange, Reading, Shrinking
+from lonas.data.own import Rows
+from lonas.data.reading import PixelRange, Reading, Shrinking
 from lonas.data.scale import (
     Array,
+    chunks_of,
     misfits,
     range_in_words,
     real_range,
@@ -33,7 +34,6 @@ from lonas.data.traces import KEY_BYTES
 from lonas.data.tree import printable
 from lonas.errors import LonasError
 
-VALUES_AT_ONCE = 2**22
 OPAQUE = (1, 255, 65535)
 
 
@@ -48,25 +48,6 @@ def resized(images: Array, size: Size, reading: Reading) -> Tensor:
             cropped_to(as_image(image), reading.aspects), size, channels, reading.shrinking
         )
     return torch.from_numpy(pixels)
-
-
-def _chunks(images: Array) -> list[Array]:
-    return np.array_split(images, min(len(images), 1 + images.size // VALUES_AT_ONCE))
-
-
-def _by_the_first_scale(parts: list[Array], path: Path) -> Iterator[Array]:
-    low, high = np.min([part.min() for part in parts]), np.max([part.max() for part in parts])
-    if low >= 0 and high <= 255:
-        white = 1 if high <= 1 else 255
-    elif all(part.dtype == np.uint16 for part in parts):
-        white = 65535
-    else:
-        raise LonasError(f"The images of {path} run from {low} to {high}. Save them as 0 to 255, or 0 to 1.")
-    return (
-        (chunk * np.float32(255 / white)).round().astype(np.uint8)
-        for part in parts
-        for chunk in _chunks(part)
-    )
 
 
 def _is_plain(images: Array) -> bool:
@@ -130,7 +111,7 @@ def _levels(rows: Rows, images: dict[str, Array], path: Path, chose_range: bool)
         opaque = (
             next((each for each in OPAQUE if each >= part[..., -1].max()), OPAQUE[-1]) if has_opacity else 0
         )
-        for chunk in _chunks(part):
+        for chunk in chunks_of(part):
             levels = (
                 _colours(chunk) if _is_bytes(chunk, pixel_range) else to_levels(_colours(chunk), pixel_range)
             )
@@ -146,7 +127,7 @@ def _keys(images: dict[str, Array]) -> Array:
     keys: list[bytes] = []
     for part in images.values():
         white = next((each for each in OPAQUE if each >= part.max()), None) if part.min() >= 0 else None
-        for chunk in _chunks(part):
+        for chunk in chunks_of(part):
             levels = chunk if white is None or _is_bytes(chunk, (0, white)) else to_levels(chunk, (0, white))
             is_exact = levels is chunk or np.allclose(levels * ((white or 0) / 255), chunk, rtol=1e-6, atol=0)
             keys += map(key_of_values, levels if is_exact else chunk)
@@ -159,17 +140,15 @@ def _copies(images: dict[str, Array], keys: Array, labels: list[str]) -> Copies:
 
 
 def _pixels(rows: Rows, images: dict[str, Array], path: Path, size: Size, reading: Reading) -> Tensor:
-    levels = (
-        _by_the_first_scale(list(images.values()), path)
-        if reading.rules == FIRST_RULES
-        else _levels(rows, images, path, reading.chooses_range)
+    levels = reading.own_levels(list(images.values()), path) or _levels(
+        rows, images, path, reading.chooses_range
     )
     return torch.cat([resized(chunk, size, reading) for chunk in levels])
 
 
 def array_rows(path: Path, size: Size | None, reading: Reading, inherited: Array) -> Rows:
     notices: list[str] = []
-    images, by_split, classes, are_named = read_npz(path, reading.rules, notices)
+    images, by_split, classes, are_named = read_npz(path, reading, notices)
     size = size or default_size(images.get(TRAIN, next(iter(images.values()))).shape[1:3])
     sizes = Counter[Size]()
     for part in images.values():
@@ -180,7 +159,7 @@ def array_rows(path: Path, size: Size | None, reading: Reading, inherited: Array
     rows = Rows(
         printable(path.name),
         torch.empty(0),
-        class_order(classes, reading) if are_named else classes,
+        reading.class_order(classes) if are_named else classes,
         labels,
         [split for split in images for _ in by_split[split]],
         keys,
@@ -188,7 +167,7 @@ def array_rows(path: Path, size: Size | None, reading: Reading, inherited: Array
         [(*each, count) for each, count in sizes.items()],
         reading.pixel_range,
         notices=notices,
-        copies=_copies(images, keys, labels) if reading.is_third else None,
+        copies=_copies(images, keys, labels) if reading.finds_copies else None,
         inherited=inherited,
     )
     if reading.chooses_range:
@@ -200,7 +179,7 @@ def array_rows(path: Path, size: Size | None, reading: Reading, inherited: Array
 
     def read_again(size: Size, shrinking: Shrinking, chosen: Tensor | None) -> Tensor:
         # From the file, as its arrays may be many times the size of the pixels.
-        again = read_npz(path, reading.rules, []).images
+        again = read_npz(path, reading, []).images
         pixels = _pixels(rows, again, path, size, replace(settled, shrinking=shrinking))
         return pixels if chosen is None else pixels[chosen]
 

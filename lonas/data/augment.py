@@ -8,32 +8,11 @@ import torch
 from torch import Generator, Tensor
 from torch.nn import functional
 
-SHIFT_SHARE = 1 / 8
-
 
 def normalise(images: Tensor, mean: list[float], std: list[float]) -> Tensor:
     """From uint8 to the float32 that a network takes."""
     shift, scale = torch.tensor([mean, std], device=images.device)[..., None, None] * 255
     return (images - shift).div_(scale)
-
-
-def crop_and_flip(
-    images: Tensor, flips: bool, generator: Generator, shift: float = SHIFT_SHARE, reflect: bool = False
-) -> Tensor:
-    """Shift each image by up to `shift` of its side, filling with black or a reflection, and mirror half."""
-    count, _, height, width = images.shape
-    pad_y, pad_x = (max(1, round(side * shift)) for side in (height, width))
-    ys = torch.randint(2 * pad_y + 1, (count, 1), generator=generator) + torch.arange(height)
-    xs = torch.randint(2 * pad_x + 1, (count, 1), generator=generator) + torch.arange(width)
-    if flips:
-        xs = torch.where(torch.rand(count, 1, generator=generator) < 0.5, xs.flip(1), xs)
-    padded = functional.pad(
-        images, (pad_x, pad_x, pad_y, pad_y), "reflect" if reflect else "constant"
-    ).permute(0, 2, 3, 1)
-    which = torch.arange(count, device=images.device)[:, None, None]
-    return padded[which, ys.to(images.device)[:, :, None], xs.to(images.device)[:, None, :]].permute(
-        0, 3, 1, 2
-    )
 
 
 def shrink(images: Tensor, size: tuple[int, int]) -> Tensor:

@@ -49,7 +49,7 @@ def class_folders(folder: Folder, reading: Reading, notices: list[str]) -> list[
     for each in folder.filled:
         if len(names & {inner.name for inner in each.walk()} - {each.name}) > 1:
             notices.append(f"Leaving out {each.path}: it holds the other classes again, so it is not one.")
-        elif reading.is_third and means_no_label(each.name):
+        elif reading.vets_labels and means_no_label(each.name):
             notices.append(f"Leaving out {each.path}: its name says that its images have no label.")
         else:
             classes.append(each)

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from lonas.data.reading import RULES, SECOND_RULES, Aspects, PixelRange, Shrinking
+from lonas.data.reading import Aspects, PixelRange, Reading, Shrinking
 from lonas.data.scale import Array, range_in_words
 from lonas.data.shapes import Size, aspects_of, typical_size
 from lonas.data.traces import NO_TRACES
@@ -107,7 +107,7 @@ class ImageData:
     """The file behind each row of the pixels."""
     held_out_test: bool = False
     """The test split is one that lonas made."""
-    rules: int = RULES
+    reading: Reading = field(default_factory=Reading)
     pixel_range: PixelRange | None = None
     sizes: list[tuple[int, int, int]] = field(default_factory=list)
     """(height, width, images) before resizing."""
@@ -121,6 +121,10 @@ class ImageData:
     cutout: float = 0.25
     """The side of Cutout's hole, as a share of the image's."""
     epochs: int = 100
+
+    @property
+    def rules(self) -> int:
+        return self.reading.rules
 
     @property
     def splits(self) -> dict[str, Split]:
@@ -157,13 +161,13 @@ class ImageData:
     def aspects(self) -> Aspects | None:
         """None under the earlier rules, whose models stretch every image."""
         # The built-in sets, which list no sizes, are all square.
-        return aspects_of(self.sizes or [(1, 1, 1)]) if self.rules > SECOND_RULES else None
+        return aspects_of(self.sizes or [(1, 1, 1)]) if self.reading.suits_training else None
 
     @property
     def tolerates_rough_shrinking(self) -> bool:
         """Whether its models learn from, and are tested on, images that were shrunk in other ways too."""
         sides = zip(self.native_size, self.image_size, strict=True)
-        return self.rules > SECOND_RULES and any(own >= NOTABLE_SHRINKING * side for own, side in sides)
+        return self.reading.suits_training and any(own >= NOTABLE_SHRINKING * side for own, side in sides)
 
     def pixels_at(self, size: Size, shrinking: Shrinking = "averaging", rows: Tensor | None = None) -> Tensor:
         assert self.read_again
@@ -184,11 +188,11 @@ def assemble(
     train: Split,
     test: Split,
     validation: Split | None = None,
-    is_third: bool = False,
+    is_suited: bool = False,
 ) -> ImageData:
     """Add the training split's normalisation, and a fingerprint of all pixels, labels and splits."""
     digest = hashlib.sha256(repr((classes, tuple(train.pixels.shape[1:]))).encode())
-    digest.update(b"3" * is_third)  # These rules train differently, even on the same splits.
+    digest.update(b"3" * is_suited)  # Training that suits the data differs, even on the same splits.
     histograms = torch.zeros(train.pixels.shape[1], 256, dtype=torch.float64)
     for split in filter(None, (train, test, validation)):
         digest.update(split.labels.numpy().tobytes())

@@ -8,11 +8,10 @@ import numpy as np
 from torch import Tensor
 
 from lonas.data.cache import cached_images
-from lonas.data.first_layout import list_folder
 from lonas.data.images import damage_notices, default_size_of, notices_of
 from lonas.data.layout import list_images
-from lonas.data.own import Rows, class_order, tint_of
-from lonas.data.reading import FIRST_RULES, Reading, Shrinking
+from lonas.data.own import Rows, tint_of
+from lonas.data.reading import Reading, Shrinking
 from lonas.data.scale import Array, real_range
 from lonas.data.shapes import Size
 from lonas.data.split_names import TEST, TRAIN, VALIDATION
@@ -30,16 +29,12 @@ def folder_rows(
     known_classes: Collection[str] | None = None,
 ) -> Rows:
     notices: list[str] = []
-    by_first_rules = reading.rules == FIRST_RULES and known_classes is None
-    entries = (
-        list_folder(source, notices)
-        if by_first_rules
-        else list_images(source, reading, notices, known_classes)
-    )
+    entries = reading.own_layout(source, notices) if known_classes is None else None
+    entries = entries or list_images(source, reading, notices, known_classes)
     files, labels = [entry.path for entry in entries], [entry.label for entry in entries]
     size = size or default_size_of([entry.path for entry in entries if entry.split == TRAIN], reading)
     cached = cached_images(
-        source, files, size, reading, data_dir, notices, labels if reading.is_third else None
+        source, files, size, reading, data_dir, notices, labels if reading.finds_copies else None
     )
     damaged = cached.index.damaged
     notices += damage_notices({files[row]: cause for row, cause in damaged.items()}, skip_damaged)
@@ -47,7 +42,7 @@ def folder_rows(
     rows = Rows(
         printable(source.name),
         cached.pixels,
-        class_order(labels, reading),
+        reading.class_order(labels),
         labels,
         [None if row in damaged else entry.split for row, entry in enumerate(entries)],
         cached.keys,

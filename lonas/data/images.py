@@ -2,13 +2,12 @@
 
 import hashlib
 import warnings
-from collections import Counter, deque
+from collections import deque
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from statistics import median_low
 from typing import NamedTuple
 
 import numpy as np
@@ -29,7 +28,7 @@ from lonas.data.deep import (
     read_tiff,
 )
 from lonas.data.likeness import thumbnail_of, thumbnail_of_values
-from lonas.data.reading import FIRST_RULES, Reading, Shrinking
+from lonas.data.reading import Reading, Shrinking
 from lonas.data.scale import (
     Array,
     misfits,
@@ -39,7 +38,7 @@ from lonas.data.scale import (
     usual_range,
     values_per_image,
 )
-from lonas.data.shapes import Size, cropped_to, default_size, shrunk, typical_size
+from lonas.data.shapes import Size, cropped_to, default_size, shrunk
 from lonas.data.traces import KEY_BYTES
 from lonas.errors import FEW, LonasError
 from lonas.progress import report_progress
@@ -84,16 +83,14 @@ def default_size_of(files: Sequence[Path], reading: Reading) -> Size:
     with warnings.catch_warnings(action="ignore"):
         for path in files[:: max(1, len(files) // SIZES_SAMPLED)]:
             try:
-                if (image := _open(path, reading.rules)) is None:
+                if (image := _open(path, reading)) is None:
                     sizes.append(read_tiff(path).values.shape[:2])
                     continue
                 with image:
                     sizes.append(_upright_size(image))
             except Exception:  # Decoding reports it.
                 continue
-    if sizes and reading.is_third:
-        return default_size(typical_size([(*size, count) for size, count in Counter(sizes).items()]))
-    return default_size(median_low(sizes) if sizes else None)
+    return default_size(reading.typical_of(sizes) if sizes else None)
 
 
 def _may_be_turned(image: Image.Image) -> bool:
@@ -118,7 +115,7 @@ def readable_formats() -> list[str]:
     return [name for name in FORMATS if name in Image.OPEN]
 
 
-def _open(path: Path, rules: int) -> ImageFile.ImageFile | None:
+def _open(path: Path, reading: Reading) -> ImageFile.ImageFile | None:
     """None for a TIFF that Pillow cannot read."""
     if not path.is_file():
         raise ValueError("it is a broken link, or not a regular file")
@@ -127,7 +124,7 @@ def _open(path: Path, rules: int) -> ImageFile.ImageFile | None:
     except UnidentifiedImageError:
         with path.open("rb") as file:
             start = file.read(32)
-        if start[:4] in _TIFF_STARTS and rules != FIRST_RULES:
+        if start[:4] in _TIFF_STARTS and reading.reads_deep_values:
             return None
         if start[4:8] == b"ftyp" and start[8:10] in (b"he", b"mi", b"ms"):
             raise ValueError("it is HEIC, which lonas does not read. Convert it to JPEG") from None
@@ -154,13 +151,6 @@ def as_pixels(image: Image.Image, size: Size, channels: int, shrinking: Shrinkin
     return np.atleast_3d(np.asarray(image)).transpose(2, 0, 1)
 
 
-def _by_the_first_scale(image: Image.Image) -> Image.Image:
-    values, top = np.asarray(image), 1 if image.mode == "F" else 65535
-    if not 0 <= values.min() <= values.max() <= top:
-        raise ValueError(f"its values lie outside 0 to {top}, so their scale is unknown")
-    return Image.fromarray((values * np.float32(255 / top)).round().astype(np.uint8))
-
-
 @dataclass(frozen=True)
 class _Decoder:
     size: Size
@@ -170,7 +160,7 @@ class _Decoder:
 
     def __call__(self, path: Path) -> Decoded | str:
         try:
-            if (image := _open(path, self.reading.rules)) is None:
+            if (image := _open(path, self.reading)) is None:
                 return self._deep(read_tiff(path))
             with image:
                 return self._opened(image, path)
@@ -197,17 +187,17 @@ class _Decoder:
                     again.draft(None, (THUMBNAIL_DRAFT,) * 2)
                     thumbnail = thumbnail_of(_flattened(ImageOps.exif_transpose(again), self._channels))
             image.draft(None, (kept, kept))
-        elif self.reading.rules != FIRST_RULES and (deep := deep_values(image, path)):
+        elif self.reading.reads_deep_values and (deep := deep_values(image, path)):
             return self._deep(deep._replace(notes=tuple({*deep.notes, *notes})))
         elif isinstance(image, TiffImageFile) and (bands := image.tag_v2.get(SAMPLES_PER_PIXEL, 1)) > len(
             set(image.getbands()) - {"X"}
         ):
-            if bands > 4 and self.reading.rules != FIRST_RULES:
+            if bands > 4 and self.reading.reads_deep_values:
                 raise ValueError(f"it has {bands} bands. Choose one or three of them, and save those")
             notes += (MORE_BANDS,)
         if _may_be_turned(image):
             ImageOps.exif_transpose(image, in_place=True)
-        flat = _flattened(_by_the_first_scale(image) if image.mode[0] in "IF" else image, self._channels)
+        flat = _flattened(self.reading.own_scale(image), self._channels)
         if self.reading.pixel_range and self.reading.pixel_range not in ((0, 1), (0, 255)):
             notes += (
                 f"The range {range_in_words(self.reading.pixel_range)} does not apply to 8-bit images, "

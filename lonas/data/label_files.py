@@ -67,7 +67,7 @@ class _Sheet:
         self.rows = [row for row in rows[first:] if not first or row[1] != rows[first - 1][1]]
         if first and sum(map(bool, rows[first - 1][1])) > 1:
             self.titles = [title.lower() for title in rows[first - 1][1]]
-            self._titles_as_typed = rows[first - 1][1] if reading.is_third else self.titles
+            self._titles_as_typed = rows[first - 1][1] if reading.vets_labels else self.titles
 
     def _is_data(self, cells: list[str], later: list[Row]) -> bool:
         """Tell a row whose image is missing from a header."""
@@ -94,7 +94,7 @@ class _Sheet:
     def labels(self, by_header: bool) -> list[str] | None:
         """Return each row's label, or None if it has no labels."""
         labels = self._stated_labels(by_header)
-        if labels is None or not self._reading.is_third:
+        if labels is None or not self._reading.vets_labels:
             return labels
         if {"xmin", "ymin"} <= {re.sub(r"[\W_]", "", each) for each in self.titles} and not by_header:
             raise LonasError(f"{self.path} has boxes for detecting objects, and {BOXES}.")

@@ -24,7 +24,7 @@ def label_files_in(folders: Iterable[Folder], reading: Reading) -> list[Path]:
         each
         for each in files
         if (each.suffix.lower() in _CSV_SUFFIXES and "submission" not in each.name.lower())
-        or (reading.is_third and each.name.lower() in _JSON_NAMES)
+        or (reading.vets_labels and each.name.lower() in _JSON_NAMES)
     ]
 
 

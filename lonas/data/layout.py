@@ -79,7 +79,7 @@ class _Layout:
                 entries += self._listed(split, folder, label_files) or self._split_entries(
                     split, folder, False
                 )
-        entries = without_masks(entries, self._notices) if reading.is_third else entries
+        entries = without_masks(entries, self._notices) if reading.vets_labels else entries
         entries = self._checked_against(label_files, entries, top)
         self._check_classes(entries, main, splits)
         return entries
@@ -191,7 +191,7 @@ class _Layout:
         are_known = not self._for_training and {each.name for each in classes} <= self._classes
         if is_main and not inside and not are_known:
             refuse_classes_of_classes(classes)
-            if self._reading.is_third:
+            if self._reading.vets_labels:
                 check_merged_folders(classes, self._notices)
         return [
             Entry(path, inside.get(part.name, split) if part is not each else split, each.name)
@@ -216,7 +216,7 @@ class _Layout:
             labels[by_folder.get(entry.path)].add(entry.label)
         known = [found for folder, found in labels.items() if folder is not None]
         # Where several folders share a label, as the clips of a class do, they are not the classes.
-        are_finer = self._reading.is_third and 1 < len(set().union(*known)) < len(known)
+        are_finer = self._reading.vets_labels and 1 < len(set().union(*known)) < len(known)
         if all(len(found) == 1 for found in known) and not are_finer:
             return entries
         are_named_alike = len({tuple(subject_of(label)) for label in by_folder.values()}) == 1

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from lonas.data.reading import FIRST_RULES
+from lonas.data.reading import Reading
 from lonas.data.scale import Array
 from lonas.data.split_names import PLAIN_SPLITS, TRAIN
 from lonas.data.tree import printable
@@ -113,8 +113,8 @@ def _class_names(labels: set[Any], given: Array | None, path: Path) -> dict[Any,
     return {label: names[label] for label in sorted(labels)}
 
 
-def read_npz(path: Path, rules: int, notices: list[str]) -> Arrays:
-    arrays, errors = _read(path), "replace" if rules == FIRST_RULES else "backslashreplace"
+def read_npz(path: Path, reading: Reading, notices: list[str]) -> Arrays:
+    arrays, errors = _read(path), reading.undecodable
     images, labels = {}, {}
     for split, pair in _by_split(arrays, path, notices).items():
         images[split] = _channels_last(pair["images"], f"{path} ({split})")

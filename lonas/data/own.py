@@ -1,7 +1,6 @@
 """A user's own images, from a folder or from arrays, as a data set."""
 
-import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 import torch
@@ -10,7 +9,7 @@ from torch import Tensor
 from lonas.data.checks import doubts_about, grouping_in_words
 from lonas.data.copies import Copies, numbered
 from lonas.data.dataset import ImageData, ReadAgain, Split, assemble
-from lonas.data.reading import FIRST_RULES, PixelRange, Reading
+from lonas.data.reading import PixelRange, Reading
 from lonas.data.scale import Array
 from lonas.data.split_names import TEST, TRAIN, VALIDATION
 from lonas.data.splits import TEST_SHARE, hold_out, hold_out_groups, seen_in
@@ -19,12 +18,6 @@ from lonas.errors import LonasError, a_few
 
 # Lossy formats tint a grey image by up to so many levels.
 GREY_TINT = 2
-
-
-def class_order(labels: Iterable[str], reading: Reading) -> list[str]:
-    names = sorted(set(labels))
-    are_numbers = reading.is_third and all(re.fullmatch(r"-?[0-9]{1,18}", name) for name in names)
-    return sorted(names, key=int) if are_numbers else names
 
 
 def tint_of(split: Split) -> int:
@@ -103,11 +96,11 @@ class Rows:
             return train, test
         if self.copies:
             return hold_out_groups(train, TEST_SHARE, TEST, self.inherited)
-        keys = None if self.reading.rules == FIRST_RULES else self.keys[train.rows.numpy()].tolist()
+        keys = self.keys[train.rows.numpy()].tolist() if self.reading.holds_out_by_keys else None
         return hold_out(train, TEST_SHARE, TEST, keys)
 
     def channels_needed(self) -> int:
-        if self.reading.channels or not self.reading.is_third:
+        if self.reading.channels or not self.reading.suits_training:
             return self.pixels.shape[1]
         return 1 if tint_of(self.split(TRAIN)) <= GREY_TINT else 3
 
@@ -116,9 +109,9 @@ class Rows:
         train, test = self.train_and_test(notices)
         validation = self._fresh(VALIDATION, self.split(TRAIN), notices)
         data = replace(
-            assemble(self.name, self.classes, train, test, validation or None, self.reading.is_third),
+            assemble(self.name, self.classes, train, test, validation or None, self.reading.suits_training),
             files=self.files,
-            rules=self.reading.rules,
+            reading=self.reading,
             pixel_range=self.pixel_range,
             sizes=self.sizes,
             read_again=self.read_again,

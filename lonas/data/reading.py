@@ -1,13 +1,23 @@
-"""Which rules read a data set. No torch."""
+"""How a data set is read. older.py has what earlier releases did instead. No torch."""
 
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Annotated, Literal
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, ClassVar, Literal
 
 from pydantic import Field, PositiveFloat
 
+if TYPE_CHECKING:
+    from PIL import Image
+
+    from lonas.data.scale import Array
+    from lonas.data.tree import Entry
+
+RULES = 3
 # Runs and models record their rules, and keep them: the layout, the scale and the hold-out depend on them.
-FIRST_RULES, SECOND_RULES, RULES = 1, 2, 3
-StoredRules = Annotated[int, Field(ge=FIRST_RULES, le=RULES)]
+StoredRules = Annotated[int, Field(ge=1, le=RULES)]
 # The values that become black and white, in images of more than eight bits.
 PixelRange = tuple[float, float]
 # The least and greatest width over height.
@@ -18,7 +28,17 @@ Shrinking = Literal["averaging", "nearest", "bilinear"]
 
 @dataclass(frozen=True)
 class Reading:
-    rules: int = RULES
+    rules: ClassVar[int] = RULES
+    finds_copies: ClassVar[bool] = True
+    suits_training: ClassVar[bool] = True
+    """Flips, channels, the range of shapes and the ways of shrinking follow the images."""
+    vets_labels: ClassVar[bool] = True
+    """It knows JSON label files, masks, names that mean no label, and folders that cannot be the classes."""
+    holds_out_by_keys: ClassVar[bool] = True
+    """Otherwise by the resized pixels."""
+    reads_deep_values: ClassVar[bool] = True
+    undecodable: ClassVar[str] = "backslashreplace"
+
     channels: int | None = None
     """None leaves it to the data."""
     pixel_range: PixelRange | None = None
@@ -32,9 +52,26 @@ class Reading:
 
     @property
     def chooses_range(self) -> bool:
-        return self.rules != FIRST_RULES and not self.is_settled
+        return self.reads_deep_values and not self.is_settled
 
-    @property
-    def is_third(self) -> bool:
-        """Whether the rules are 3 or later."""
-        return self.rules > SECOND_RULES
+    def class_order(self, labels: Iterable[str]) -> list[str]:
+        names = sorted(set(labels))
+        return (
+            sorted(names, key=int) if all(re.fullmatch(r"-?[0-9]{1,18}", each) for each in names) else names
+        )
+
+    def typical_of(self, sizes: Sequence[tuple[int, int]]) -> tuple[int, int]:
+        from lonas.data.shapes import typical_size
+
+        return typical_size([(*size, count) for size, count in Counter(sizes).items()])
+
+    def own_layout(self, root: Path, notices: list[str]) -> "list[Entry] | None":
+        """The folder's images, if these rules have another way to list them."""
+        return None
+
+    def own_scale(self, image: "Image.Image") -> "Image.Image":
+        return image
+
+    def own_levels(self, parts: "list[Array]", path: Path) -> "Iterator[Array] | None":
+        """The arrays as bytes, if these rules have another way to scale them."""
+        return None

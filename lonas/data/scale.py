@@ -10,11 +10,15 @@ from lonas.data.reading import PixelRange
 
 Array = NDArray[Any]
 
-VALUES_SAMPLED = 2**22
+VALUES_SAMPLED = VALUES_AT_ONCE = 2**22
 STRAY_SHARE = 0.01
 USUAL_WHITES = (1, 255, 1023, 4095, 16383, 65535)
 # A range that fills this much of a usual one is taken to be that one.
 NEARLY_FULL = 0.75
+
+
+def chunks_of(images: Array) -> list[Array]:
+    return np.array_split(images, min(len(images), 1 + images.size // VALUES_AT_ONCE))
 
 
 def values_per_image(images: int) -> int:

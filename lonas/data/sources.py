@@ -6,7 +6,7 @@ from pathlib import Path
 
 from lonas.data import builtin
 from lonas.data.arrays import array_rows, resized
-from lonas.data.dataset import ImageData, assemble
+from lonas.data.dataset import ImageData, Split, assemble
 from lonas.data.flips import mirroring_suits
 from lonas.data.folder import folder_rows
 from lonas.data.imagenet16 import load_imagenet16
@@ -34,10 +34,10 @@ def load_data(
     """`inherited` has the traces of the images that an earlier model trained on."""
     name, folder, reading = canonical_name(dataset), data_folder(data_dir), reading or Reading()
     if name in BUILTIN:
-        data = replace(_as_asked(_load_builtin(name, folder), image_size, reading), rules=reading.rules)
+        data = replace(_as_asked(_load_builtin(name, folder), image_size, reading), reading=reading)
     else:
         data = own_rows(Path(name), image_size, folder, skip_damaged, reading, inherited).as_data()
-        if flips is None and reading.is_third:
+        if flips is None and reading.suits_training:
             flips, reason = mirroring_suits(data)
             data.remarks.append(reason)
     return data if flips is None else replace(data, flips=flips)
@@ -75,11 +75,24 @@ def _as_asked(data: ImageData, size: Size | None, reading: Reading) -> ImageData
         return data
     train, test = (
         replace(
-            split, pixels=resized(split.pixels.permute(0, 2, 3, 1).numpy(), size, Reading(channels=channels))
+            each, pixels=resized(each.pixels.permute(0, 2, 3, 1).numpy(), size, Reading(channels=channels))
         )
-        for split in (data.train, data.test)
+        for each in (data.train, data.test)
     )
-    fresh = assemble(data.name, data.classes, train, test)
-    return replace(
-        fresh, flips=data.flips, cutout=data.cutout, epochs=data.epochs, held_out_test=data.held_out_test
-    )
+    return _reassembled(data, train, test, None)
+
+
+def at_size(data: ImageData, size: Size) -> ImageData:
+    """The data as it would be loaded at that size, with the same splits and flips, and no more checks."""
+    if size == data.image_size or not data.read_again:
+        return _as_asked(data, size, data.reading)
+    pixels = data.pixels_at(size)
+    train, test = (replace(each, pixels=pixels) for each in (data.train, data.test))
+    return _reassembled(data, train, test, data.validation and replace(data.validation, pixels=pixels))
+
+
+def _reassembled(data: ImageData, train: Split, test: Split, validation: Split | None) -> ImageData:
+    is_suited = data.reading.suits_training and bool(data.read_again)
+    fresh = assemble(data.name, data.classes, train, test, validation, is_suited)
+    names = "train", "test", "validation", "mean", "std", "fingerprint"
+    return replace(data, **{name: getattr(fresh, name) for name in names})

@@ -11,7 +11,6 @@ from torch import Tensor
 from lonas.data.copies import find_copies
 from lonas.data.dataset import ImageData, Split
 from lonas.data.likeness import SIDE, thumbnail_of_values
-from lonas.data.reading import SECOND_RULES
 from lonas.data.scale import Array
 from lonas.data.traces import KEY_BYTES, NO_TRACES, are_among
 from lonas.errors import LonasError
@@ -114,6 +113,6 @@ def _nearest_share(allowed: list[int], sizes: Counter[int], share: float) -> set
 def train_and_validation(data: ImageData, share: float = VALIDATION_SHARE) -> tuple[Split, Split]:
     if data.validation:
         return data.train, data.validation
-    if data.rules <= SECOND_RULES:
+    if not data.reading.finds_copies:
         return hold_out(data.train, share, "validation")
     return hold_out_groups(data.train, share, "validation", data.inherited)

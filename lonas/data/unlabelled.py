@@ -8,7 +8,6 @@ import torch
 from lonas.data.cache import cached_images
 from lonas.data.dataset import ImageData, Split
 from lonas.data.images import damage_notices
-from lonas.data.reading import Reading
 from lonas.data.shapes import Size
 from lonas.data.tree import read_tree
 from lonas.errors import LonasError
@@ -26,10 +25,10 @@ def unlabelled_images(folder: Path, like: ImageData, size: Size, data_dir: Path,
     """Their labels are all zero."""
     files, reading = (
         image_files(folder),
-        Reading(like.rules, like.channels, like.pixel_range, is_settled=True),
+        replace(like.reading, channels=like.channels, pixel_range=like.pixel_range, is_settled=True),
     )
     cached = cached_images(
-        folder, files, size, reading, data_dir, [], [""] * len(files) if reading.is_third else None
+        folder, files, size, reading, data_dir, [], [""] * len(files) if reading.finds_copies else None
     )
     damage_notices({files[row]: cause for row, cause in cached.index.damaged.items()}, skip_damaged)
     if not (readable := [row for row in range(len(files)) if row not in cached.index.damaged]):

@@ -1,10 +1,12 @@
 """Crops as affine matrices, so that an image and a coarse map of it can be cropped alike."""
 
+from collections.abc import Sequence
+
 import torch
 from torch import Generator, Tensor
 from torch.nn import functional
 
-LARGEST_STRETCH = 4 / 3
+LARGEST_STRETCH, SHIFT_SHARE = 4 / 3, 1 / 8
 
 
 def _matrices(sides: Tensor, centres: Tensor, mirrored: Tensor) -> Tensor:
@@ -21,7 +23,7 @@ def zoomed_views(mirrored: Tensor, smallest: float, generator: Generator) -> Ten
     return _matrices(sides, (1 - sides) * (2 * places - 1), mirrored)
 
 
-def shifted_views(mirrored: Tensor, shift: float, size: tuple[int, int], generator: Generator) -> Tensor:
+def shifted_views(mirrored: Tensor, shift: float, size: Sequence[int], generator: Generator) -> Tensor:
     """Shifts by whole pixels, which blur nothing, of up to `shift` of each side."""
     centres = []
     for side in reversed(size):
@@ -30,7 +32,22 @@ def shifted_views(mirrored: Tensor, shift: float, size: tuple[int, int], generat
     return _matrices(torch.ones(len(mirrored), 2), torch.stack(centres, 1), mirrored)
 
 
-def seen_through(views: Tensor, images: Tensor, size: tuple[int, ...], mode: str = "bilinear") -> Tensor:
-    """Return float32, with a reflection where a view passes the border."""
+def seen_through(
+    views: Tensor, images: Tensor, size: Sequence[int], mode: str = "bilinear", reflect: bool = True
+) -> Tensor:
+    """Return float32. Where a view passes the border, it shows a reflection, or else black."""
     grid = functional.affine_grid(views.to(images.device), [*images.shape[:2], *size], align_corners=False)
-    return functional.grid_sample(images.float(), grid, mode, padding_mode="reflection", align_corners=False)
+    return functional.grid_sample(images.float(), grid, mode, "reflection" if reflect else "zeros", False)
+
+
+def coin_tosses(count: int, flips: bool, generator: Generator) -> Tensor:
+    """Which images to mirror."""
+    return torch.rand(count, generator=generator) < 0.5 * flips
+
+
+def shifted(images: Tensor, flips: bool, generator: Generator) -> Tensor:
+    """The usual padded crop and flip."""
+    views = shifted_views(
+        coin_tosses(len(images), flips, generator), SHIFT_SHARE, images.shape[2:], generator
+    )
+    return seen_through(views, images, images.shape[2:], "nearest", reflect=False)

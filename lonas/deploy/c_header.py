@@ -2,7 +2,7 @@
 
 import re
 
-from lonas.deploy.record import ExportRecord
+from lonas.runs.export_record import ExportRecord
 
 BYTES_PER_LINE = 24
 FIRST_WORDS = "/* Written by lonas."

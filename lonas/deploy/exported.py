@@ -9,11 +9,11 @@ from torch import Tensor, nn
 
 from lonas.data.traces import Memory
 from lonas.deploy.formats import RUNTIMES, converter, format_of
-from lonas.deploy.record import About, record_of, record_path
 from lonas.errors import LonasError
+from lonas.model.file import Classifier, read_model
+from lonas.runs.export_record import About, record_of, record_path
+from lonas.runs.model_card import ModelCard
 from lonas.spaces.spec import NetworkSpec
-from lonas.training.model_card import ModelCard
-from lonas.training.model_file import Classifier, read_model
 
 CHECKED_BATCHES = (1, 5)
 TOLERANCE = 1e-3

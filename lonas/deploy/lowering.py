@@ -14,8 +14,8 @@ from numpy.typing import NDArray
 from torch import Tensor, fx, nn
 
 from lonas.errors import LonasError
+from lonas.model.file import Classifier
 from lonas.network.layers import GlobalMean
-from lonas.training.model_file import Classifier
 
 SAME, VALID, RELU = 0, 1, 1
 _CONVOLUTIONS = ("CONV_2D", "DEPTHWISE_CONV_2D")
@@ -82,6 +82,8 @@ class Lowering(fx.Interpreter):
     def run_node(self, node: fx.Node) -> Any:
         result = super().run_node(node)
         if node.op != "output":
+            if not isinstance(result, Tensor) or result.dim() < 2:
+                raise self._refusal(node)
             self._values[node] = self._lowered(node, (1, *result.shape[2:], result.shape[1]))
             if len(node.users) > 1:
                 self._shared.add(self._values[node])
@@ -132,7 +134,11 @@ class Lowering(fx.Interpreter):
                 math.prod(shape),
             ):
                 return inputs[0]
-        raise LonasError(f"lonas cannot write {getattr(layer, '__name__', layer)} as TFLite. Export ONNX.")
+        raise self._refusal(node)
+
+    def _refusal(self, node: fx.Node) -> LonasError:
+        layer = self._layer(node)
+        return LonasError(f"lonas cannot write {getattr(layer, '__name__', layer)} as TFLite. Export ONNX.")
 
     def _normalised(self, node: fx.Node) -> Value:
         centred = self._add("SUB", [self.image, _constant(self._mean)], self.image.shape)

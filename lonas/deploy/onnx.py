@@ -15,8 +15,8 @@ import torch
 from torch import Tensor
 
 from lonas.deploy.quiet import unlogged
-from lonas.deploy.record import About
-from lonas.training.model_file import Classifier
+from lonas.model.file import Classifier
+from lonas.runs.export_record import About
 
 INPUT, OUTPUT = "images", "logits"
 # ONNX Runtime 1.17 reads nothing newer than IR 9 and opset 20.

@@ -4,8 +4,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from lonas.deploy.c_header import FIRST_WORDS
-from lonas.deploy.record import About, ExportRecord, digest_of, record_path
 from lonas.errors import LonasError, a_few, visible
+from lonas.runs.export_record import About, ExportRecord, digest_of, record_path
 
 LABELS, HEADER = ".labels.txt", ".h"
 # What lonas 0.1 wrote into an ONNX file, which had no record.

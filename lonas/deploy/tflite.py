@@ -12,8 +12,8 @@ from torch import Tensor
 
 from lonas.deploy.lowering import Lowering, Operator, Value
 from lonas.deploy.quiet import captured_stderr, unlogged
-from lonas.deploy.record import About
-from lonas.training.model_file import Classifier
+from lonas.model.file import Classifier
+from lonas.runs.export_record import About
 
 INPUT, OUTPUT, METADATA = "images", "logits", b"lonas"
 # TFLite Micro refuses the scale of a tensor that was always zero, such as a dead ReLU's.

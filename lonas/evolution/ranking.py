@@ -7,12 +7,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from lonas.costs import COSTS
-from lonas.errors import unknown
 from lonas.evolution.state import Candidate
-from lonas.signals import K_N, SIGNALS, sign_of
-
-# The names under which a user's function, the control and the predicted accuracy keep their scores.
-OWN, RANDOM, LEARNED = "custom", "random", "learned"
+from lonas.signals import sign_of
 
 
 def average_ranks(values: ArrayLike) -> NDArray[np.float64]:
@@ -30,8 +26,8 @@ class Ranking:
     """A further part that only marks down the worse half: it tells bad from good, but not good from best."""
 
     @property
-    def signals(self) -> tuple[str, ...]:
-        """What takes a scoring."""
+    def scores(self) -> tuple[str, ...]:
+        """The parts that take a scoring."""
         return tuple(part for part in (self.guard, *self.parts) if part and part not in COSTS)
 
     @property
@@ -55,27 +51,3 @@ class Ranking:
 
 def signed_value(candidate: Candidate, part: str) -> float:
     return candidate.costs[part] if part in COSTS else sign_of(part) * (candidate.scores or {})[part]
-
-
-FITNESSES = {
-    "ntk": Ranking((K_N,)),
-    "blend": Ranking(("swap", "progressivity", "params"), guard=K_N),
-}
-
-
-def names_a_function(fitness: str) -> bool:
-    return ":" in fitness
-
-
-def fitness_name(text: str) -> str:
-    name = text.strip()
-    if names_a_function(name):
-        return name
-    known = [*FITNESSES, LEARNED, *SIGNALS, *COSTS, RANDOM]
-    if (name := name.lower().replace("-", "_")) not in known:
-        raise unknown("fitness", text, [*known, "package.module:function"])
-    return "ntk" if name == K_N else name
-
-
-def ranking_named(fitness: str) -> Ranking:
-    return FITNESSES.get(fitness) or Ranking((OWN if names_a_function(fitness) else fitness,))

@@ -6,12 +6,12 @@ from pathlib import Path
 
 from lonas.deploy.placing import HEADER, files_of, is_own
 from lonas.report.page import REPORT_FILE
-from lonas.store.plan import CLOCK_FILE, FitPlan
-from lonas.store.run import CHECKPOINT, PLAN_FILE, place_for_earlier
-from lonas.training.job import STATE_FILES
-from lonas.training.model_card import MODEL_FILE
+from lonas.runs.job import STATE_FILES
+from lonas.runs.model_card import MODEL_FILE
+from lonas.runs.plan import CLOCK_FILE, FitPlan
+from lonas.runs.run import CHECKPOINT, PLAN_FILE, place_for_earlier
+from lonas.runs.summary import SUMMARY_FILE
 from lonas.training.race import RACE_FILE
-from lonas.training.summary import SUMMARY_FILE
 
 logger = logging.getLogger(__name__)
 

@@ -6,13 +6,13 @@ from dataclasses import dataclass
 
 import torch
 
-from lonas.api.latency import measure_latency
-from lonas.api.rehearsal import untrained_footprint
 from lonas.costs import COSTS
-from lonas.deploy.record import About
+from lonas.deploy.latency import measure_latency
+from lonas.deploy.rehearsal import untrained_footprint
 from lonas.errors import LonasError
+from lonas.runs.export_record import About
+from lonas.settings.fields import Settings
 from lonas.spaces.base import Space
-from lonas.store.settings import Settings
 
 NARROWINGS = 12
 MARGIN = 0.99

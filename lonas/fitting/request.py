@@ -4,17 +4,19 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from lonas.api.request import with_absolute_paths
 from lonas.budget import limit_settings
 from lonas.deploy.formats import require_format
 from lonas.errors import LonasError, unknown
+from lonas.runs.plan import FitOptions, FitRequest
+from lonas.settings.config import configuration_of, merge_sources
+from lonas.settings.fields import SPACE_FOR_DEVICES, DataSettings, Settings, has_device_limit, is_for_a_board
+from lonas.settings.request import with_absolute_paths
 from lonas.spaces.registry import space_named
-from lonas.store.config import configuration_of, merge_sources
-from lonas.store.plan import FitOptions, FitRequest
-from lonas.store.settings import SPACE_FOR_DEVICES, DataSettings, Settings, has_device_limit, is_for_a_board
 from lonas.validation import validated
 
 _OTHERS = ("max_latency", "runtime", "format", "seed", "device", "threads", "balance", "weight_decay")
+# `fit` sets these itself, so their defaults say nothing of a request.
+_PLANNED = ("recipe", "draws", "screen")
 # These may change when a fit carries on. The data is known by its fingerprint, and not by its place.
 OF_THIS_MACHINE = {"device", "threads", "data_dir", "dataset"}
 
@@ -45,11 +47,11 @@ def read_fit_request(config: str | Path | None, arguments: Mapping[str, Any]) ->
     values["format"] = "tflite" if is_tflite else values.get("format") or "onnx"
     own["int8"] = own.get("int8") or is_tflite or has_device_limit(values)
     require_format(str(values["format"]).strip().lower())
-    settings, training = configuration_of({"runtime": values["format"]} | values)
+    settings, training = configuration_of(said := {"runtime": values["format"]} | values)
     options = validated(FitOptions, own)
     if options.c_header and not is_tflite:
         raise LonasError("--c-header is for TFLite Micro, so it needs --format tflite.")
-    return FitRequest(options=options, settings=with_absolute_paths(settings), training=training)
+    return FitRequest(options=options, settings=with_absolute_paths(settings), training=training, said=said)
 
 
 def differences(asked: FitRequest, stored: FitRequest) -> list[str]:
@@ -58,5 +60,7 @@ def differences(asked: FitRequest, stored: FitRequest) -> list[str]:
 
     earlier = flat(stored)
     return [
-        name for name, value in flat(asked).items() if name not in OF_THIS_MACHINE and earlier[name] != value
+        name
+        for name, value in flat(asked).items()
+        if name not in (*OF_THIS_MACHINE, *_PLANNED) and earlier[name] != value
     ]

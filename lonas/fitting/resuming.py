@@ -3,10 +3,10 @@
 import time
 from pathlib import Path
 
-from lonas.api.own_fitness import FitnessFunction
-from lonas.api.search import SearchResult, resume_search
+from lonas.fitness.own import FitnessFunction
 from lonas.report.fits import FitResult
-from lonas.store.run import CHECKPOINT, PLAN_FILE
+from lonas.runs.run import CHECKPOINT, PLAN_FILE
+from lonas.searching.search import SearchResult, resume_search
 from lonas.validation import without_none
 
 

@@ -5,33 +5,35 @@ import time as clocks
 from pathlib import Path
 from typing import Any
 
-from lonas.api.loading import announced, quietly_read
-from lonas.api.remembering import suited_to
-from lonas.api.request import with_absolute_paths
-from lonas.api.teaching import tutor_for
 from lonas.budget import Budget
 from lonas.data.dataset import ImageData
 from lonas.data.names import BUILTIN
-from lonas.data.reading import Reading
+from lonas.data.older import reading_by
 from lonas.deploy.placing import files_of, require_room
 from lonas.errors import LonasError
 from lonas.files import sole_writer
 from lonas.fitting import sizing
-from lonas.fitting.clock import Clock
 from lonas.fitting.earlier import is_half_moved, set_aside
 from lonas.fitting.planning import first_plan
 from lonas.fitting.request import OF_THIS_MACHINE, differences, of_this_machine, read_fit_request
 from lonas.fitting.steps import Steps
 from lonas.hardware import choose_device, using_threads, with_own_torch_state
+from lonas.loading import announced, quietly_read
+from lonas.model.remembering import suited_to
+from lonas.model.start import Start
 from lonas.progress import short_duration
 from lonas.report.fits import FitResult, fit_result
 from lonas.report.page import REPORT_FILE, write_report
 from lonas.report.subject import read_subject
-from lonas.store.plan import FitPlan, FitRequest
-from lonas.store.run import CHECKPOINT, PLAN_FILE, default_fit_folder, quoted
-from lonas.store.settings import Settings
-from lonas.training.model_card import MODEL_FILE
-from lonas.training.start import Start
+from lonas.runs.model_card import MODEL_FILE
+from lonas.runs.plan import CLOCK_FILE, FitPlan, FitRequest
+from lonas.runs.run import CHECKPOINT, PLAN_FILE, default_fit_folder, quoted
+from lonas.settings.fields import Settings
+from lonas.settings.recipe import AUTO
+from lonas.settings.request import with_absolute_paths
+from lonas.training.clock import Clock
+from lonas.training.teaching import tutor_for
+from lonas.training.timed import RACE_SHARE, TimedCourse
 from lonas.validation import validated, without_none
 
 logger = logging.getLogger(__name__)
@@ -101,7 +103,7 @@ def _here(plan: FitPlan, request: FitRequest) -> FitPlan:
 
 def _same_data(plan: FitPlan, start: Start | None) -> ImageData | None:
     inherited = suited_to(start, plan.settings)[1]
-    data = quietly_read(plan.settings, Reading(plan.data_rules), inherited)
+    data = quietly_read(plan.settings, reading_by(plan.data_rules), inherited)
     return data if data.fingerprint == plan.data_fingerprint else None
 
 
@@ -123,7 +125,7 @@ def _in_words(plan: FitPlan, data: ImageData, clock: Clock) -> str:
     search = (
         f"score up to {settings.plan.scorings} networks within {Budget.of(**settings.limits)} "
         f"(about {short_duration(sizing.SEARCH_SHARE * clock.left)}); race the best against the hand "
-        f"designs, if {short_duration(sizing.RACE_SHARE * clock.left)} is enough for that; "
+        f"designs, if {short_duration(RACE_SHARE * clock.left)} is enough for that; "
     )
     return (
         f"Plan for {short_duration(clock.total)}, at {data.image_size[0]}×{data.image_size[1]} pixels: "
@@ -171,9 +173,21 @@ def run_fit(
                 data.classes,
                 "Move that away, or give another --out.",
             )
-            with clock.kept_in(folder):
-                steps = Steps(plan, folder, data, clock, start, tutor)
-                steps.save()
+            with clock.kept_in(folder / CLOCK_FILE):
+                training = request.training.model_copy(update={"recipe": AUTO, "compile": False})
+                course = TimedCourse(
+                    data,
+                    plan.settings,
+                    training,
+                    folder,
+                    start,
+                    tutor,
+                    plan=plan,
+                    plan_name=PLAN_FILE,
+                    clock=clock,
+                )
+                course.save()
+                steps = Steps(plan, course)
                 carrying_on = f"Carrying on, with {short_duration(max(0, clock.left))} left."
                 logger.info(_in_words(plan, data, clock) if is_new else carrying_on, extra={"run": folder})
                 steps.search()

@@ -1,7 +1,5 @@
 """Layers that several spaces use."""
 
-from collections.abc import Callable
-
 from torch import Tensor, nn
 
 WIDEST_VECTOR = 16
@@ -31,24 +29,21 @@ def halving_average() -> nn.Module:
     return nn.AvgPool2d(2, ceil_mode=True, count_include_pad=False)
 
 
-def global_mean(features: Tensor) -> Tensor:
-    return nn.functional.adaptive_avg_pool2d(features, 1).flatten(1)
-
-
 class GlobalMean(nn.Module):
-    """Like `global_mean`, but its gradient is channels-last, which is faster. It rounds differently."""
-
     def forward(self, features: Tensor) -> Tensor:
-        # An export gets the pooling operator that every runtime has.
-        return features.permute(0, 2, 3, 1).mean((1, 2)) if self.training else global_mean(features)
+        # The mean's gradient is channels-last, which is faster. An export gets the pool
+        # that every runtime has.
+        if self.training:
+            return features.permute(0, 2, 3, 1).mean((1, 2))
+        return nn.functional.adaptive_avg_pool2d(features, 1).flatten(1)
 
 
 class SqueezeExcite(nn.Module):
     """Global mean, linear, ReLU, linear, sigmoid, multiply."""
 
-    def __init__(self, channels: int, squeezed: int, mean: Callable[[Tensor], Tensor] = global_mean) -> None:
+    def __init__(self, channels: int, squeezed: int) -> None:
         super().__init__()
-        self.mean, self.channels = mean, channels
+        self.mean, self.channels = GlobalMean(), channels
         self.gate = nn.Sequential(
             nn.Linear(channels, squeezed), nn.ReLU(), nn.Linear(squeezed, channels), nn.Sigmoid()
         )

@@ -1,9 +1,20 @@
-"""Seeded weights that are the same on every device and leave the global generator alone."""
+"""Where a network's first weights come from."""
 
 import math
 
 import torch
 from torch import nn
+
+from lonas.network.origin import Origin
+
+
+class WeightSource:
+    """By default a seeded draw, which is the same on every device and leaves the global generator alone."""
+
+    origin = Origin()
+
+    def fill(self, network: nn.Module, seed: int, classes: list[str]) -> None:
+        draw_weights(network, seed)
 
 
 @torch.no_grad()

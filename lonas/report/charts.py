@@ -7,14 +7,14 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormatter
 
 from lonas.costs import COSTS
-from lonas.evolution.ranking import OWN
 from lonas.evolution.summary import logbook
+from lonas.fitness.registry import fitness_named
 from lonas.report.records import RunRecords
 from lonas.report.tables import score_title
+from lonas.runs.run import Checkpoint
+from lonas.runs.summary import Epoch
+from lonas.settings.fields import Settings
 from lonas.signals import K_N, sign_of
-from lonas.store.run import Checkpoint
-from lonas.store.settings import Settings
-from lonas.training.summary import Epoch
 
 BLUE, ORANGE, GREY = "#2563a8", "#d9730d", "#9aa5b1"
 STAGES = ("1: fitness", "2: ageing", "3: fitness")
@@ -38,7 +38,7 @@ def label_fitness(axes: Axes, settings: Settings) -> int:
     """Name the y axis, and return the sign that turns a merit into what it shows."""
     part = settings.ranking.sole_part or "blend of ranks"
     sign = sign_of(part)
-    title = settings.fitness if part == OWN else score_title(part, settings.ntk)
+    title = fitness_named(settings.fitness).title_of(score_title(part, settings.ntk))
     axes.set_ylabel(f"{title} ({'higher' if sign > 0 else 'lower'} is better)", parse_math=False)
     if part == K_N:
         axes.set_yscale("log")

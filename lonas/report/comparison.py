@@ -20,8 +20,8 @@ from lonas.report.charts import label_fitness
 from lonas.report.records import Record, RunRecords
 from lonas.report.subject import Subject
 from lonas.report.tables import cost_cells, table
+from lonas.runs.run import Checkpoint
 from lonas.spaces.registry import space_of
-from lonas.store.run import Checkpoint
 
 PLOT_FORMATS = ("png", "svg", "pdf")
 

@@ -5,11 +5,11 @@ from typing import Any, Literal, NamedTuple
 
 from lonas.counts import format_size
 from lonas.deploy.formats import RUNTIMES, format_of
-from lonas.deploy.record import ExportRecord, record_of, record_path
 from lonas.intervals import accuracy_in_words, interval_of, span
+from lonas.runs.export_record import ExportRecord, record_of, record_path
+from lonas.runs.model_card import MODEL_FILE, ModelCard
+from lonas.runs.trainings import finished_training
 from lonas.tensor_files import read_header, stated_checksum
-from lonas.training.folder import finished_training
-from lonas.training.model_card import MODEL_FILE, ModelCard
 
 _FIGURES = {"int8", "flash", "ram", "operators", "test_accuracy", "exported_accuracy"}
 _FIGURES |= {"test_images", "test_interval", "exported_interval"}

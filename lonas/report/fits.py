@@ -5,17 +5,17 @@ from pathlib import Path
 from typing import Any
 
 from lonas.costs import COSTS
-from lonas.deploy.record import record_of
 from lonas.errors import LonasError
 from lonas.intervals import Interval, interval_of
 from lonas.report.exports import export_at, export_summary
 from lonas.report.tables import Table
 from lonas.report.training import race_summary
+from lonas.runs.export_record import record_of
+from lonas.runs.plan import CLOCK_FILE, FitPlan, TimeSpent
+from lonas.runs.run import PLAN_FILE, quoted
+from lonas.runs.summary import TrainingSummary
+from lonas.runs.trainings import finished_training, trainings_below
 from lonas.spaces.registry import space_of
-from lonas.store.plan import CLOCK_FILE, FitPlan, TimeSpent
-from lonas.store.run import PLAN_FILE, quoted
-from lonas.training.folder import finished_training, trainings_below
-from lonas.training.summary import TrainingSummary
 
 # In points: an interval that says little, and a lead of the training images that shows too few of them.
 WIDE_INTERVAL, OVERFITTED = 15, 10

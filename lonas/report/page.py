@@ -14,18 +14,18 @@ from lonas.intervals import span
 from lonas.report import charts
 from lonas.report.exports import export_summary
 from lonas.report.fits import advice_on, cost_table, fit_result
-from lonas.report.records import RunRecords, score_names
+from lonas.report.records import RunRecords
 from lonas.report.subject import Subject
 from lonas.report.tables import block_table, score_title
 from lonas.report.text import leaders, run_status
 from lonas.report.training import heat_table, race_verdict, training_status
+from lonas.runs.run import Checkpoint, quoted
+from lonas.runs.summary import Evaluation
+from lonas.runs.trainings import Training
 from lonas.signals import K_N
 from lonas.spaces.base import Box
 from lonas.spaces.registry import space_of
 from lonas.spaces.spec import NetworkSpec
-from lonas.store.run import Checkpoint, quoted
-from lonas.training.folder import Training
-from lonas.training.summary import Evaluation
 
 REPORT_FILE = "report.html"
 CLASSES_IN_MATRIX = 25
@@ -73,7 +73,7 @@ def _search_part(checkpoint: Checkpoint) -> dict[str, Any]:
         for name, cost in COSTS.items()
         if name in best
     }
-    shown = [name for name in score_names(settings) if name in (K_N, settings.ranking.sole_part)]
+    shown = [name for name in checkpoint.fitness.scores if name in (K_N, settings.ranking.sole_part)]
     return part | {
         "best": best,
         "figures": figures | {score_title(name, settings.ntk): f"{best[name]:.4g}" for name in shown},

@@ -12,19 +12,15 @@ from lonas.evolution.summary import final_merits, logbook, pareto_front
 from lonas.report.exports import export_record
 from lonas.report.subject import Subject
 from lonas.report.training import training_record
+from lonas.runs.run import Checkpoint
+from lonas.runs.summary import Epoch
+from lonas.settings.fields import Settings
 from lonas.signals import K_N
 from lonas.spaces.base import Space
-from lonas.store.run import Checkpoint
-from lonas.store.settings import Settings
-from lonas.training.summary import Epoch
 
 Record = dict[str, Any]
 _OF_A_SEARCH = ("generation", "parent", "removed")
 LISTED = 5
-
-
-def score_names(settings: Settings) -> list[str]:
-    return list(dict.fromkeys((K_N, *settings.ranking.signals)))
 
 
 def candidate_record(candidate: Candidate) -> Record:
@@ -72,6 +68,7 @@ class RunRecords:
 
     def __init__(self, checkpoint: Checkpoint) -> None:
         settings, state = checkpoint.settings, checkpoint.state
+        names = checkpoint.fitness.scores
         merits, final = settings.ranking.merits(state.scored), final_merits(state, settings.ranking)
         searched: dict[str, Record] = {
             each.genome: candidate_record(each) | {"fitness": merits.get(each.genome)}
@@ -81,9 +78,7 @@ class RunRecords:
             each.genome: candidate_record(each)
             | {
                 "fitness": final.get(each.genome) if state.finished else None,
-                "in_search": {
-                    name: searched[each.genome][name] for name in (*score_names(settings), "fitness")
-                },
+                "in_search": {name: searched[each.genome].get(name) for name in (*names, "fitness")},
             }
             for each in state.finalists
         }
@@ -111,7 +106,7 @@ def run_record(checkpoint: Checkpoint) -> Record:
         "front": records.front,
         "history": records.history,
         "logbook": list(logbook(state, settings.ranking, settings.plan)),
-        "learned_fit": checkpoint.learned and checkpoint.learned.fit.name,
+        "learned_fit": checkpoint.fitness.version,
         "latencies_ms": checkpoint.latencies,
         "seconds": checkpoint.seconds,
         "settings": settings.model_dump(mode="json"),
@@ -141,7 +136,17 @@ def folder_csv(subject: Subject) -> str:
         }
         for each in RunRecords(checkpoint).history
     ]
-    first = ["genome", "generation", "stage", "params", "macs", "ntk", *score_names(settings), "latency_ms"]
+    first = [
+        "genome",
+        "generation",
+        "stage",
+        "params",
+        "macs",
+        "ntk",
+        K_N,
+        *checkpoint.fitness.scores,
+        "latency_ms",
+    ]
     costs = [name for name, cost in COSTS.items() if not cost.of_a_device or settings.limits[f"max_{name}"]]
     # Programs may count columns, so further costs come last.
     return _as_csv(list(dict.fromkeys([*first, "failure", "parent", "removed", "fitness", *costs])), rows)

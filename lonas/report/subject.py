@@ -4,11 +4,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from lonas.report.exports import Export, exports_in
-from lonas.store.plan import FitPlan
-from lonas.store.run import CHECKPOINT, PLAN_FILE, RUNS, Checkpoint, latest_run, read_checkpoint, run_folder
-from lonas.training.folder import Training, trainings_below, trainings_in
-from lonas.training.job import STATE_FILES
-from lonas.training.summary import SUMMARY_FILE
+from lonas.runs.job import STATE_FILES
+from lonas.runs.plan import FitPlan
+from lonas.runs.run import CHECKPOINT, PLAN_FILE, RUNS, Checkpoint, latest_run, read_checkpoint, run_folder
+from lonas.runs.summary import SUMMARY_FILE
+from lonas.runs.trainings import Training, trainings_below, trainings_in
 
 
 @dataclass(frozen=True)

@@ -52,7 +52,7 @@ def _score_cell(record: dict[str, Any], name: str) -> str:
 
 
 def genome_table(
-    records: list[dict[str, Any]], scores: list[str], ntk: str, latencies: dict[str, float]
+    records: list[dict[str, Any]], scores: Sequence[str], ntk: str, latencies: dict[str, float]
 ) -> Table:
     rows = [
         ({"rank": each["rank"]} if "rank" in each else {"#": number})

@@ -4,21 +4,21 @@ from datetime import timedelta
 from pathlib import Path
 
 from lonas.costs import COSTS, in_words
-from lonas.evolution.ranking import names_a_function
+from lonas.fitness.registry import fitness_named
 from lonas.report.exports import export_summary
-from lonas.report.records import Record, RunRecords, score_names
+from lonas.report.records import Record, RunRecords
 from lonas.report.subject import Subject
 from lonas.report.tables import WHY_FINALISTS_DIFFER, Table, block_table, genome_table
 from lonas.report.training import training_status, training_summary
+from lonas.runs.run import Checkpoint, quoted
+from lonas.settings.fields import Settings
 from lonas.signals import K_N
 from lonas.spaces.base import Space
-from lonas.store.run import Checkpoint, quoted
-from lonas.store.settings import Settings
 
 
 def score_table(records: list[Record], settings: Settings) -> str:
     latencies = {each["genome"]: each["latency_ms"] for each in records if "latency_ms" in each}
-    text = str(genome_table(records, score_names(settings), settings.ntk, latencies))
+    text = str(genome_table(records, fitness_named(settings.fitness).scores, settings.ntk, latencies))
     if any(each["spread"] for each in records):
         text += f"\n± is the standard deviation over the {settings.draws} draws."
     return text
@@ -34,17 +34,17 @@ def run_status(checkpoint: Checkpoint) -> str:
         status = f"Not finished: {max(0, state.generation)} of {settings.generations} rounds"
     failed = sum(candidate.failure is not None for candidate in state.scored)
     scored = f"{len(state.scored)} genomes scored" + (f" ({failed} failed)" if failed else "")
-    fitness = settings.fitness + (f" (fit {checkpoint.learned.fit.name})" if checkpoint.learned else "")
+    fitness = settings.fitness + (f" (fit {version})" if (version := checkpoint.fitness.version) else "")
     return f"{status}. {scored} in {timedelta(seconds=round(checkpoint.seconds))}, fitness {fitness}."
 
 
 def leaders(checkpoint: Checkpoint, records: RunRecords) -> tuple[str, Table, str]:
     """Return a title, the table, and a note for below it."""
     settings = checkpoint.settings
-    table = genome_table(records.listed, score_names(settings), settings.ntk, checkpoint.latencies)
+    table = genome_table(records.listed, checkpoint.fitness.scores, settings.ntk, checkpoint.latencies)
     if settings.pareto:
         return f"The front of fitness against {settings.pareto}", table, ""
-    if any("in_search" in each for each in records.listed):
+    if any(each.get("in_search", each)["fitness"] != each["fitness"] for each in records.listed):
         return "The finalists, on fresh draws (and in the search)", table, WHY_FINALISTS_DIFFER
     return "The fittest", table, ""
 
@@ -69,9 +69,9 @@ def _run_summary(checkpoint: Checkpoint, folder: Path, trained: bool) -> str:
         costs = in_words({name: best[name] for name in COSTS if name in best})
         lines += ["", f"{title}:", *filter(None, (str(table), note)), ""]
         lines.append(f"Best genome{'' if state.finished else ' so far'}: {best['genome']}")
-        lines.append(f"{costs}, K_N {best[K_N]:.4g} ({settings.ntk})")
+        lines.append(costs + (f", K_N {best[K_N]:.4g} ({settings.ntk})" if best[K_N] else ""))
     if not state.finished:
-        again = " --fitness MODULE:FUNCTION" if names_a_function(settings.fitness) else ""
+        again = " --fitness MODULE:FUNCTION" if checkpoint.fitness.is_code else ""
         lines.append(f"If it is not running, carry on with: lonas resume {quoted(folder)}{again}")
     elif settings.space_type.untrainable_because:
         lines.append(f"Next: lonas report {quoted(folder)}")

@@ -5,9 +5,9 @@ from typing import Any
 
 from lonas.intervals import span
 from lonas.report.tables import Table, table
-from lonas.store.run import quoted
-from lonas.training.folder import Training
-from lonas.training.summary import Evaluation, Heat
+from lonas.runs.run import quoted
+from lonas.runs.summary import Evaluation, Heat
+from lonas.runs.trainings import Training
 
 
 def training_record(training: Training) -> dict[str, Any]:

@@ -19,6 +19,8 @@ from lonas.spaces.spec import NetworkSpec
 if TYPE_CHECKING:
     from torch import nn
 
+    from lonas.network.weights import WeightSource
+
 TRIES = 1000
 
 
@@ -55,7 +57,7 @@ class Space(ABC):
     """Genomes for one kind of data, under some rules and within a budget.
 
     A genome is a string that starts with the space's name and a colon. With `spec`, it decides the network:
-    the rules only steer the search. Only `network` and `blocks_of` may import torch.
+    the rules only steer the search. Only `network`, `weights` and `blocks_of` may import torch.
     """
 
     name: ClassVar[str]
@@ -110,6 +112,12 @@ class Space(ABC):
     @abstractmethod
     def random_child(self, genome: str, rng: Random) -> str | None:
         """Change it a little within the rules, whatever that costs."""
+
+    def weights(self, genome: str) -> "WeightSource":
+        """Private: how its network starts, in scoring and in training. `network` is the structure alone."""
+        from lonas.network.weights import WeightSource
+
+        return WeightSource()
 
     def describe(self, genome: str) -> Description:
         return Description()

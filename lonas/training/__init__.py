@@ -1,1 +1,1 @@
-"""Recipes, the training loop, saved models, prediction and export."""
+"""From genomes to a saved model: the race, a teacher, and the loop."""

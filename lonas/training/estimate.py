@@ -5,9 +5,9 @@ import time
 import torch
 
 from lonas.hardware import synchronize
-from lonas.training.job import TrainingJob
-from lonas.training.loop import new_network
-from lonas.training.recipe import Recipe
+from lonas.runs.job import TrainingJob
+from lonas.settings.recipe import Recipe
+from lonas.spaces.build import network_of
 from lonas.training.step import GradientStep
 
 FIRST_BATCH = 8
@@ -17,7 +17,8 @@ ENOUGH_SECONDS = 0.25
 @torch.random.fork_rng(devices=[])
 def seconds_per_image(job: TrainingJob, device: torch.device) -> float:
     """Uncompiled, at the full size. Batches stop growing once slow, so a large network answers soon."""
-    step, spec = GradientStep(new_network(job, device), 0.0, device), job.network
+    network = network_of(job.genome, job.network).to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+    step, spec = GradientStep(network, 0.0, device), job.network
     count = min(FIRST_BATCH, job.recipe.batch_size)
     while True:
         images = torch.randn(count, *spec.image_size, spec.channels, generator=torch.Generator())

@@ -1,17 +1,17 @@
 """One epoch's augmented batches."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 
-from lonas.data.augment import crop_and_flip, cutout, mix, normalise, shrink
+from lonas.data.augment import cutout, mix, normalise, shrink
 from lonas.data.dataset import ImageData
-from lonas.data.views import seen_through, shifted_views, zoomed_views
+from lonas.data.views import coin_tosses, seen_through, shifted_views, zoomed_views
 from lonas.seeds import derive_seed
-from lonas.training.recipe import Recipe
+from lonas.settings.recipe import Recipe
 
 # Augmenting many batches at once spreads the cost of launching each operation.
 CPU_CHUNK_VALUES, GPU_CHUNK_VALUES = 2**21, 2**26
@@ -33,73 +33,33 @@ def _balanced(order: Tensor, labels: Tensor, generator: torch.Generator) -> Tens
     return chosen[torch.randperm(len(chosen), generator=generator)[: len(order)]]
 
 
-def _roughened(images: Tensor, by_nearest: Callable[[Tensor], Tensor], generator: torch.Generator) -> Tensor:
-    """Move some of the images towards what `by_nearest` gives for their places in the chunk."""
-    places = torch.randperm(len(images), generator=generator)[: round(ROUGH_SHARE * len(images))]
-    amounts = torch.empty(len(places), 1, 1, 1).uniform_(*ROUGHNESS, generator=generator).clamp_(max=1)
-    chosen = places.to(images.device)
-    mixed = images[chosen].float().lerp_(by_nearest(places), amounts.to(images.device))
-    return images.index_copy_(0, chosen, mixed.round_().to(images.dtype))
-
-
-def _whole_images(
-    data: ImageData, positions: Tensor, generator: torch.Generator, device: torch.device
-) -> Tensor:
-    images = data.train.images(positions).to(device)
-    if data.train.rough is None:
-        return images
-    rough = replace(data.train, pixels=data.train.rough)
-
-    def by_nearest(places: Tensor) -> Tensor:
-        larger = rough.images(positions[places]).to(device).float()
-        return functional.interpolate(larger, data.image_size, mode="nearest-exact")
-
-    return _roughened(images, by_nearest, generator)
-
-
-def _cropped(
-    data: ImageData,
-    recipe: Recipe,
-    positions: Tensor,
-    mirrored: Tensor | None,
-    generator: torch.Generator,
-    device: torch.device,
-) -> Tensor:
-    """Without `mirrored`, flips are random, if the data has any."""
-    images = _whole_images(data, positions, generator, device)
-    if mirrored is not None:
-        images = torch.where(mirrored.to(device)[:, None, None, None], images.flip(3), images)
-    return crop_and_flip(images, data.flips and mirrored is None, generator, recipe.shift, recipe.light_crops)
-
-
 def _viewed(
     data: ImageData,
     recipe: Recipe,
     positions: Tensor,
-    mirrored: Tensor | None,
+    mirrored: Tensor,
     size: tuple[int, int],
     generator: torch.Generator,
     device: torch.device,
 ) -> tuple[Tensor, Tensor]:
-    """Like `_cropped`, and also return the views."""
-    if mirrored is None:
-        mirrored = torch.rand(len(positions), generator=generator) < 0.5 * data.flips
-    if not recipe.zoom:
-        views = shifted_views(mirrored, recipe.shift, data.image_size, generator)
-        return seen_through(
-            views, _whole_images(data, positions, generator, device), data.image_size
-        ).round_(), views
-    views = zoomed_views(mirrored, recipe.zoom, generator)
-    source = data.train.sharpest if size[0] > recipe.zoom * data.image_size[0] else data.train
-    images = seen_through(views, source.images(positions).to(device), size).round_()
-    if data.train.rough is None:
-        return images, views
-    rough = replace(data.train, pixels=data.train.rough)
-
-    def by_nearest(places: Tensor) -> Tensor:
-        return seen_through(views[places], rough.images(positions[places]).to(device), size, "nearest")
-
-    return _roughened(images, by_nearest, generator), views
+    """Return the images, shifted or zoomed, and the views that did so."""
+    train = data.train
+    # A teacher's maps have nothing to show for a black border.
+    reflect = recipe.light_crops or bool(recipe.zoom) or train.feature_maps is not None
+    if recipe.zoom:
+        views, mode = zoomed_views(mirrored, recipe.zoom, generator), "bilinear"
+        source = train.sharpest if size[0] > recipe.zoom * data.image_size[0] else train
+    else:
+        size, source = data.image_size, train
+        views, mode = shifted_views(mirrored, recipe.shift, size, generator), "nearest"
+    images = seen_through(views, source.images(positions).to(device), size, mode, reflect)
+    if train.rough is not None:
+        places = torch.randperm(len(images), generator=generator)[: round(ROUGH_SHARE * len(images))]
+        amounts = torch.empty(len(places), 1, 1, 1).uniform_(*ROUGHNESS, generator=generator).clamp_(max=1)
+        rough = replace(train, pixels=train.rough).images(positions[places]).to(device)
+        rough, chosen = seen_through(views[places], rough, size, "nearest", reflect), places.to(device)
+        images[chosen] = images[chosen].lerp_(rough, amounts.to(device))
+    return images.round_(), views
 
 
 def epoch_batches(
@@ -124,12 +84,10 @@ def epoch_batches(
     )
     mirrored = (phases + epoch) % 2 == 1
     for positions in order.split(batch_size * max(1, chunk_values // values_per_batch)):
-        maps, turned = data.train.feature_maps, mirrored[positions] if alternating else None
-        if recipe.zoom or maps is not None:
-            images, views = _viewed(data, recipe, positions, turned, size, generator, device)
-            maps = None if maps is None else seen_through(views, maps[positions].to(device), maps.shape[2:])
-        else:
-            images = _cropped(data, recipe, positions, turned, generator, device)
+        turned = mirrored[positions] if alternating else coin_tosses(len(positions), data.flips, generator)
+        images, views = _viewed(data, recipe, positions, turned, size, generator, device)
+        if (maps := data.train.feature_maps) is not None:
+            maps = seen_through(views, maps[positions].to(device), maps.shape[2:])
         targets = functional.one_hot(data.train.labels[positions].to(device), len(data.classes)).float()
         if data.train.soft_labels is not None:
             targets = data.train.soft_labels[positions].to(device)

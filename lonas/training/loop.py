@@ -17,19 +17,19 @@ from lonas.data.dataset import ImageData
 from lonas.errors import LonasError
 from lonas.hardware import seeded_generators
 from lonas.intervals import interval_of
-from lonas.network.weights import draw_weights
+from lonas.model.evaluation import loss_and_accuracy
+from lonas.network.weights import WeightSource
 from lonas.progress import report_progress
+from lonas.runs.job import TrainingJob, TrainingState
+from lonas.runs.summary import Epoch
 from lonas.seeds import derive_seed
 from lonas.spaces.build import network_of
+from lonas.spaces.registry import space_of
 from lonas.tensor_files import read_tensors, with_prefix, write_tensors
-from lonas.training.evaluation import loss_and_accuracy
 from lonas.training.feed import batch_size_for, epoch_batches
-from lonas.training.job import TrainingJob, TrainingState
 from lonas.training.optimiser import Optimiser
-from lonas.training.start import Start
 from lonas.training.step import GradientStep, worth_compiling
 from lonas.training.student import Student, can_imitate
-from lonas.training.summary import Epoch
 
 logger = logging.getLogger(__name__)
 
@@ -41,15 +41,12 @@ SECONDS_BETWEEN_READINGS = 0.5
 Pace = Callable[[int], float]
 
 
-def new_network(job: TrainingJob, device: torch.device, network: nn.Module | None = None) -> nn.Module:
-    """Return the job's network, or the given one, with the job's first weights."""
-    network = network or network_of(job.genome, job.network)
-    draw_weights(network, derive_seed("training", job.seed, job.genome))
-    return network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+def weights_of(job: TrainingJob, start: WeightSource | None) -> WeightSource:
+    return start or space_of(job.genome, job.network).weights(job.genome)
 
 
 class Trainer:
-    """`compiled` is None to compile where it pays. `network` stands in for the genome's."""
+    """`compiled` is None to compile where it pays. `network` and `start` stand in for the space's."""
 
     def __init__(
         self,
@@ -58,7 +55,7 @@ class Trainer:
         device: torch.device,
         compiled: bool | None = None,
         network: nn.Module | None = None,
-        start: Start | None = None,
+        start: WeightSource | None = None,
     ) -> None:
         recipe = job.recipe
         self._job, self._device = job, device
@@ -67,9 +64,9 @@ class Trainer:
         self._steps = self._steps_per_epoch * recipe.epochs
         pixels = (math.prod(recipe.image_size_at(epoch, data.image_size)) for epoch in range(recipe.epochs))
         self._work_before = [0, *accumulate(pixels)]
-        self.network = new_network(job, device, network)
-        if start:
-            start.copy_into(self.network, data.classes)
+        self.network = network or network_of(job.genome, job.network)
+        weights_of(job, start).fill(self.network, derive_seed("training", job.seed, job.genome), data.classes)
+        self.network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         trained, self._projection = self.network, {}
         if (maps := data.train.feature_maps) is not None and can_imitate(self.network):
             trained = Student(self.network, maps.shape[1], derive_seed("projection", job.seed))

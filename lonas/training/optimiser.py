@@ -5,8 +5,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
+from lonas.settings.recipe import Recipe
 from lonas.training.muon import Muon
-from lonas.training.recipe import Recipe
 
 
 class _Group(NamedTuple):

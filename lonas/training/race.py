@@ -14,13 +14,14 @@ from lonas.data.dataset import ImageData
 from lonas.data.splits import train_and_validation
 from lonas.files import Stored
 from lonas.intervals import standard_error
-from lonas.training.evaluation import measured
-from lonas.training.job import TrainingJob
+from lonas.model.evaluation import measured
+from lonas.model.file import Classifier
+from lonas.network.weights import WeightSource
+from lonas.runs.job import TrainingJob
+from lonas.runs.summary import Heat
+from lonas.settings.recipe import BY_MUON, TrainingSettings, for_fine_tuning, recipe_for
 from lonas.training.loop import Trainer
-from lonas.training.model_file import Classifier
-from lonas.training.recipe import BY_MUON, TrainingSettings, for_fine_tuning, recipe_for
-from lonas.training.start import Start
-from lonas.training.summary import Heat
+from lonas.training.older import races_as_run_before
 
 RACE_FILE = "race.json"
 Result = tuple[TrainingJob, list[Heat]]
@@ -60,18 +61,19 @@ class Race:
         self._path = folder / RACE_FILE
         self._saved = Heats.read(self._path) if self._path.exists() else Heats()
         self._begun, self._out_of_time = 0, out_of_time
-        self.was_cut = False
 
     def run(self, jobs: list[TrainingJob], has_begun: Callable[[TrainingJob], bool]) -> Result:
         """Return the winner's job and every heat."""
-        if result := self._recorded(jobs, self._settings):
+        if (result := self._recorded(jobs, self._settings, self._outsiders)) and has_begun(result[0]):
             return result
-        # The heats of lonas 0.1 took no flags. Racing again could abandon their winner's training.
-        if (result := self._recorded(jobs, TrainingSettings())) and has_begun(result[0]):
-            return result
-        return self._halve(jobs, self.heat)
+        for settings in races_as_run_before(self._settings):  # Judging anew could abandon a training.
+            if (older := self._recorded(jobs, settings, ())) and has_begun(older[0]):
+                return older
+        return self._halve(jobs, self.heat, self._outsiders)
 
-    def _halve(self, jobs: list[TrainingJob], heat_of: Callable[[TrainingJob, int], Heat]) -> Result:
+    def _halve(
+        self, jobs: list[TrainingJob], heat_of: Callable[[TrainingJob, int], Heat], outsiders: Collection[str]
+    ) -> Result:
         heats: list[Heat] = []
         rivals, doublings = len(jobs), 0
         while len(jobs) > 1:
@@ -80,21 +82,24 @@ class Race:
                     heat_of(job, first_heat_epochs(rivals, job.recipe.epochs) * 2**doublings) for job in jobs
                 ]
             except _OutOfTime:  # The last whole round stands.
-                self.was_cut = True
                 break
-            standing = {heat.genome: self._standing(heat) for heat in heats}
+            standing = {heat.genome: self._standing(heat, outsiders) for heat in heats}
             jobs = sorted(jobs, key=lambda job: -standing[job.genome])[: math.ceil(len(jobs) / 2)]
             doublings += 1
         return jobs[0], heats
 
-    def _standing(self, heat: Heat) -> float:
+    def _standing(self, heat: Heat, outsiders: Collection[str]) -> float:
         noise = standard_error(heat.validation_accuracy, len(self._validation))
-        return heat.validation_accuracy - noise * (heat.genome in self._outsiders)
+        return heat.validation_accuracy - noise * (heat.genome in outsiders)
 
-    def _recorded(self, jobs: list[TrainingJob], settings: TrainingSettings) -> Result | None:
+    def _recorded(
+        self, jobs: list[TrainingJob], settings: TrainingSettings, outsiders: Collection[str]
+    ) -> Result | None:
         with suppress(KeyError):
             return self._halve(
-                jobs, lambda job, epochs: self._saved.by_job[self._shortened(job, epochs, settings).identity]
+                jobs,
+                lambda job, epochs: self._saved.by_job[self._shortened(job, epochs, settings).identity],
+                outsiders,
             )
         return None
 
@@ -110,7 +115,7 @@ class Race:
             raise _OutOfTime
         return 1
 
-    def heat(self, job: TrainingJob, epochs: int, start: Start | None = None) -> Heat:
+    def heat(self, job: TrainingJob, epochs: int, start: WeightSource | None = None) -> Heat:
         data, short = self._data, self._shortened(job, epochs, self._settings)
         self._begun += 1
         if short.identity not in self._saved.by_job:

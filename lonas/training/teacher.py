@@ -1,6 +1,8 @@
 """A pretrained timm model, as a source of feature maps and, with a fitted head, of class probabilities."""
 
+import logging
 import math
+import re
 import time
 from collections.abc import Iterator
 from importlib.util import find_spec
@@ -20,7 +22,9 @@ from lonas.data.dataset import Split
 from lonas.errors import LonasError, missing_extra
 from lonas.hardware import has_fast_bfloat16
 from lonas.progress import report_progress
-from lonas.training.summary import EXAMPLE_TEACHER
+from lonas.runs.summary import EXAMPLE_TEACHER
+
+logger = logging.getLogger(__name__)
 
 # Small images are enlarged, since a teacher's last map would otherwise be a pixel or two.
 SMALLEST_SIDE, LARGEST_SIDE, SIDE_STEP = 128, 224, 32
@@ -37,9 +41,15 @@ class Teacher:
         import timm
 
         is_folder = Path(name).expanduser().is_dir()
-        if not is_folder and name.startswith((".", "/", "~")):
-            raise LonasError(f"The teacher's folder {name} does not exist.")
-        on_hub = f"hf-hub:{name}" if "/" in name and ":" not in name else name
+        on_hub = f"hf-hub:{name}" if re.fullmatch(r"timm/[^/\\]+", name) else name
+        # A mistyped folder's name must not leave this machine.
+        if not is_folder and not on_hub.startswith("hf-hub:") and re.search(r"[/\\]|^[.~]", name):
+            raise LonasError(
+                f"The teacher's folder {name} does not exist. A model on the hub is named timm/MODEL, or "
+                "hf-hub:OWNER/MODEL."
+            )
+        if not is_folder and (on_hub.startswith("hf-hub:") or timm.is_model(name)):
+            logger.info("Loading the teacher %s, which is downloaded from the hub unless it is cached.", name)
         try:
             source = f"local-dir:{Path(name).expanduser()}" if is_folder else on_hub
             self._model: Any = timm.create_model(source, pretrained=True, num_classes=0).eval()
@@ -72,6 +82,8 @@ class Teacher:
         with torch.autocast(device.type, torch.bfloat16, enabled=has_fast_bfloat16(device)):
             last = model.forward_features(images.contiguous(memory_format=torch.channels_last))
             pooled = model.forward_head(last)
+        if not isinstance(last, Tensor):  # CrossViT and CoaT have a branch for each scale.
+            last = min(last, key=lambda tokens: tokens.shape[1])
         if last.dim() == 3:  # Tokens: any of the whole image, then those of the patches.
             across = math.isqrt(last.shape[1])
             last = last[:, -across * across :].unflatten(1, (across, across)).movedim(3, 1)

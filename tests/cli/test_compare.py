@@ -1,6 +1,6 @@
 import lonas
 from lonas.report.comparison import best_by_scorings
-from lonas.store.run import read_checkpoint
+from lonas.runs.run import read_checkpoint
 from tests.support import GENOME, TINY, as_json, invoke, refusal
 
 

@@ -2,8 +2,9 @@ import pytest
 import torch
 from torch.nn import functional
 
-from lonas.data.augment import crop_and_flip, cutout, mix
+from lonas.data.augment import cutout, mix
 from lonas.data.trivial_augment import OPERATIONS, trivial_augment
+from lonas.data.views import shifted
 
 
 def generator():
@@ -16,7 +17,7 @@ def test_crops_are_every_shift_of_the_padded_image_and_nothing_else(flips):
     padded = functional.pad(image, (2, 2, 1, 1))
     windows = [padded[:, y : y + 8, x : x + 16] for y in range(3) for x in range(5)]
     windows += [each.flip(2) for each in windows if flips]
-    crops = crop_and_flip(image.expand(500, 1, 8, 16), flips, generator())
+    crops = shifted(image.expand(500, 1, 8, 16), flips, generator()).byte()
     assert torch.equal(crops.unique(dim=0), torch.stack(windows).unique(dim=0))
 
 

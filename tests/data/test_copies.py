@@ -7,7 +7,7 @@ from PIL import Image, ImageEnhance, ImageOps
 
 import lonas
 from lonas.data import sketches
-from lonas.data.reading import Reading
+from lonas.data.older import reading_by
 from lonas.data.sources import load_data
 from lonas.data.splits import train_and_validation, with_copies
 from tests.support import ROOT, as_json, invoke, refusal, scene, write_images, write_scenes
@@ -121,7 +121,7 @@ def test_copies_of_training_images_leave_the_users_own_test_and_validation_folde
     data = load_data("set")
     assert sorted(data.files[row][-6:-4] for row in data.test.rows) == [str(n) for n in range(20, 26)]
     assert "4 of 10 test images" in data.notices[0] and "over the other 6" in data.notices[0]
-    assert data.validation is None and len(load_data("set", reading=Reading(2)).test) == 10
+    assert data.validation is None and len(load_data("set", reading=reading_by(2)).test) == 10
 
 
 def test_init_tests_only_on_images_that_no_earlier_model_trained_on(tmp_path):

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from lonas.data.finder import Finder
-from lonas.data.reading import Reading
+from lonas.data.older import reading_by
 from lonas.data.sources import load_data
 from tests.support import as_json, refusal, scene, write_images
 
@@ -67,7 +67,7 @@ def test_columns_keep_their_case_and_no_label_is_no_class(flat):
         lines("filename,Good,Bad,Unlabeled\n", "{name},{label}\n", ["1,0,0", "0,1,0", "0,0,1"] * 4)
     )
     assert counts("set") == {"Bad": 4, "Good": 4}
-    assert load_data("set", reading=Reading(2)).classes == ["bad", "good", "unlabeled"]
+    assert load_data("set", reading=reading_by(2)).classes == ["bad", "good", "unlabeled"]
     assert [*counts(folders(flat.parent / "cvat", "a", "No Label", "unknown"))] == ["a", "unknown"]
 
 

@@ -153,6 +153,6 @@ def test_copies_stay_on_one_side_of_a_split_and_out_of_a_batch(tmp_path):
         {each.numpy().tobytes() for each in everything(split)} for split in (data.train, data.test)
     )
     assert not train & test
-    batch = scoring_batch(data, 32, 0, 0)
+    batch = scoring_batch(data, 32, 0, 0).images
     assert len(batch) == 6
     assert math.isfinite(lonas.ntk_condition(lonas.build_network(GENOME), batch))

@@ -9,7 +9,7 @@ import lonas
 from lonas.data.shapes import shrunk
 from lonas.data.sources import load_data
 from lonas.fitting.sizing import image_size_for
-from lonas.training.summary import TrainingSummary
+from lonas.runs.summary import TrainingSummary
 from tests.support import as_json, invoke, refusal, scene, write_images, write_scenes
 
 

@@ -11,7 +11,7 @@ import torch
 import lonas
 from lonas.data.sources import load_data
 from lonas.deploy.c_header import c_header
-from lonas.deploy.record import record_of
+from lonas.runs.export_record import record_of
 from tests.support import EVERY_LEAN_BLOCK, FIXTURES, as_json, invoke, refusal, write_classes
 
 litert = pytest.importorskip("ai_edge_litert.interpreter")
@@ -21,7 +21,7 @@ micro = pytest.importorskip("tflite_micro.python.tflite_micro.runtime")
 @pytest.fixture(scope="module")
 def trained(tmp_path_factory):
     folder = tmp_path_factory.mktemp("trained")
-    return lonas.retrain(EVERY_LEAN_BLOCK.replace("-g2", ""), 4, folder, recipe="fast", learning_rate=0.05)
+    return lonas.retrain(EVERY_LEAN_BLOCK.replace("-g2", ""), 6, folder, recipe="fast", learning_rate=0.05)
 
 
 def test_the_int8_file_runs_in_litert_and_in_its_stated_arena_of_tflite_micro(trained):

@@ -8,13 +8,14 @@ import torch
 from torch import nn
 
 import lonas
-from lonas.api.rehearsal import untrained_footprint
 from lonas.deploy.exported import InRuntime, exported_bytes
-from lonas.deploy.record import About
+from lonas.deploy.lowering import Lowering
+from lonas.deploy.rehearsal import untrained_footprint
 from lonas.evolution.spaces import sample_distinct
+from lonas.model.file import Classifier
+from lonas.runs.export_record import About
+from lonas.settings.fields import Settings
 from lonas.spaces.spec import NetworkSpec
-from lonas.store.settings import Settings
-from lonas.training.model_file import Classifier
 from tests.support import EVERY_LEAN_BLOCK, GENOME, as_json, refusal
 
 micro = pytest.importorskip("tflite_micro.python.tflite_micro.runtime")
@@ -100,3 +101,12 @@ def test_latency_is_timed_in_the_runtime(runtime, monkeypatch):
     monkeypatch.setattr(InRuntime, "forward", lambda *given: runs.append(1) or forward(*given))
     (record,) = as_json("score", EVERY_LEAN_BLOCK, "--latency", "--runtime", runtime, "--draws", 1)
     assert len(runs) > 10 and record["latency_ms"] > 0
+
+
+def test_a_node_that_is_no_tensor_is_refused_by_name():
+    class Sized(torch.nn.Module):
+        def forward(self, images):
+            return images.reshape(images.size(0), -1)
+
+    with pytest.raises(lonas.LonasError, match="cannot write size"):
+        Lowering(Classifier(Sized(), [], (4, 4), [0.5], [0.5]))

@@ -8,9 +8,10 @@ from lonas import LonasError
 from lonas.budget import Budget
 from lonas.evolution.engine import Evolution
 from lonas.evolution.plan import Plan
-from lonas.evolution.ranking import FITNESSES, Ranking
+from lonas.evolution.ranking import Ranking
 from lonas.evolution.state import Candidate, SearchState
 from lonas.evolution.summary import best_so_far, logbook, pareto_front, standings
+from lonas.fitness.registry import fitness_named
 from lonas.seeds import derive_seed
 from lonas.spaces.nasbench201.space import Space201
 from lonas.spaces.reg.rules import RegRules
@@ -19,7 +20,7 @@ from lonas.spaces.spec import NetworkSpec
 
 PAPER = Plan(40, 50, (15, 30))
 SMALL = Plan(7, 8, (2, 5), finalists=3)
-NTK = FITNESSES["ntk"]
+NTK = fitness_named("ntk").ranking
 
 
 def condition(genome):

@@ -1,27 +1,31 @@
+import re
 import signal
 import time
 from pathlib import Path
+from random import Random
 
 import pytest
 import torch
 
 import lonas
 from lonas.counts import parse_duration, parse_size
-from lonas.data.sources import load_data
-from lonas.deploy.record import About
+from lonas.data.sources import at_size, load_data
+from lonas.evolution.spaces import sample_distinct
 from lonas.fitting import sizing
-from lonas.fitting.clock import Clock, Pacer
 from lonas.fitting.limits import Limits
 from lonas.fitting.planning import first_plan
 from lonas.fitting.request import read_fit_request
 from lonas.report.training import race_verdict
+from lonas.runs.export_record import About
+from lonas.runs.plan import FitPlan, TimeSpent
+from lonas.runs.summary import Heat
+from lonas.settings.fields import Settings
+from lonas.settings.recipe import TrainingSettings
 from lonas.spaces.spec import NetworkSpec
-from lonas.store.plan import FitPlan, TimeSpent
-from lonas.store.settings import Settings
+from lonas.training import timed
+from lonas.training.clock import Clock, Pacer
 from lonas.training.loop import Trainer
 from lonas.training.race import Race
-from lonas.training.recipe import TrainingSettings
-from lonas.training.summary import Heat
 from tests.support import as_json, invoke, job_for, refusal, run_example, start, wait_until, write_classes
 
 pytest.importorskip("tflite_micro")
@@ -31,7 +35,7 @@ pytest.importorskip("tflite_micro")
 def few_steps(monkeypatch):
     """Ample time, so that a busy machine does not matter, and little to spend it on."""
     monkeypatch.setattr(sizing, "MOST_SCORINGS", 8)
-    monkeypatch.setattr(sizing, "most_epochs", lambda data, best_heat: 7)
+    monkeypatch.setattr(timed, "most_epochs", lambda data, best_heat: 7)
 
 
 def test_a_killed_fit_carries_on_with_its_plan_and_its_clock(tmp_path):
@@ -148,6 +152,30 @@ def test_a_machine_that_changes_speed_still_ends_on_time(slowdown, most_epochs, 
     assert clock.spent == pytest.approx(seconds, rel=0.03)
 
 
+def planned(**given):
+    request = read_fit_request(None, given | {"time": "1h"})
+    return first_plan(request, None, None, Clock(request.options.time, time.monotonic()))[0].settings
+
+
+def test_a_limit_on_latency_keeps_the_screen_and_a_least_size_keeps_the_caps():
+    timed_one, bounded = planned(max_latency=500, format="tflite"), planned(min_params="60k")
+    assert (timed_one.max_latency, timed_one.screen) == (None, 16)
+    assert bounded.limits["max_macs"] and 60_000 < bounded.limits["max_params"] < 200_000
+    assert len(sample_distinct(bounded.space_for(NetworkSpec(1, (8, 8))), 5, Random(0))) == 5
+
+
+def test_narrowing_keeps_the_least_width():
+    space = Settings(space="lean", max_params="9k", narrowest=16).space_for(NetworkSpec())
+    widths = re.findall(r"\d+", space.resized("lean:conv16_conv64_conv64"))
+    assert len(widths) == 3 and all(16 <= int(width) < 32 for width in widths)
+
+
+@pytest.mark.parametrize("own", [False, True])
+def test_data_at_another_size_is_the_data_as_loaded_there(tmp_path, own):
+    name = str(write_classes(tmp_path / "photos")) if own else "digits"
+    assert at_size(load_data(name), (6, 5)).fingerprint == load_data(name, image_size=(6, 5)).fingerprint
+
+
 def test_a_shortened_epoch_spans_its_schedule(monkeypatch):
     data = load_data("digits")
     trainer, steps = Trainer(job_for(data, "lean:conv4", epochs=2), data, torch.device("cpu")), []
@@ -177,7 +205,7 @@ def test_less_time_means_a_smaller_race_and_less_ram_a_smaller_image(tmp_path):
 def test_speed_counts_in_the_race_only_while_the_final_training_is_short_of_epochs(tmp_path):
     data = load_data(str(write_classes(tmp_path / "photos")))
     assert data.epochs == 100
-    races = [sizing.fair_race_epochs({"slow": slow, "quick": 4 * slow}, data) for slow in (2, 8, 64)]
+    races = [timed.fair_race_epochs({"slow": slow, "quick": 4 * slow}, data) for slow in (2, 8, 64)]
     assert races == [{"slow": 2, "quick": 8}, {"slow": 8, "quick": 14}, {"slow": 64, "quick": 64}]
 
 

@@ -7,8 +7,9 @@ import pytest
 
 import lonas
 from lonas.fitting import sizing
-from lonas.fitting.clock import Clock
-from lonas.store.plan import FitPlan
+from lonas.runs.plan import FitPlan
+from lonas.training import timed
+from lonas.training.clock import Clock
 from tests.support import as_json, invoke, refusal, stop_at, write_classes, write_scenes
 
 pytest.importorskip("tflite_micro")
@@ -20,7 +21,7 @@ OPTIONS = {"max_flash": "9kB", "c_header": True}
 def _few_steps():
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(sizing, "MOST_SCORINGS", 8)
-        patch.setattr(sizing, "most_epochs", lambda data, best_heat: 7)
+        patch.setattr(timed, "most_epochs", lambda data, best_heat: 7)
         yield
 
 

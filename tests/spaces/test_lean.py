@@ -135,20 +135,9 @@ def test_a_design_is_scaled_and_trained_by_name():
     assert result.genome.startswith("lean:conv") and result.test_accuracy > 90
 
 
-def test_a_design_that_wins_the_race_is_trained_and_named(run):
-    output = invoke(
-        "retrain",
-        run,
-        "--baselines",
-        "--max-params",
-        "12k",
-        "--recipe",
-        "fast",
-        "--epochs",
-        1,
-        "--validation",
-        0.85,
-    ).stdout
+def test_a_design_that_wins_the_race_is_trained_and_named(tmp_path):
+    run, flags = tmp_path / "run", "--baselines --max-params 12k --recipe fast --epochs 1 --validation 0.8"
+    output = invoke("retrain", "lean:conv4-k1", "--out", run, *flags.split()).stdout
     training = as_json("show", run)["training"]
     names = {heat["genome"]: heat["design"] for heat in training["heats"]}
     assert list(names.values()) == [None, *LeanSpace.designs]

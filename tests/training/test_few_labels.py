@@ -9,7 +9,9 @@ from safetensors.torch import save_file
 
 import lonas
 from lonas.data.dataset import Split
-from lonas.training.start import Start
+from lonas.model.file import read_model
+from lonas.model.start import Start
+from lonas.network.weights import WeightSource
 from tests.support import COLOURS, as_json, invoke, refusal, same_weights, stop_at, write_classes
 
 NETWORK = "lean:conv8-pool_res8"
@@ -20,7 +22,7 @@ def saved_teacher(folder, architecture, side, **arguments):
     torch.manual_seed(0)
     model = timm.create_model(architecture, **arguments)
     folder.mkdir()
-    save_file(model.state_dict(), folder / "model.safetensors")
+    save_file({name: each.clone() for name, each in model.state_dict().items()}, folder / "model.safetensors")
     config = {
         "architecture": architecture,
         "model_args": arguments,
@@ -50,6 +52,8 @@ def photos(tmp_path):
         ("test_vit", 160, {"reg_tokens": 4}),
         ("swin_tiny_patch4_window7_224", 224, {"embed_dim": 12, "depths": [1, 1], "num_heads": [1, 1]}),
         ("test_mambaout", 160, {}),
+        ("crossvit_tiny_240", 240, {"embed_dim": [12, 24], "depth": [[1, 1, 0]], "num_heads": [1, 1]}),
+        ("coat_tiny", 224, {"embed_dims": [16] * 4, "serial_depths": [1] * 4, "parallel_depth": 1}),
     ],
 )
 def test_every_layout_of_teacher_maps_a_spot_where_it_is(tmp_path, architecture, side, arguments):
@@ -69,11 +73,11 @@ def test_unlabelled_images_train_but_never_the_test_images(tmp_path, teacher, ph
     more = write_classes(tmp_path / "more", 12, seed=2)
     shutil.copytree(photos / "test/red", more / "leaked")
     seen = []
-    from lonas.api import retrain
+    from lonas.training import course
 
-    real = retrain.train_and_save
+    real = course.train_and_save
     monkeypatch.setattr(
-        retrain, "train_and_save", lambda job, data, *rest: seen.append(data) or real(job, data, *rest)
+        course, "train_and_save", lambda job, data, *rest: seen.append(data) or real(job, data, *rest)
     )
     flags = "--dataset", photos, "--epochs", 8, "--recipe", recipe, "--teacher", teacher, "--unlabelled", more
     result = invoke("retrain", NETWORK, *flags, "--out", "run", "--image-size", 8)
@@ -118,8 +122,9 @@ def test_a_teacher_that_hurts_is_dropped(tmp_path, teacher, photos, monkeypatch)
 def test_init_keeps_the_layers_and_each_known_classs_row(tmp_path, photos):
     earlier = lonas.retrain(NETWORK, 2, "earlier", dataset=photos)
     start, network = Start.read("earlier"), lonas.build_network(NETWORK, 2)
+    WeightSource().fill(network, 0, [])
     fresh = network.head.weight[0].clone()
-    start.copy_into(network, ["amber", "red"])
+    start.fill(network, 0, ["amber", "red"])
     old = lonas.load_model("earlier").network
     assert network.head.weight.tolist() == [fresh.tolist(), old.head.weight[2].tolist()]
     assert all(map(torch.equal, network.blocks.state_dict().values(), old.blocks.state_dict().values()))
@@ -130,5 +135,15 @@ def test_init_keeps_the_layers_and_each_known_classs_row(tmp_path, photos):
         for each in (old, lonas.load_model(tuned.model_path).network)
     )
     assert torch.cosine_similarity(first, second, 0) > 0.999
+    origin = read_model(tuned.model_path)[1].origin
+    assert (origin.kind, origin.digest, origin.before.kind) == ("model", start.origin.digest, "drawn")
     assert "channels" in refusal("retrain", "--init", "earlier", "--dataset", "digits")
     assert "--init" in refusal("retrain", NETWORK, "--init", "earlier")
+
+
+@pytest.mark.parametrize("name", ["models/teachr", "timm/models/teachr", "./teachr"])
+def test_a_mistyped_folder_never_reaches_the_hub(monkeypatch, name):
+    monkeypatch.setattr(
+        pytest.importorskip("timm"), "create_model", lambda *_, **__: pytest.fail("it was asked")
+    )
+    assert f"folder {name} does not exist" in refusal("retrain", NETWORK, "--teacher", name)

@@ -5,11 +5,11 @@ import torch
 
 import lonas
 from lonas.data.sources import load_data
+from lonas.runs.job import _IMPLIED
+from lonas.settings.recipe import Recipe
 from lonas.training import race
 from lonas.training.feed import epoch_batches
-from lonas.training.job import _IMPLIED
 from lonas.training.muon import orthogonalised
-from lonas.training.recipe import Recipe
 from tests.support import COLOURS, GENOME, as_json, invoke, job_for, stop_at, tiny_config, write_classes
 
 

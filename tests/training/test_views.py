@@ -9,15 +9,15 @@ from PIL import Image
 from torch.nn import functional
 
 import lonas
-from lonas.api.loading import data_of, with_other_views
 from lonas.data.dataset import Split, assemble
 from lonas.data.views import seen_through, shifted_views, zoomed_views
+from lonas.loading import data_of, with_other_views
+from lonas.runs.job import TrainingJob
+from lonas.settings.fields import DataSettings
+from lonas.settings.recipe import RECIPES, Recipe
 from lonas.spaces.spec import NetworkSpec
-from lonas.store.settings import DataSettings
 from lonas.training.feed import epoch_batches
-from lonas.training.job import TrainingJob
 from lonas.training.loop import Trainer
-from lonas.training.recipe import RECIPES, Recipe
 from tests.support import same_weights, stop_at
 
 CPU = torch.device("cpu")

@@ -43,7 +43,7 @@ def test_a_search_outlives_one_of_two_nodes(tmp_path, config, unbroken):
     for ours, plain in zip(state_of(tmp_path / "run").history, state_of(unbroken).history, strict=True):
         condition = plain.scores["ntk_condition"]
         assert ours.genome == plain.genome
-        assert ours.scores == {"ntk_condition": condition, "custom": pytest.approx(-condition, rel=0.01)}
+        assert ours.scores == {"custom": pytest.approx(-condition, rel=0.01)}
 
 
 def test_a_dead_address_is_refused(config):

@@ -24,7 +24,7 @@ def _chain(convs: tuple[Conv, ...], swish: bool) -> nn.Sequential:
         if conv.activated:
             chain.append(_activation(swish))
         if conv.squeezed:
-            chain.append(SqueezeExcite(conv.outputs, conv.squeezed, GlobalMean()))
+            chain.append(SqueezeExcite(conv.outputs, conv.squeezed))
     return chain
 
 

@@ -5,11 +5,13 @@ from dataclasses import asdict
 from functools import cached_property, partial
 from random import Random
 from types import MappingProxyType
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
+from lonas.budget import Budget
 from lonas.costs import Costs
 from lonas.errors import LonasError
-from lonas.spaces.base import Box, Description, Space
+from lonas.spaces.base import Box, Description
+from lonas.spaces.fittable import FittableSpace
 from lonas.spaces.layers import Layers
 from lonas.spaces.lean import designs
 from lonas.spaces.lean.encoding import FamilyLean
@@ -25,6 +27,9 @@ if TYPE_CHECKING:
 TILTS = (1.0, 0.8, 1.25, 0.65, 1.5)
 FULL = 0.9
 SMALLEST_SHARE_OF_A_FRONT = 1 / 32
+REFERENCE, REFERENCE_BUDGET = "residual-cnn", Budget.of(max_params=40_000)
+# Short of RAM, a search can settle on very thin early blocks, which train far worse than it expects.
+LEAST_WIDTHS, TRIAL_GENOMES = (16, 12, 8), 20
 CAPTION = "Each block is above its output's channels and size. Orange blocks halve the resolution."
 
 
@@ -35,7 +40,7 @@ class _Printed(tuple):  # type: ignore[type-arg]
         return as_text(self)
 
 
-class LeanSpace(Space):
+class LeanSpace(FittableSpace):
     name = "lean"
     Rules = LeanRules
     encoding = FamilyLean(lambda: LeanSpace())
@@ -61,7 +66,22 @@ class LeanSpace(Space):
         return as_text(blocks)
 
     def resized(self, genome: str) -> str:
-        return as_text(self._sized(parse_blocks(genome), 1, self._tilts_of_a_design))
+        blocks = parse_blocks(genome)
+        # A hand design may be narrower than the rule from the start.
+        narrowest = min(self._narrowest, *(block.width for block in blocks))
+        return as_text(self._sized(blocks, 1, self._tilts_of_a_design, narrowest))
+
+    def reference(self) -> str:
+        return LeanSpace(self.spec, REFERENCE_BUDGET).resized(LeanSpace(self.spec).parse(REFERENCE))
+
+    def rules_for_fit(self) -> dict[str, Any]:
+        """Under a limit on RAM, the largest least width that leaves half of all genomes within the budget."""
+        for width in LEAST_WIDTHS if "max_ram" in self.budget.limits and not self.rules.narrowest else ():
+            ruled = LeanSpace(self.spec, self.budget, self.rules.model_copy(update={"narrowest": width}))
+            genomes = [ruled.random_genome(Random(seed)) for seed in range(TRIAL_GENOMES)]
+            if 2 * sum(not ruled.excess(genome) for genome in genomes) >= TRIAL_GENOMES:
+                return {"narrowest": width}
+        return {}
 
     @property
     def _tilts_of_a_design(self) -> tuple[float, ...]:

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from lonas.network.layers import conv_bn, global_mean, halving_average
+from lonas.network.layers import GlobalMean, conv_bn, halving_average
 from lonas.spaces.nasbench201.cell import CELLS_PER_STAGE, KERNELS, STAGE_CHANNELS, Cell201
 
 
@@ -74,7 +74,8 @@ class CellNetwork(nn.Module):
                 self.blocks.append(Reduction(size // 2, size))
             self.blocks.extend([CellBlock(cell, size) for _ in range(CELLS_PER_STAGE)])
         self.last = nn.Sequential(nn.BatchNorm2d(STAGE_CHANNELS[-1]), nn.ReLU())
+        self.mean = GlobalMean()
         self.head = nn.Linear(STAGE_CHANNELS[-1], num_classes)
 
     def forward(self, images: Tensor) -> Tensor:
-        return self.head(global_mean(self.last(self.blocks(self.stem(images)))))
+        return self.head(self.mean(self.last(self.blocks(self.stem(images)))))

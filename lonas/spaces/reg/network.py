@@ -2,7 +2,7 @@
 
 from torch import Tensor, nn
 
-from lonas.network.layers import SqueezeExcite, conv_bn, global_mean, halving_average
+from lonas.network.layers import GlobalMean, SqueezeExcite, conv_bn, halving_average
 from lonas.spaces.reg.genome import Block, Genome
 from lonas.spaces.reg.layout import STEM_CHANNELS, block_inputs, has_projection, se_channels, stem_layers
 from lonas.spaces.spec import Downsample, NetworkSpec
@@ -53,10 +53,11 @@ class RegNetwork(nn.Module):
         self.blocks = nn.Sequential(
             *(RegBlock(block, shape.channels, spec.downsample) for block, shape in block_inputs(genome, spec))
         )
+        self.mean = GlobalMean()
         self.head = nn.Linear(genome.blocks[-1].out_channels, spec.num_classes)
 
     def last_map(self, images: Tensor) -> Tensor:
         return self.blocks(self.stem(images))
 
     def forward(self, images: Tensor) -> Tensor:
-        return self.head(global_mean(self.last_map(images)))
+        return self.head(self.mean(self.last_map(images)))

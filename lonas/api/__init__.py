@@ -1,1 +1,0 @@
-"""Wires the packages into search, resume, score and retrain."""

@@ -1,0 +1,156 @@
+"""From a saved model to a file for a device, measured in its own runtime."""
+
+import logging
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+import torch
+from torch import Tensor, nn
+
+from lonas.costs import COSTS
+from lonas.data.builtin import needs_download
+from lonas.data.dataset import ImageData
+from lonas.data.names import BUILTIN, data_folder
+from lonas.data.traces import Memory
+from lonas.deploy.c_header import c_header as header_text
+from lonas.deploy.evaluate import unseen
+from lonas.deploy.exported import InRuntime, exported_bytes
+from lonas.deploy.formats import converter, format_of, require_format
+from lonas.deploy.micro import arena_bytes
+from lonas.deploy.placing import HEADER, LABELS, files_of, labels_text, require_room
+from lonas.errors import LonasError
+from lonas.files import write_together
+from lonas.loading import quietly_read
+from lonas.model.evaluation import measured
+from lonas.model.file import read_model
+from lonas.model.remembering import data_settings_of, trained_on
+from lonas.runs.export_record import About, ExportRecord, digest_of, record_path
+from lonas.runs.model_card import MODEL_FILE, ModelCard
+from lonas.runs.plan import FitPlan
+from lonas.runs.run import PLAN_FILE
+from lonas.spaces.registry import space_of
+from lonas.tensor_files import stated_checksum
+
+logger = logging.getLogger(__name__)
+
+CALIBRATION_IMAGES, CALIBRATED_AT_ONCE = 512, 16
+NOTABLE_LOSS = 1.0
+
+
+def _as_fitted(saved: Path, out: Path | None, int8: bool | None, c_header: bool) -> tuple[Path, bool]:
+    """Return the file and whether it is int8. A fit's model keeps the fit's format, unless told."""
+    plan_file = saved.with_name(PLAN_FILE)
+    request = FitPlan.read(plan_file).request if saved.name == MODEL_FILE and plan_file.exists() else None
+    fitted = request and request.settings.format
+    out = out or saved.with_suffix(".tflite" if c_header else f".{fitted or 'onnx'}")
+    return out, bool(request and format_of(out) == fitted and request.options.int8) if int8 is None else int8
+
+
+def export_model(
+    model: Path,
+    out: Path | None,
+    int8: bool | None = None,
+    c_header: bool = False,
+    dataset: str | Path | None = None,
+    data_dir: str | Path | None = None,
+    force: bool = False,
+) -> tuple[Path, ExportRecord]:
+    out, int8 = _as_fitted(model / MODEL_FILE if model.is_dir() else model, out, int8, c_header)
+    if not (format_name := format_of(out)):
+        raise LonasError(f"--out must end in .onnx or .tflite, and {out} does not.")
+    if c_header and format_name != "tflite":
+        raise LonasError("--c-header is for TFLite Micro, so --out must end in .tflite.")
+    require_format(format_name)
+    classifier, card = read_model(model)
+    require_room(out, files_of(out, c_header), card.classes, "Give another --out, or add --force.", force)
+    try:
+        data = _data_of(card, classifier.memory, dataset, data_dir)
+    except LonasError as error:
+        if dataset or int8:
+            raise LonasError(
+                f"{error} Export reads the model's images: say where they are with --dataset."
+            ) from None
+        logger.warning("The exported file's accuracy is not measured. %s", error)
+        data = None
+    return out, write_export(model, out, data, int8, c_header)
+
+
+def _data_of(
+    card: ModelCard, memory: Memory, dataset: str | Path | None, data_dir: str | Path | None
+) -> ImageData:
+    settings = data_settings_of(card, dataset, data_dir)
+    if not dataset and needs_download(settings.dataset, data_folder(settings.data_dir)):
+        raise LonasError(f"{settings.dataset} is not on this machine.")
+    data = quietly_read(settings, card.reading, memory.inherited)
+    if data.classes != card.classes:
+        raise LonasError(f"{settings.dataset} does not have the model's classes.")
+    if data.fingerprint == card.data_fingerprint or settings.dataset in BUILTIN:
+        return data
+    logger.warning("This is not the data that the model was trained on, or it has changed since.")
+    return replace(data, test=unseen(data.test, trained_on(card, memory)))
+
+
+def about_of(card: ModelCard) -> About:
+    return About(**card.model_dump(include=set(About.model_fields)))
+
+
+def _calibration_batches(data: ImageData) -> Iterator[Tensor]:
+    order = torch.randperm(len(data.train), generator=torch.Generator().manual_seed(0))
+    drawn = data.train.subset(order[:CALIBRATION_IMAGES])
+    if not (fresh := drawn.unlike(*filter(None, [data.test]))).all():
+        logger.warning(
+            "%d of the images for calibration are also test images, and are left out.", (~fresh).sum()
+        )
+    if not fresh.any():
+        raise LonasError("Every training image is also a test image, so none can calibrate int8.")
+    return (drawn.images(each) / 255 for each in fresh.nonzero().flatten().split(CALIBRATED_AT_ONCE))
+
+
+def write_export(model: Path, out: Path, data: ImageData | None, int8: bool, c_header: bool) -> ExportRecord:
+    (classifier, card), format_name = read_model(model), str(format_of(out))
+    calibration = _calibration_batches(data) if int8 and data else None
+    content, difference = exported_bytes(classifier, about_of(card), format_name, calibration)
+    record = ExportRecord(
+        file=out.name,
+        sha256=digest_of(content),
+        card=card,
+        int8=int8,
+        flash=len(content),
+        difference=difference,
+        model_checksum=stated_checksum(model / MODEL_FILE if model.is_dir() else model, ModelCard),
+    )
+    record.trained_on, companions = classifier.memory.packed(), {}
+    if data and data.test:
+        modules = classifier, InRuntime(format_name, content)
+        plain, exported = (measured(each, data.classes, data.test, torch.device("cpu")) for each in modules)
+        record.test_accuracy, record.test_interval, record.test_images = (
+            plain.accuracy,
+            plain.interval,
+            plain.images,
+        )
+        record.exported_accuracy, record.exported_interval = exported.accuracy, exported.interval
+        if (loss := record.test_accuracy - record.exported_accuracy) > NOTABLE_LOSS:
+            logger.warning("The exported file is %.1f points less accurate than the model.", loss)
+    if format_name == "tflite":
+        record.ram, record.operators = arena_bytes(content), converter(format_name).operators(content)
+        if any(
+            isinstance(each, nn.Conv2d) and 1 < each.groups < each.in_channels
+            for each in classifier.modules()
+        ):
+            logger.warning("This network has grouped convolutions, which some boards' kernels refuse.")
+        companions[LABELS] = labels_text(card.classes)
+    if out.with_suffix(HEADER) in files_of(out, c_header):
+        arena = record.ram or _estimated_arena(card) * (1 if int8 else 4)
+        companions[HEADER] = header_text(out.stem, content, record, arena).encode()
+    record.companions = {suffix: digest_of(each) for suffix, each in companions.items()}
+    others = {out.with_suffix(suffix): each for suffix, each in companions.items()}
+    write_together({out: content, **others, record_path(out): record.dumps().encode()})
+    return record
+
+
+def _estimated_arena(card: ModelCard) -> int:
+    logger.warning("tflite-micro is not installed, so the arena's size is an estimate.")
+    measure = COSTS["ram"].measure
+    assert measure
+    return measure(space_of(card.genome, card.network), card.genome)

@@ -1,0 +1,42 @@
+"""How long a genome takes on this device."""
+
+import time
+from statistics import median
+
+import torch
+from torch import nn
+
+from lonas.deploy.exported import InRuntime
+from lonas.deploy.formats import converter
+from lonas.hardware import synchronize
+from lonas.model.file import Classifier
+from lonas.spaces.build import network_of
+from lonas.spaces.spec import NetworkSpec
+
+WARM_UP_PASSES = 3
+TIMED_PASSES = 11
+
+
+def _runnable(genome: str, spec: NetworkSpec, device: torch.device, runtime: str) -> nn.Module:
+    network = network_of(genome, spec).eval()
+    if runtime == "eager":
+        return network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+    classifier = Classifier(network, [], spec.image_size, [0.5] * spec.channels, [0.25] * spec.channels)
+    return InRuntime(runtime, converter(runtime).convert_to_time(classifier.eval()))
+
+
+@torch.no_grad()
+def measure_latency(genome: str, spec: NetworkSpec, device: torch.device, runtime: str = "eager") -> float:
+    """Return the median milliseconds for one image. Only `eager` uses a GPU, and only `tflite` is int8."""
+    network, device = (
+        _runnable(genome, spec, device, runtime),
+        device if runtime == "eager" else torch.device("cpu"),
+    )
+    image = torch.rand(1, spec.channels, *spec.image_size, generator=torch.Generator()).to(device)
+    seconds = []
+    for _ in range(WARM_UP_PASSES + TIMED_PASSES):
+        began = time.perf_counter()
+        network(image)
+        synchronize(device)
+        seconds.append(time.perf_counter() - began)
+    return 1000 * median(seconds[WARM_UP_PASSES:])

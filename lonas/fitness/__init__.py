@@ -1,0 +1,1 @@
+"""What a search maximises: one object for each fitness. No torch."""

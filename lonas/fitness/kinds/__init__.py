@@ -1,0 +1,1 @@
+"""Each module here whose `fitnesses()` returns some adds them to lonas."""

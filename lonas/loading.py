@@ -1,0 +1,83 @@
+"""From settings to the data, and to the shape of its networks."""
+
+import logging
+import math
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import replace
+
+from lonas.data.dataset import ImageData
+from lonas.data.older import reading_by
+from lonas.data.reading import RULES, Reading
+from lonas.data.scale import Array
+from lonas.data.sources import load_data
+from lonas.data.traces import NO_TRACES
+from lonas.errors import LonasError
+from lonas.settings.fields import DataSettings, Settings
+from lonas.spaces.rules import network_options
+from lonas.spaces.spec import NetworkSpec
+
+logger = logging.getLogger(__name__)
+
+SHARPER = 2
+
+
+def reading_for(settings: DataSettings, reading: Reading) -> Reading:
+    channels = reading.channels or settings.channels
+    return replace(
+        reading, channels=channels, label_column=settings.label_column, near_copies=settings.near_copies
+    )
+
+
+def quietly_read(settings: DataSettings, reading: Reading, inherited: Array = NO_TRACES) -> ImageData:
+    return load_data(
+        settings.dataset,
+        settings.data_dir,
+        settings.image_size,
+        settings.flips,
+        settings.skip_damaged,
+        reading_for(settings, reading),
+        inherited,
+    )
+
+
+def with_other_views(data: ImageData, zooms: bool) -> ImageData:
+    """Add a sharper copy to zoom into, and a roughly shrunk one, where the source has the detail for them.
+
+    A zoom into the resized images would train on blurrier ones than the model will meet.
+    """
+    size, train = data.image_size, data.train
+    height, width = (min(own, SHARPER * side) for own, side in zip(data.native_size, size, strict=True))
+    if zooms and data.read_again and height * width > math.prod(size):
+        train = replace(train, sharper=data.pixels_at(size := (height, width)))
+    if data.tolerates_rough_shrinking:
+        is_whole = all(each[:2] == size for each in data.sizes)
+        train = replace(train, rough=train.sharpest.pixels if is_whole else data.pixels_at(size, "nearest"))
+    return replace(data, train=train)
+
+
+def announced(data: ImageData) -> ImageData:
+    for notice in data.notices:
+        logger.warning("%s", notice)
+    for line in (data.summary, *data.remarks):
+        logger.info("%s", line)
+    return data
+
+
+def data_of(settings: DataSettings, rules: int = RULES, inherited: Array = NO_TRACES) -> ImageData:
+    return announced(quietly_read(settings, reading_by(rules), inherited))
+
+
+def recognised(
+    settings: DataSettings, reading: Reading, fingerprints: Iterable[str], inherited: Array = NO_TRACES
+) -> ImageData | None:
+    """Return the data if, read in that way, it has one of the fingerprints."""
+    if known := set(fingerprints):
+        with suppress(LonasError):
+            if (data := quietly_read(settings, reading, inherited)).fingerprint in known:
+                return data
+    return None
+
+
+def network_spec(data: ImageData, settings: Settings) -> NetworkSpec:
+    return NetworkSpec(data.channels, data.image_size, len(data.classes), **network_options(settings.rules))

@@ -1,0 +1,69 @@
+"""A saved model's own data, and which images it has trained on."""
+
+import logging
+from pathlib import Path
+
+import numpy as np
+
+from lonas.data.builtin import needs_download
+from lonas.data.names import BUILTIN, canonical_name, data_folder
+from lonas.data.scale import Array
+from lonas.data.splits import with_copies
+from lonas.data.traces import NO_TRACES, Memory
+from lonas.errors import LonasError
+from lonas.loading import recognised
+from lonas.model.start import Start
+from lonas.runs.model_card import ModelCard
+from lonas.settings.fields import DataSettings, Settings
+from lonas.validation import validated
+
+logger = logging.getLogger(__name__)
+
+UNKNOWN_TRAINING = (
+    "The model has no record of its training images, and they are no longer as they were. Any of them among "
+    "the test images will flatter the accuracy."
+)
+
+
+def data_settings_of(
+    card: ModelCard,
+    dataset: str | Path | None = None,
+    data_dir: str | Path | None = None,
+    skip_damaged: bool | None = None,
+) -> DataSettings:
+    if not (dataset or card.dataset):
+        raise LonasError("This file has no record beside it that names its data set. Give --dataset.")
+    values = {
+        "dataset": canonical_name(str(dataset or card.dataset)),
+        "data_dir": data_dir or (card.data_dir if card.data_dir and Path(card.data_dir).is_dir() else None),
+        "image_size": card.network.image_size,
+        "flips": False,  # Nothing trains on it, so there is nothing to decide.
+        "skip_damaged": skip_damaged or card.skip_damaged,
+        "label_column": card.label_column,
+        "near_copies": card.near_copies,
+    }
+    return validated(DataSettings, values)
+
+
+def trained_on(card: ModelCard, memory: Memory) -> Array | None:
+    """Traces of its images. For built-in data and older models, they come from the data if it is there."""
+    if len(memory.own):
+        return np.concatenate(memory)
+    if card.dataset not in BUILTIN and not (card.dataset and Path(card.dataset).exists()):
+        return None
+    settings = data_settings_of(card)
+    if needs_download(settings.dataset, data_folder(settings.data_dir)):
+        return None
+    data = recognised(settings, card.reading, [card.data_fingerprint], memory.inherited)
+    traces = data and with_copies(data.train).traces
+    return None if traces is None else np.concatenate([traces, memory.inherited])
+
+
+def suited_to(start: Start | None, settings: Settings) -> tuple[Settings, Array]:
+    """Return the settings with the channels of `--init`'s model, and the traces of what it trained on."""
+    if not start or settings.dataset in BUILTIN:
+        return settings, NO_TRACES
+    if (traces := trained_on(start.card, start.memory)) is None:
+        logger.warning(UNKNOWN_TRAINING)
+    channels = settings.channels or start.card.network.channels
+    return settings.model_copy(update={"channels": channels}), NO_TRACES if traces is None else traces

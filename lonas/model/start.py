@@ -1,0 +1,65 @@
+"""An earlier model, as the first weights of a training on new images or classes."""
+
+import hashlib
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Self
+
+import torch
+from torch import Tensor, nn
+
+from lonas.data.traces import Memory
+from lonas.errors import LonasError
+from lonas.model.file import read_model
+from lonas.network.origin import Origin
+from lonas.network.weights import WeightSource
+from lonas.runs.model_card import ModelCard
+from lonas.spaces.spec import NetworkSpec
+
+
+@dataclass(frozen=True)
+class Start(WeightSource):
+    card: ModelCard
+    weights: dict[str, Tensor]
+    memory: Memory
+    origin: Origin
+
+    @classmethod
+    def read(cls, model: str | Path) -> Self:
+        classifier, card = read_model(model)
+        weights = classifier.network.state_dict()
+        digest = hashlib.sha256(b"".join(each.numpy().tobytes() for each in weights.values()))
+        origin = Origin(kind="model", digest=digest.hexdigest()[:16], name=card.genome, before=card.origin)
+        return cls(card, weights, classifier.memory, origin)
+
+    def adapted(self, spec: NetworkSpec) -> NetworkSpec:
+        """Its own network, for the new images and classes."""
+        if spec.channels != self.card.network.channels:
+            raise LonasError(
+                f"These images have {spec.channels} channels, and --init's had {self.card.network.channels}. "
+                f"Add --channels {self.card.network.channels}."
+            )
+        return replace(self.card.network, image_size=spec.image_size, num_classes=spec.num_classes)
+
+    @torch.no_grad()
+    def fill(self, network: nn.Module, seed: int, classes: list[str]) -> None:
+        """A class keeps its row of the last linear layer by its name. New classes keep their fresh rows."""
+        super().fill(network, seed, classes)
+        head = [name for name, layer in network.named_modules() if isinstance(layer, nn.Linear)][-1:]
+        earlier = {name: row for row, name in enumerate(self.card.classes)}
+        now, before = (
+            [row for row, name in enumerate(classes) if name in earlier],
+            [earlier[name] for name in classes if name in earlier],
+        )
+        tensors = network.state_dict()
+        for name, tensor in tensors.items():
+            saved = self.weights.get(name) if tensors.keys() == self.weights.keys() else None
+            if saved is not None and name.rpartition(".")[0] in head:
+                tensor[now] = saved[before].to(tensor.device)
+            elif saved is not None and saved.shape == tensor.shape:
+                tensor.copy_(saved)
+            else:
+                size = "x".join(map(str, self.card.network.image_size))
+                raise LonasError(
+                    f"At this image size, --init's network has other layers. Use --image-size {size}."
+                )

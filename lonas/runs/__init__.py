@@ -1,0 +1,1 @@
+"""Every document that a run stores. No torch."""

@@ -1,0 +1,75 @@
+"""What an exported file says of itself, and the record beside it. No torch."""
+
+import hashlib
+from pathlib import Path
+
+from pydantic import Base64Bytes, Field
+
+from lonas.data.reading import Aspects, PixelRange, StoredRules
+from lonas.files import Stored
+from lonas.intervals import Interval
+from lonas.runs.model_card import ModelCard
+from lonas.runs.summary import TrainingSummary
+
+
+class About(Stored):
+    """Inside the file, so it is all that `predict` needs, and has no path."""
+
+    KIND = "lonas-exported"
+
+    classes: list[str]
+    genome: str = ""
+    data_rules: StoredRules = 1
+    pixel_range: PixelRange | None = None
+    aspects: Aspects | None = None
+
+
+class ExportRecord(Stored):
+    KIND = "lonas-export-record"
+    IF_DAMAGED = "Delete it, or export again."
+
+    file: str
+    sha256: str
+    card: ModelCard
+    int8: bool
+    flash: int
+    ram: int | None = None
+    """TFLite Micro's arena."""
+    operators: list[str] = Field(default_factory=list)
+    difference: float
+    """The largest one between PyTorch's logits and those of the file before it was quantised."""
+    test_accuracy: float | None = None
+    exported_accuracy: float | None = None
+    test_images: int | None = None
+    test_interval: Interval | None = None
+    exported_interval: Interval | None = None
+    model_checksum: str | None = None
+    companions: dict[str, str] | None = None
+    """The SHA-256 of each other file that was written with it, by its suffix."""
+    trained_on: dict[str, Base64Bytes] = Field(default_factory=dict)
+    """The model's traces of its training images."""
+
+    def is_of(self, card: ModelCard, summary: TrainingSummary | None, checksum: str | None) -> bool:
+        """Whether it was exported from that model. Older records have only its card and its accuracy."""
+        if self.model_checksum:
+            return self.model_checksum == checksum
+        has_figures = summary and self.test_accuracy is not None
+        return self.card == card and not (
+            has_figures and summary and summary.test.accuracy != self.test_accuracy
+        )
+
+
+def digest_of(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()
+
+
+def record_path(exported: Path) -> Path:
+    return exported.with_name(f"{exported.name}.json")
+
+
+def record_of(exported: Path) -> ExportRecord | None:
+    """None if there is none, or it is of another file."""
+    if not (exported.is_file() and record_path(exported).exists()):
+        return None
+    record = ExportRecord.read(record_path(exported))
+    return record if record.sha256 == digest_of(exported.read_bytes()) else None

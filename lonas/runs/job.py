@@ -1,0 +1,97 @@
+"""What identifies a training, and the header of its saved state. No torch."""
+
+import hashlib
+from typing import Any
+
+from pydantic import BaseModel, Field
+
+from lonas.data.reading import StoredRules
+from lonas.files import Stored
+from lonas.runs.summary import Epoch
+from lonas.settings.recipe import Recipe
+from lonas.spaces.spec import NetworkSpec
+
+OF_A_HEAT = "-race"
+STATE_FILES = "training-*.safetensors"
+# The values that an identity leaves out. Stored identities depend on them, so they never follow a default.
+# A new field is listed with the value under which training goes as it did without the field.
+_IMPLIED: dict[str, Any] = {
+    "validation": None,
+    "init": None,
+    "teacher": None,
+    "network": {"channels": 3, "image_size": (32, 32), "num_classes": 10, "downsample": "stride"},
+    "recipe": {
+        "batch_size": 128,
+        "learning_rate": 0.1,
+        "momentum": 0.9,
+        "weight_decay": 5e-4,
+        "label_smoothing": 0.1,
+        "warmup": 0.03,
+        "cutout": False,
+        "trivial_augment": False,
+        "mix": False,
+        "averaging": False,
+        "small_images": 0.0,
+        "balance": False,
+        "muon_rate": 0.0,
+        "muon_momentum": 0.9,
+        "norm_boost": 1.0,
+        "linear_decay": False,
+        "shift": 1 / 8,
+        "light_crops": False,
+        "zoom": 0.0,
+    },
+}
+
+
+def _left_out(values: dict[str, Any], implied: dict[str, Any]) -> dict[str, Any]:
+    return {
+        name: _left_out(values[name], value) if isinstance(value, dict) else True
+        for name, value in implied.items()
+        if isinstance(value, dict) or values[name] == value
+    }
+
+
+class TrainingJob(BaseModel):
+    """All that decides the trained weights."""
+
+    genome: str
+    network: NetworkSpec
+    recipe: Recipe
+    seed: int
+    flips: bool
+    data_fingerprint: str
+    validation: float | None = None
+    """The share of the training images that validate, and do not train."""
+    init: str | None = None
+    """A digest of the model that gives the first weights."""
+    teacher: str | None = None
+    """A digest of the teacher and the images that it labelled."""
+
+    @property
+    def identity(self) -> str:
+        text = self.model_dump_json(exclude=_left_out(self.model_dump(), _IMPLIED))
+        return hashlib.sha256(text.encode()).hexdigest()[:8]
+
+    @property
+    def state_name(self) -> str:
+        """Each job has its own state file, so no job overwrites another's."""
+        return STATE_FILES.replace("*", self.identity)
+
+    def as_heat(self, recipe: Recipe) -> "TrainingJob":
+        return self.model_copy(
+            update={"recipe": recipe, "data_fingerprint": self.data_fingerprint + OF_A_HEAT}
+        )
+
+    @property
+    def is_heat(self) -> bool:
+        return self.data_fingerprint.endswith(OF_A_HEAT)
+
+
+class TrainingState(Stored):
+    KIND = "lonas-training-state"
+    IF_DAMAGED = "Delete it to start this training again."
+
+    job: TrainingJob
+    curve: list[Epoch] = Field(default_factory=list)
+    data_rules: StoredRules = 1

@@ -1,0 +1,1 @@
+"""Search, resume and score."""

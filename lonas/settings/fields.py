@@ -1,0 +1,242 @@
+"""Every setting of a search. The same flat names serve flags, TOML files, keywords and checkpoints."""
+
+import re
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    SerializeAsAny,
+    field_validator,
+    model_serializer,
+    model_validator,
+)
+
+from lonas.budget import Budget, limit_settings
+from lonas.costs import COSTS
+from lonas.errors import LonasError, unknown
+from lonas.evolution.plan import Plan
+from lonas.evolution.ranking import Ranking
+from lonas.fitness.registry import fitness_named
+from lonas.settings.recipe import TrainingSettings
+from lonas.spaces.base import Rules, Space
+from lonas.spaces.registry import DEFAULT_SPACE, space_named
+from lonas.spaces.rules import rules_of
+from lonas.spaces.spec import NetworkSpec
+from lonas.validation import AnyCase, Positive
+
+MAX_SCORINGS = 50_000
+SPACE_FOR_DEVICES = "lean"
+
+
+def _limits(values: Mapping[str, Any]) -> dict[str, Any]:
+    limits = {}
+    for name, cost in limit_settings().items():
+        value = values.get(name, cost.default_limit if name.startswith("max") else None)
+        try:
+            if isinstance(value, bool):
+                raise LonasError("write a count, or 'none' for no limit.")
+            if isinstance(value, str):
+                value = None if value.strip().lower() == "none" else cost.parse(value)
+        except LonasError as error:
+            raise LonasError(f"Bad value for {name} ({str(value)[:60]}): {error}") from None
+        limits[name] = value
+    return limits
+
+
+def has_device_limit(values: Mapping[str, Any]) -> bool:
+    limits = _limits(values)
+    return any(limits[f"max_{name}"] for name, cost in COSTS.items() if cost.of_a_device)
+
+
+def is_for_a_board(values: Mapping[str, Any]) -> bool:
+    named = values.get("format")
+    return str(named).strip().lower() == "tflite" if named else has_device_limit(values)
+
+
+def default_space(values: Mapping[str, Any]) -> str:
+    return SPACE_FOR_DEVICES if is_for_a_board(values) or has_device_limit(values) else DEFAULT_SPACE.name
+
+
+def _rules_for_a_board(space: type[Space]) -> dict[str, Any]:
+    if space.microcontroller_rules is None:
+        raise LonasError(
+            f"The {space.name} space has operators that microcontrollers' kernels refuse, such as grouped "
+            f"convolutions. Use --space {SPACE_FOR_DEVICES}, or --format onnx."
+        )
+    return dict(space.microcontroller_rules)
+
+
+def _height_and_width(value: Any) -> Any:
+    if isinstance(value, str | int):
+        sides = re.split("[x×]", str(value).lower())
+        return sides * 2 if len(sides) == 1 else sides
+    return value
+
+
+Side = Annotated[int, Field(ge=4, le=1024)]
+ImageSize = Annotated[tuple[Side, Side] | None, BeforeValidator(_height_and_width)]
+
+
+class DataSettings(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    dataset: str = "digits"
+    data_dir: str | None = None
+    image_size: ImageSize = None
+    flips: bool | None = None
+    skip_damaged: bool = False
+    channels: Literal[1, 3] | None = None
+    label_column: str | None = None
+    near_copies: bool = True
+
+    @field_validator("dataset", "data_dir", mode="before")
+    @classmethod
+    def _path_as_text(cls, value: Any) -> Any:
+        return value.__fspath__() if hasattr(value, "__fspath__") else value
+
+
+class Settings(DataSettings):
+    space: Annotated[str, AnyCase] = DEFAULT_SPACE.name
+    # These two are written flat, among the other settings.
+    rules: SerializeAsAny[Rules] = Rules()
+    limits: dict[str, Annotated[int, Field(ge=1, le=10**15)] | None] = Field(default_factory=dict)
+    max_latency: float | None = Field(None, gt=0, allow_inf_nan=False)
+    runtime: Annotated[Literal["eager", "onnx", "tflite"], AnyCase] = "eager"
+    format: Annotated[Literal["onnx", "tflite"] | None, AnyCase] = None
+
+    seed: int = 0
+    population: int = Field(40, ge=1, le=5_000)
+    generations: int = Field(50, ge=0, le=MAX_SCORINGS)
+    stage_ends: tuple[int, int] | None = None
+    tournament_size: Positive = 5
+    parents: tuple[Positive, Positive, Positive] = (3, 1, 3)
+    tournaments: Positive = 1
+    pareto: Annotated[str | None, AnyCase] = None
+    screen: int = Field(1, ge=1, le=1_000)
+
+    fitness: str = "ntk"
+    ntk: Annotated[Literal["one-pass", "exact"], AnyCase] = "one-pass"
+    score_seed: int | None = None
+    batch_size: int = Field(32, ge=2, le=1_024)
+    draws: int = Field(3, ge=1, le=100)
+    fresh_weights: bool = True
+    mean: Annotated[Literal["geometric", "arithmetic"], AnyCase] = "geometric"
+    finalists: int = Field(5, ge=0)
+    final_draws: int = Field(6, ge=1, le=100)
+
+    device: str = "auto"
+    workers: int = Field(1, ge=1, le=1_024)
+    threads: int | None = Field(None, ge=1, le=1_024)
+    ray: str | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_flat(cls, values: Any) -> Any:
+        if not isinstance(values, Mapping):
+            return values
+        plain = [name for name in cls.model_fields if name not in ("rules", "limits")]
+        limits = _limits(values)
+        rest = {name: value for name, value in values.items() if name not in (*plain, *limits)}
+        given = {name: values[name] for name in plain if name in values}
+        if is_for_a_board(values):
+            given["format"] = "tflite"
+        space = space_named(str(given.setdefault("space", default_space(values))))
+        if is_for_a_board(values):
+            rest = _rules_for_a_board(space) | rest
+        rules = rules_of(space, rest, (*plain, *limits, *TrainingSettings.model_fields))
+        with suppress(LonasError):  # The field's own validator reports a wrong name.
+            given = (
+                fitness_named(str(given.setdefault("fitness", space.default_fitness))).defaults(given) | given
+            )
+        return given | {"rules": rules, "limits": limits}
+
+    @model_serializer(mode="wrap")
+    def _as_flat(self, nested: Callable[[Self], dict[str, Any]]) -> dict[str, Any]:
+        values = nested(self)
+        rules, limits = values.pop("rules"), values.pop("limits")
+        return values | limits | rules
+
+    @field_validator("fitness")
+    @classmethod
+    def _known_fitness(cls, text: str) -> str:
+        return fitness_named(text).name
+
+    @field_validator("pareto")
+    @classmethod
+    def _known_cost(cls, name: str | None) -> str | None:
+        if name is not None and name not in COSTS:
+            raise unknown("cost", name, COSTS)
+        return name
+
+    @model_validator(mode="after")
+    def _agree(self) -> Self:
+        if self.population < self.tournament_size:
+            raise ValueError(
+                f"a population of {self.population} is smaller than the tournament of {self.tournament_size}"
+            )
+        if max(self.parents) > self.tournament_size:
+            raise ValueError(
+                f"a tournament of {self.tournament_size} cannot give {max(self.parents)} parents"
+            )
+        if self.stage_ends and not 0 <= self.stage_ends[0] <= self.stage_ends[1] <= self.generations:
+            raise ValueError(f"stage_ends must be in order, from 0 to the {self.generations} generations")
+        if self.plan.scorings > MAX_SCORINGS:
+            raise ValueError(
+                f"this search has {self.plan.scorings:,} scorings, and the limit is {MAX_SCORINGS:,}"
+            )
+        for name, cost in COSTS.items():
+            if (
+                name in (self.pareto, *self.ranking.parts)
+                and cost.of_a_device
+                and not self.limits[f"max_{name}"]
+            ):
+                raise ValueError(f"a search by {name} needs --max-{name}")
+        if self.screen > 1 and not self.space_type.encoding:
+            raise ValueError(f"screen needs an encoding, and the {self.space} space has none")
+        return self
+
+    @property
+    def space_type(self) -> type[Space]:
+        return space_named(self.space)
+
+    def space_for(self, spec: NetworkSpec) -> Space:
+        return self.space_type(spec, Budget.of(**self.limits), self.rules, across_sizes=bool(self.pareto))
+
+    @property
+    def ranking(self) -> Ranking:
+        return fitness_named(self.fitness).ranking
+
+    @property
+    def plan(self) -> Plan:
+        # The LoNAS paper's stages end after rounds 15 and 30 of 50.
+        first, second = ((tenths * self.generations + 5) // 10 for tenths in (3, 6))
+        return Plan(
+            self.population,
+            self.generations,
+            self.stage_ends or (first, second),
+            self.tournament_size,
+            self.parents,
+            self.tournaments,
+            self.finalists,
+            self.pareto,
+        )
+
+
+# Each space adds the rules that a preset sets in it.
+PRESETS: dict[str, dict[str, Any]] = {
+    "paper": {
+        "fitness": "ntk",
+        "ntk": "exact",
+        "draws": 10,
+        "fresh_weights": False,
+        "mean": "arithmetic",
+        "max_params": None,
+        "finalists": 0,
+        "recipe": "standard",
+    }
+}

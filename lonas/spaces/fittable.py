@@ -1,0 +1,18 @@
+"""What `fit` needs of a space, beyond what a search does."""
+
+from abc import abstractmethod
+from typing import Any
+
+from lonas.spaces.base import Space
+
+
+class FittableSpace(Space):
+    """Its `layers` and `resized` must work too: they give a genome's time, and bring it to a budget."""
+
+    @abstractmethod
+    def reference(self) -> str:
+        """A genome of middling speed that is small enough to time at once. It stands for a winner."""
+
+    def rules_for_fit(self) -> dict[str, Any]:
+        """Rules that the user has left open, and that this budget calls for."""
+        return {}

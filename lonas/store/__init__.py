@@ -1,1 +1,0 @@
-"""Settings, and the run folder with its checkpoint."""

@@ -1,0 +1,47 @@
+"""This machine's speed, from a few real steps of a training."""
+
+import math
+from dataclasses import replace
+
+import torch
+
+from lonas.data.dataset import ImageData
+from lonas.progress import listening
+from lonas.runs.job import TrainingJob
+from lonas.settings.recipe import Recipe, TrainingSettings
+from lonas.training.loop import Trainer
+
+# These have every image size of a schedule at least twice. The first use of a size is slow.
+TIMED_EPOCHS = 12
+FAST = TrainingSettings(recipe="fast", epochs=TIMED_EPOCHS)
+SECONDS_TO_SAVE = 0.01
+FORWARD_SHARE = 0.35
+
+
+class Speed:
+    def __init__(self, job: TrainingJob, data: ImageData, device: torch.device, steps: int = 1) -> None:
+        self._data, batch = data, min(job.recipe.batch_size, len(data.train))
+        few = data.train.subset(torch.arange(steps * batch) % len(data.train))
+        short = job.model_copy(update={"recipe": job.recipe.model_copy(update={"epochs": TIMED_EPOCHS})})
+        trainer = Trainer(short, replace(data, train=few, validation=None), device, False)
+        self._per_image: dict[tuple[int, int], float] = {}
+        with listening(lambda progress: None):
+            for epoch in range(TIMED_EPOCHS):
+                trainer.run_epoch()
+                size, seconds = short.recipe.image_size_at(epoch, data.image_size), trainer.curve[-1].seconds
+                self._per_image[size] = min(self._per_image.get(size, math.inf), seconds / len(few))
+        self.per_image = self._per_image[data.image_size]
+
+    def epoch_seconds(self, recipe: Recipe) -> list[float]:
+        data = self._data
+        images = len(data.train) - len(data.train) % min(recipe.batch_size, len(data.train))
+        images += math.ceil(FORWARD_SHARE * len(data.validation or ()))
+        sizes = (recipe.image_size_at(epoch, data.image_size) for epoch in range(recipe.epochs))
+        return [SECONDS_TO_SAVE + images * self._per_image[size] for size in sizes]
+
+    def epochs_in(self, seconds: float, recipe: Recipe) -> float:
+        return (
+            seconds
+            * TIMED_EPOCHS
+            / sum(self.epoch_seconds(recipe.model_copy(update={"epochs": TIMED_EPOCHS})))
+        )

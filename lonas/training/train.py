@@ -1,0 +1,173 @@
+"""One training, from its job to the model and the summary in its folder."""
+
+import logging
+from pathlib import Path
+
+import torch
+from torch import nn
+
+from lonas.data.dataset import ImageData, Split
+from lonas.data.reading import Shrinking
+from lonas.data.traces import NO_TRACES, Memory
+from lonas.errors import LonasError
+from lonas.loading import network_spec
+from lonas.model.evaluation import measured, predicted_labels, tally
+from lonas.model.file import read_model, save_model
+from lonas.model.mistakes import some_mistakes
+from lonas.model.start import Start
+from lonas.progress import rough_duration
+from lonas.runs.job import TrainingJob
+from lonas.runs.model_card import MODEL_FILE, ModelCard
+from lonas.runs.run import place_for_earlier
+from lonas.runs.summary import SUMMARY_FILE, Heat, TeacherCheck, TrainingSummary
+from lonas.settings.fields import DataSettings, Settings
+from lonas.settings.recipe import AUTO, TrainingSettings, automatic_recipe, for_fine_tuning, recipe_for
+from lonas.spaces.registry import space_of
+from lonas.tensor_files import stated_checksum
+from lonas.training.estimate import full_size_epochs, seconds_per_image
+from lonas.training.loop import Pace, Trainer, weights_of
+from lonas.training.older import gives_the_accuracy
+
+logger = logging.getLogger(__name__)
+
+LONG_SECONDS = 3600
+
+
+def job_for(
+    genome: str, data: ImageData, settings: Settings, training: TrainingSettings, start: Start | None = None
+) -> TrainingJob:
+    if training.recipe == AUTO:
+        name = automatic_recipe(training.epochs or data.epochs, data.image_size, data.native_size)
+        training = training.model_copy(update={"recipe": name, "epochs": training.epochs or data.epochs})
+    recipe, spec = recipe_for(training, data.epochs, len(data.train)), network_spec(data, settings)
+    spec = start.adapted(spec) if start else spec
+    (space := space_of(genome, spec)).cost(genome)
+    if (inherited := (start or space.weights(genome)).origin.digest) and not training.learning_rate:
+        recipe = for_fine_tuning(recipe)
+    return TrainingJob(
+        genome=genome,
+        network=spec,
+        recipe=recipe,
+        seed=settings.seed,
+        flips=data.flips,
+        data_fingerprint=data.fingerprint,
+        init=inherited,
+    )
+
+
+def foretell_long_training(jobs: list[TrainingJob], data: ImageData, device: torch.device) -> None:
+    """Before anything is compiled or raced, say how long a long training is, and how long `fast` would be."""
+    recipe, fast = jobs[0].recipe, recipe_for(TrainingSettings(recipe="fast"), data.epochs, len(data.train))
+    # A race costs about one more training.
+    per_epoch = min(2, len(jobs)) * len(data.train) * seconds_per_image(jobs[0], device)
+    seconds, by_fast = (per_epoch * full_size_epochs(each, data.image_size) for each in (recipe, fast))
+    if seconds > LONG_SECONDS:
+        notice = f"This will take about {rough_duration(seconds)}."
+        if by_fast < seconds / 2:
+            notice += (
+                f" --recipe fast, with its {fast.epochs} epochs, would take about {rough_duration(by_fast)}."
+            )
+        logger.info(notice)
+
+
+def finished_summary(job: TrainingJob, folder: Path) -> TrainingSummary | None:
+    if (folder / SUMMARY_FILE).exists() and (folder / MODEL_FILE).exists():
+        summary = TrainingSummary.read(folder / SUMMARY_FILE)
+        return summary if summary.job == job.identity else None
+    return None
+
+
+def require_its_model(summary: TrainingSummary, data: ImageData, folder: Path, device: torch.device) -> None:
+    """A finished training's accuracy stands only for the model that it was measured on."""
+    classifier, card = read_model(folder)
+    is_same = stated_checksum(folder / MODEL_FILE, ModelCard) == summary.model_checksum
+    is_same = is_same and (card.genome, card.data_fingerprint) == (summary.genome, data.fingerprint)
+    if is_same and summary.model_checksum is None:
+        is_same = gives_the_accuracy(classifier, summary, data, device)
+    if not is_same:
+        raise LonasError(
+            f"{folder / MODEL_FILE} is not the model that this training saved: it was replaced or damaged. "
+            "Restore that one, or move this one away to train again."
+        )
+
+
+def train_and_save(
+    job: TrainingJob,
+    data: ImageData,
+    settings: DataSettings,
+    folder: Path,
+    device: torch.device,
+    compiled: bool | None,
+    heats: list[Heat],
+    check: TeacherCheck | None = None,
+    start: Start | None = None,
+    pace: Pace | None = None,
+) -> TrainingSummary:
+    """Unless that is done already."""
+    if summary := finished_summary(job, folder):
+        require_its_model(summary, data, folder, device)
+        return summary
+    logger.info("Training %s on %s for %d epochs (%s).", job.genome, data.name, job.recipe.epochs, device)
+    trainer = Trainer(job, data, device, compiled, start=start)
+    network = trainer.train(folder, pace=pace)
+    card = ModelCard(
+        genome=job.genome,
+        network=job.network,
+        classes=data.classes,
+        mean=data.mean,
+        std=data.std,
+        dataset=settings.dataset,
+        data_dir=settings.data_dir,
+        skip_damaged=settings.skip_damaged,
+        data_fingerprint=data.fingerprint,
+        data_rules=data.rules,
+        pixel_range=data.pixel_range,
+        aspects=data.aspects,
+        label_column=settings.label_column,
+        near_copies=settings.near_copies,
+        origin=weights_of(job, start).origin,
+    )
+    _set_aside_earlier_model(folder)
+    # Built-in data can be read again, and would be most of a small model's file.
+    own = data.train.traces if data.read_again else None
+    save_model(folder / MODEL_FILE, network, card, Memory(NO_TRACES if own is None else own, data.inherited))
+    # The accuracy is that of the file, as anyone who loads it will find.
+    classifier = read_model(folder)[0]
+    predicted = predicted_labels(classifier, data.test, device)
+    summary = TrainingSummary(
+        job=job.identity,
+        genome=job.genome,
+        dataset=data.name,
+        recipe=job.recipe.name,
+        curve=trainer.curve,
+        test=tally(data.classes, data.test, predicted),
+        roughly_shrunk=roughly_shrunk_accuracies(classifier, data, device),
+        mistakes=some_mistakes(data, predicted),
+        heats=heats,
+        teacher=check,
+        model_checksum=stated_checksum(folder / MODEL_FILE, ModelCard),
+    )
+    summary.write(folder / SUMMARY_FILE)
+    (folder / job.state_name).unlink()
+    return summary
+
+
+def roughly_shrunk_accuracies(
+    classifier: nn.Module, data: ImageData, device: torch.device
+) -> dict[str, float]:
+    ways: list[Shrinking] = ["nearest", "bilinear"] if data.tolerates_rough_shrinking else []
+    splits = {
+        way: Split.whole(data.pixels_at(data.image_size, way, data.test.rows), data.test.labels)
+        for way in ways
+    }
+    return {way: measured(classifier, data.classes, split, device).accuracy for way, split in splits.items()}
+
+
+def _set_aside_earlier_model(folder: Path) -> None:
+    if not (folder / MODEL_FILE).exists():
+        return
+    (kept := place_for_earlier(folder)).mkdir()
+    for name in (SUMMARY_FILE, MODEL_FILE):
+        if (folder / name).exists():
+            (folder / name).rename(kept / name)
+    logger.info("The earlier model is now in %s.", kept)
