@@ -1,7 +1,16 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
-INSTALLED := $(VENV)/.installed
+EVERYTHING := dev,onnx,ray,teacher,tflite
+INSTALLED := $(VENV)/.with-$(EVERYTHING)
+
+# Ray and LiteRT have no wheels for some systems, so a command installs only the extras that its flags call for.
+mentions = $(strip $(foreach word,$(1),$(findstring $(word),$(ARGS))))
+ASKED_FOR := $(if $(call mentions,--ray),ray) $(if $(call mentions,--teacher),teacher)
+ASKED_FOR += $(call mentions,onnx tflite)
+FOR_A_BOARD := $(call mentions,--max-flash --max-ram --target --c-header tflite)
+FIT_FORMATS := $(if $(call mentions,--config),onnx tflite,$(if $(FOR_A_BOARD),tflite,onnx))
+with = $(VENV)/.with-lonas $(foreach extra,$(sort $(1)),$(VENV)/.with-$(extra))
 
 # Recipes read these from the environment, so that any path reaches lonas as it was typed.
 export DATASET SEED
@@ -13,10 +22,13 @@ IN_PARALLEL := --numprocesses 2 --dist worksteal
 
 .PHONY: search fit resume retrain test test-lowest lint bench gpu-check install
 
-search fit: $(INSTALLED)
+search: $(call with,$(ASKED_FOR))
 	@$(BIN)/lonas $@ $(DATA_FLAGS) $(ARGS)
 
-resume retrain: $(INSTALLED)
+fit: $(call with,$(ASKED_FOR) $(FIT_FORMATS))
+	@$(BIN)/lonas $@ $(DATA_FLAGS) $(ARGS)
+
+resume retrain: $(call with,$(ASKED_FOR))
 	@$(BIN)/lonas $@ $(RUN) $(ARGS)
 
 test: $(INSTALLED)
@@ -26,7 +38,7 @@ test: $(INSTALLED)
 test-lowest:
 	$(PYTHON) -m venv $(VENV)-lowest
 	sed -n '/^dependencies/,/^dev =/p' pyproject.toml | grep -oE '[a-z0-9-]+>=[0-9.]+' | sed 's/>=/==/' > $(VENV)-lowest/bounds.txt
-	$(VENV)-lowest/bin/pip install --constraint $(VENV)-lowest/bounds.txt --editable '.[dev,onnx,ray,teacher,tflite]'
+	$(VENV)-lowest/bin/pip install --constraint $(VENV)-lowest/bounds.txt --editable '.[$(EVERYTHING)]'
 	$(ON_ONE_THREAD) $(VENV)-lowest/bin/pytest $(IN_PARALLEL) $(ARGS)
 
 lint: $(INSTALLED)
@@ -35,15 +47,17 @@ lint: $(INSTALLED)
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: $(INSTALLED)
+bench: $(call with,dev)
 	$(BIN)/python -m experiments.bench $(ARGS)
 
-gpu-check: $(INSTALLED)
+gpu-check: $(call with,dev)
 	$(BIN)/python -m experiments.gpu_check $(ARGS)
 
 install: $(INSTALLED)
 
-$(INSTALLED): pyproject.toml
+$(BIN)/pip:
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/pip install --editable '.[dev,onnx,ray,teacher,tflite]'
+
+$(VENV)/.with-%: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --editable '.$(if $(filter-out lonas,$*),[$*])'
 	touch $@

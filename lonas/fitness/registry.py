@@ -9,7 +9,6 @@ from lonas.errors import unknown
 from lonas.fitness import kinds
 from lonas.fitness.base import Fitness
 from lonas.fitness.own import OwnFitness, names_a_function
-from lonas.signals import K_N
 
 
 @cache
@@ -29,6 +28,6 @@ def fitness_named(text: str) -> Fitness:
     if names_a_function(name := text.strip()):
         return OwnFitness.named(name)
     known = {each.replace("-", "_"): fitness for each, fitness in known_fitnesses().items()}
-    if not (fitness := (known | {K_N: known["ntk"]}).get(name.lower().replace("-", "_"))):
+    if not (fitness := known.get(name.lower().replace("-", "_"))):
         raise unknown("fitness", text, [*known_fitnesses(), "package.module:function"])
     return fitness

@@ -57,7 +57,7 @@ class TrainingSettings(BaseModel):
 
     model_config = ConfigDict(extra="forbid", frozen=True)
 
-    recipe: str = "standard"
+    recipe: str = AUTO
     epochs: int | None = Field(None, ge=1, le=100_000)
     train_batch_size: int | None = Field(None, ge=2)
     learning_rate: float | None = Field(None, gt=0, allow_inf_nan=False)

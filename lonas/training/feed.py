@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from lonas.data.augment import cutout, mix, normalise, shrink
-from lonas.data.dataset import ImageData
+from lonas.data.dataset import ImageData, Split
 from lonas.data.views import coin_tosses, seen_through, shifted_views, zoomed_views
 from lonas.seeds import derive_seed
 from lonas.settings.recipe import Recipe
@@ -17,7 +17,7 @@ from lonas.settings.recipe import Recipe
 CPU_CHUNK_VALUES, GPU_CHUNK_VALUES = 2**21, 2**26
 # The share of the images that keep some of the aliasing of nearest-neighbour shrinking, and how much they
 # keep. A 2×2 bilinear leaves about half, and amounts above 1 count as 1.
-ROUGH_SHARE, ROUGHNESS = 0.5, (0.3, 1.3)
+ROUGH_SHARE, ROUGHNESS = 0.4, (0.5, 1.5)
 
 
 def batch_size_for(data: ImageData, recipe: Recipe) -> int:
@@ -33,6 +33,15 @@ def _balanced(order: Tensor, labels: Tensor, generator: torch.Generator) -> Tens
     return chosen[torch.randperm(len(chosen), generator=generator)[: len(order)]]
 
 
+def _roughened(train: Split, positions: Tensor, generator: torch.Generator, device: torch.device) -> Tensor:
+    assert train.rough is not None
+    amounts = torch.empty(len(positions), 1, 1, 1).uniform_(*ROUGHNESS, generator=generator).clamp_(max=1)
+    averaged, rough = (
+        each.images(positions).to(device).float() for each in (train, replace(train, pixels=train.rough))
+    )
+    return averaged.lerp_(rough, amounts.to(device))
+
+
 def _viewed(
     data: ImageData,
     recipe: Recipe,
@@ -43,7 +52,7 @@ def _viewed(
     device: torch.device,
 ) -> tuple[Tensor, Tensor]:
     """Return the images, shifted or zoomed, and the views that did so."""
-    train = data.train
+    train, is_full_size = data.train, size == data.image_size
     # A teacher's maps have nothing to show for a black border.
     reflect = recipe.light_crops or bool(recipe.zoom) or train.feature_maps is not None
     if recipe.zoom:
@@ -53,12 +62,12 @@ def _viewed(
         size, source = data.image_size, train
         views, mode = shifted_views(mirrored, recipe.shift, size, generator), "nearest"
     images = seen_through(views, source.images(positions).to(device), size, mode, reflect)
-    if train.rough is not None:
+    if train.rough is not None and is_full_size:
         places = torch.randperm(len(images), generator=generator)[: round(ROUGH_SHARE * len(images))]
-        amounts = torch.empty(len(places), 1, 1, 1).uniform_(*ROUGHNESS, generator=generator).clamp_(max=1)
-        rough = replace(train, pixels=train.rough).images(positions[places]).to(device)
-        rough, chosen = seen_through(views[places], rough, size, "nearest", reflect), places.to(device)
-        images[chosen] = images[chosen].lerp_(rough, amounts.to(device))
+        if recipe.zoom:  # A zoom would blow the aliasing up into blocks that no camera gives.
+            views[places] = shifted_views(mirrored[places], recipe.shift, size, generator)
+        rough = _roughened(train, positions[places], generator, device)
+        images[places.to(device)] = seen_through(views[places], rough, size, "nearest", reflect)
     return images.round_(), views
 
 

@@ -28,6 +28,11 @@ def data_by_older_rules(settings: DataSettings, folder: Path) -> ImageData | Non
     return None
 
 
+def with_its_default_recipe(training: TrainingSettings, data: ImageData) -> TrainingSettings:
+    """Work from before 0.3 keeps the default of its day, so that the same command carries on."""
+    return training.model_copy(update={"recipe": "standard"}) if data.rules < RULES else training
+
+
 def has_member_in(folder: Path, genome: str) -> bool:
     """On other data, 0.1 trained every member of a run in one folder."""
     is_first = FirstReading.rules in data_used_in(folder).values()

@@ -39,7 +39,7 @@ from lonas.spaces.spec import FROM_RULES
 from lonas.training.clock import Clock
 from lonas.training.course import Course, Rivals
 from lonas.training.entrants import finalists_of, hand_designs, require_trainable
-from lonas.training.older import data_by_older_rules, has_member_in
+from lonas.training.older import data_by_older_rules, has_member_in, with_its_default_recipe
 from lonas.training.teaching import tutor_for
 from lonas.training.timed import RACE_ENDS, TimedCourse
 from lonas.training.train import foretell_long_training
@@ -131,7 +131,8 @@ def retrain(
     if start:
         values = {"image_size": start.card.network.image_size, "recipe": AUTO if clock else "fast"} | values
     is_runs_data = checkpoint is not None and _is_same_data(checkpoint, values)
-    chosen, training = configuration_of((_inherited(checkpoint, is_runs_data) if checkpoint else {}) | values)
+    inherited_settings = _inherited(checkpoint, is_runs_data) if checkpoint else {}
+    chosen, training = configuration_of(inherited_settings | values)
     chosen, inherited = suited_to(start, with_absolute_paths(chosen))
     device, of_data = choose_device(chosen.device), default_folder(chosen.dataset, chosen.seed).name
     tutor = tutor_for(teacher, unlabelled)
@@ -149,6 +150,8 @@ def retrain(
         data = data_of(chosen, checkpoint.data_rules)
     else:
         data = data_by_older_rules(chosen, folder) or data_of(chosen, inherited=inherited)
+    if "recipe" not in values | inherited_settings:
+        training = with_its_default_recipe(training, data)
     budget = Budget.of(**{name: limit for name, limit in chosen.limits.items() if name in values})
     space = kind(network_spec(data, chosen), budget)
     rivals: dict[str, str | None] = {space.parse(each): kind.design_named(each) for each in entrants}
