@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from lonas.data.augment import cutout, mix, normalise, shrink
-from lonas.data.dataset import ImageData, Split
+from lonas.data.dataset import ImageData
 from lonas.data.views import coin_tosses, seen_through, shifted_views, zoomed_views
 from lonas.seeds import derive_seed
 from lonas.settings.recipe import Recipe
@@ -31,15 +31,6 @@ def _balanced(order: Tensor, labels: Tensor, generator: torch.Generator) -> Tens
     turns = torch.arange(-(-len(order) // len(classes)))
     chosen = torch.cat([members[turns % len(members)] for members in classes])
     return chosen[torch.randperm(len(chosen), generator=generator)[: len(order)]]
-
-
-def _roughened(train: Split, positions: Tensor, generator: torch.Generator, device: torch.device) -> Tensor:
-    assert train.rough is not None
-    amounts = torch.empty(len(positions), 1, 1, 1).uniform_(*ROUGHNESS, generator=generator).clamp_(max=1)
-    averaged, rough = (
-        each.images(positions).to(device).float() for each in (train, replace(train, pixels=train.rough))
-    )
-    return averaged.lerp_(rough, amounts.to(device))
 
 
 def _viewed(
@@ -66,8 +57,12 @@ def _viewed(
         places = torch.randperm(len(images), generator=generator)[: round(ROUGH_SHARE * len(images))]
         if recipe.zoom:  # A zoom would blow the aliasing up into blocks that no camera gives.
             views[places] = shifted_views(mirrored[places], recipe.shift, size, generator)
-        rough = _roughened(train, positions[places], generator, device)
-        images[places.to(device)] = seen_through(views[places], rough, size, "nearest", reflect)
+        averaged, rough = (
+            seen_through(views[places], each.images(positions[places]).to(device), size, "nearest", reflect)
+            for each in (train, replace(train, pixels=train.rough))
+        )
+        amounts = torch.empty(len(places), 1, 1, 1).uniform_(*ROUGHNESS, generator=generator).clamp_(max=1)
+        images[places.to(device)] = averaged.lerp_(rough, amounts.to(device))
     return images.round_(), views
 
 
