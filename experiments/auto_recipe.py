@@ -1,4 +1,4 @@
-"""`auto` against `standard`, with the same time for each. Start it once for each core, and again to carry on."""
+"""`auto` against `standard`, in the same time. Start it once for each core, and again to carry on."""
 
 import tempfile
 from collections import defaultdict
@@ -19,7 +19,7 @@ ROWS = "auto-recipe-runs"
 # The second is quick enough for a schedule on which `auto` takes `long`.
 CONTESTS: dict[str, dict[str, Any]] = {
     "cifar10": {"source": "lean:conv16-pool_conv32_conv48-pool_res48_conv64-pool", "time": 120},
-    "cifar10, long": {"source": "lean:conv16-stride-pool_conv32-pool_res32", "time": 240},
+    "cifar10, long": {"source": "lean:conv16-stride-pool_conv32-pool_res32", "time": 360},
     "flowers": {
         "source": "lean:conv16-pool_conv32_conv48-pool_res48_conv64-pool",
         "time": 120,

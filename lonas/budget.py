@@ -11,6 +11,7 @@ def limit_settings() -> dict[str, Cost]:
     return {
         f"{side}_{cost.name}": cost
         for cost in COSTS.values()
+        if not cost.stands_for
         for side in (("min", "max") if cost.has_minimum else ("max",))
     }
 
@@ -60,10 +61,10 @@ class Budget:
         )
 
     def __str__(self) -> str:
-        costs = limit_settings()
+        limits = ((name, COSTS[name.partition("_")[2]], limit) for name, limit in self.limits.items())
         return " ".join(
-            f"--{name.replace('_', '-')} {_exactly(limit, costs[name])}"
-            for name, limit in self.limits.items()
+            f"--{(cost.stands_for or name).replace('_', '-')} {_exactly(limit, cost)}"
+            for name, cost, limit in limits
         )
 
 
@@ -73,4 +74,4 @@ def _three_digits(value: float) -> int:
 
 def _exactly(amount: int, cost: Cost) -> str:
     short = cost.format(amount)
-    return short if cost.parse(short) == amount else str(amount)
+    return short if cost.stands_for or cost.parse(short) == amount else str(amount)

@@ -1,15 +1,23 @@
 """What a network costs. A cost declared here is a limit, a --pareto-cost, a --fitness and a column."""
 
+import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
+from lonas.boards.arena import arena_bytes
+from lonas.boards.flash import flash_bytes
+from lonas.boards.instructions import instructions
+from lonas.boards.targets import targets_of
 from lonas.counts import format_count, format_size, parse_count, parse_size
 
 if TYPE_CHECKING:
     from lonas.spaces.base import Space
 
 Costs = Mapping[str, int]
+BOARD_TIME = "microseconds"
+# The bytes of a class's name, where there is no data to tell.
+USUAL_LABEL = 12
 
 
 @dataclass(frozen=True)
@@ -28,28 +36,28 @@ class Cost:
     """Past this, a genome is refused whatever the budget."""
     of_a_device: bool = False
     """Only a search that limits it measures it, and then aims at a microcontroller."""
+    stands_for: str | None = None
+    """The setting that limits it, if it has none of its own."""
     example: str = "30M"
     parse: Callable[[str], int] = parse_count
     format: Callable[[int], str] = format_count
 
 
-def _device_cost(name: str, noun: str, meaning: str, example: str, title: str = "") -> Cost:
-    def measure(space: "Space", genome: str) -> int:
-        return space.footprint(genome)[name]
-
-    return Cost(
-        name,
-        noun,
-        meaning,
-        measure,
-        title,
-        of_a_device=True,
-        example=example,
-        parse=parse_size,
-        format=format_size,
+def _flash(space: "Space", genome: str) -> int:
+    return flash_bytes(
+        space.operators(genome), space.spec.label_bytes or USUAL_LABEL * space.spec.num_classes
     )
 
 
+def _ram(space: "Space", genome: str) -> int:
+    return max(arena_bytes(space.operators(genome), each.name) for each in targets_of(space.spec.target))
+
+
+def _microseconds(space: "Space", genome: str) -> int:
+    return math.ceil(instructions(space.operators(genome)) / space.spec.megahertz)
+
+
+_OF_BYTES: dict[str, Any] = {"of_a_device": True, "parse": parse_size, "format": format_size}
 COSTS = {
     cost.name: cost
     for cost in (
@@ -62,14 +70,22 @@ COSTS = {
             build_limit=200_000_000,
         ),
         Cost("macs", "MACs", "multiply-adds for one image", title="MACs", build_limit=100_000_000_000),
-        _device_cost("flash", "bytes of flash", "bytes of the int8 file", "120KiB"),
-        _device_cost("ram", "bytes of RAM", "bytes of its tensor arena", "48KiB", "RAM"),
+        Cost("flash", "bytes of flash", "bytes of the int8 file", _flash, example="120KiB", **_OF_BYTES),
+        Cost("ram", "bytes of RAM", "bytes of its tensor arena", _ram, "RAM", example="48KiB", **_OF_BYTES),
+        Cost(
+            BOARD_TIME,
+            "µs on the board",
+            "microseconds for one image",
+            _microseconds,
+            "ms on the board",
+            of_a_device=True,
+            stands_for="max_latency",
+            parse=lambda text: round(1000 * float(text)),
+            format=lambda amount: f"{amount / 1000:g}",
+        ),
     )
 }
 
 
 def in_words(costs: Costs) -> str:
-    return ", ".join(
-        f"{amount:,} {COSTS[name].noun}{' (estimated)' * COSTS[name].of_a_device}"
-        for name, amount in costs.items()
-    )
+    return ", ".join(f"{amount:,} {COSTS[name].noun}" for name, amount in costs.items())

@@ -13,11 +13,15 @@ class LonasError(ValueError):
     """Bad input or an unusable environment. The message names the cause."""
 
 
-def unknown(kind: str, name: str, known: Iterable[str]) -> LonasError:
+def unknown(kind: str, name: str, known: Iterable[str], lists_all: bool = False) -> LonasError:
     """Return the error for a name that does not exist, with the nearest one that does."""
     choices = list(known)
     nearest = get_close_matches(name.lower(), choices, n=1, cutoff=0.5)
-    hint = f"Did you mean '{nearest[0]}'?" if nearest else f"Choose from: {', '.join(choices)}."
+    hint = (
+        f"Did you mean '{nearest[0]}'?"
+        if nearest and not lists_all
+        else f"Choose from: {', '.join(choices)}."
+    )
     return LonasError(f"Unknown {kind} '{name}'. {hint}")
 
 

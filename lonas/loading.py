@@ -1,5 +1,6 @@
 """From settings to the data, and to the shape of its networks."""
 
+import json
 import logging
 import math
 from collections.abc import Iterable
@@ -20,6 +21,8 @@ from lonas.spaces.spec import NetworkSpec
 logger = logging.getLogger(__name__)
 
 SHARPER = 2
+# In standard deviations below the mean. Beside a darker border, faint images would lose their contrast.
+DARKEST_BORDER = 4
 
 
 def reading_for(settings: DataSettings, reading: Reading) -> Reading:
@@ -80,4 +83,15 @@ def recognised(
 
 
 def network_spec(data: ImageData, settings: Settings) -> NetworkSpec:
-    return NetworkSpec(data.channels, data.image_size, len(data.classes), **network_options(settings.rules))
+    like_tflite = settings.space_type.can_be_like_tflite and data.reading.suits_boards
+    darkness = max(mean / std for mean, std in zip(data.mean, data.std, strict=True))
+    return NetworkSpec(
+        data.channels,
+        data.image_size,
+        len(data.classes),
+        like_tflite=like_tflite,
+        centred=not like_tflite or darkness > DARKEST_BORDER,
+        label_bytes=len(json.dumps(data.classes, ensure_ascii=False, separators=(",", ":")).encode()),
+        **settings.board,
+        **network_options(settings.rules),
+    )

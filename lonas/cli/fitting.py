@@ -64,5 +64,5 @@ def fit(
 def finish_fit(result: FitResult, as_json: bool) -> None:
     record = asdict(result) | {"folder": str(result.folder), "export": str(result.export)}
     print_json(record) if as_json else out.print(fit_summary(result))
-    if not result.beats_chance:
+    if not (result.beats_chance and result.within_limits):
         raise Exit(1)

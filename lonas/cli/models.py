@@ -22,6 +22,7 @@ from lonas.runs.summary import SUMMARY_FILE, TrainingSummary
     options.DATA,
     options.NETWORK,
     options.LIMITS,
+    options.TARGET,
     options.DEVICE,
 )
 def retrain(
@@ -62,6 +63,8 @@ def retrain(
         out.print(f"Trained {result.genome} for {result.epochs} epochs.")
         summary = TrainingSummary.read(result.model_path.with_name(SUMMARY_FILE))
         out.print(f"Test accuracy: {summary.test.in_words}\n{summary.shrinking_in_words}".rstrip())
+        if summary.calibration and summary.calibration.temperature:
+            out.print(str(summary.calibration))
         out.print(f"Saved {result.model_path}")
         out.print(f"Next: lonas evaluate {quoted(result.model_path)}")
 
@@ -105,7 +108,7 @@ def predict(
             out.print(table(["label", "probability", "file"], rows))
 
 
-@with_settings(only(options.DATA, "data_dir"))
+@with_settings(only(options.DATA, "data_dir"), options.TARGET, options.CLOCK)
 def export(
     flags: Flags,
     model: options.Model,

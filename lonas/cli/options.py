@@ -9,6 +9,7 @@ from typing import Annotated, Any, get_args
 
 from typer import Argument, Option
 
+from lonas.boards.targets import ANY, DEFAULT_MEGAHERTZ, TARGETS, TIMED
 from lonas.budget import limit_settings
 from lonas.costs import COSTS, Cost
 from lonas.fitness.registry import known_fitnesses
@@ -120,11 +121,22 @@ RULES: Group = {
 NETWORK = only(RULES, *FROM_RULES)
 LIMITS: Group = {name: _limit(name, cost) for name, cost in limit_settings().items()}
 RUNTIME: Group = {"runtime": _option(str, "Budget", "Where latency is timed: eager, onnx or tflite.")}
-BUDGET: Group = LIMITS | {
-    "max_latency": _option(float, "Budget", "Most milliseconds for one image here.", metavar="MS"),
-    "format": _option(str, "Budget", "onnx or tflite. Default: tflite with --max-flash or --max-ram."),
-    **RUNTIME,
+TARGET: Group = {"target": _option(str, "Budget", f"The board: {ANY}, {', '.join(TARGETS)}.")}
+CLOCK: Group = {
+    "clock": _option(str, "Budget", f"The board's. Default: {DEFAULT_MEGAHERTZ:g}.", metavar="MHZ")
 }
+BUDGET: Group = (
+    LIMITS
+    | TARGET
+    | CLOCK
+    | {
+        "max_latency": _option(
+            float, "Budget", f"Most milliseconds for one image, here or on a {TIMED}.", metavar="MS"
+        ),
+        "format": _option(str, "Budget", "onnx or tflite. Default: tflite for a board."),
+        **RUNTIME,
+    }
+)
 EVOLUTION: Group = {
     "population": _option(int, "Evolution", "Genomes alive at once."),
     "generations": _option(int, "Evolution", "Rounds in all."),

@@ -1,5 +1,6 @@
 """show, report and compare. They read files, and never load torch."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -13,12 +14,22 @@ from lonas.errors import LonasError
 from lonas.report import records, text
 from lonas.report.subject import read_subject
 from lonas.runs.run import RUNS, names_a_genome
-from lonas.spaces.registry import space_type_of
+from lonas.settings.fields import Settings
+from lonas.spaces.registry import space_of, space_type_of
 from lonas.spaces.rules import network_options, rules_of
 from lonas.spaces.spec import NetworkSpec
+from lonas.validation import validated
 
 
-@with_settings(options.NETWORK)
+def _on_the_board(winner: tuple[str, NetworkSpec] | None, asked: Flags) -> records.Record:
+    if not (asked and winner):
+        return {}
+    (genome, spec), settings = winner, validated(Settings, asked)
+    spec = replace(spec, target=settings.target or spec.target, megahertz=settings.clock or spec.megahertz)
+    return records.board_record(genome, space_of(genome, spec))
+
+
+@with_settings(options.NETWORK, options.TARGET, options.CLOCK)
 def show(
     flags: Flags,
     source: options.RunOrGenome = None,
@@ -31,23 +42,27 @@ def show(
     with running():
         if as_json and as_csv:
             raise LonasError("Give --json or --csv, not both.")
+        asked = {name: flags.pop(name) for name in options.TARGET | options.CLOCK if name in flags}
         if source and names_a_genome(source):
             if as_csv:
                 raise LonasError("--csv gives the history of a run, and this is a genome.")
             kind = space_type_of(source)
-            space = kind(NetworkSpec(**network_options(rules_of(kind, flags))))
+            own, like_tflite = network_options(rules_of(kind, flags)), kind.can_be_like_tflite
+            space = kind(NetworkSpec(like_tflite=like_tflite, centred=not like_tflite, **own))
             genome = space.parse(source)
-            print_json(records.genome_record(genome, space)) if as_json else out.print(
-                text.genome_summary(genome, space)
-            )
-            return
-        subject = read_subject(source)
-        if as_json:
-            print_json(records.folder_record(subject))
-        elif as_csv:
-            typer.echo(records.folder_csv(subject), nl=False)
+            board = _on_the_board((genome, space.spec), asked)
+            shown = records.genome_record(genome, space) if as_json else text.genome_summary(genome, space)
         else:
-            out.print(text.folder_summary(subject))
+            subject = read_subject(source)
+            if as_csv:
+                typer.echo(records.folder_csv(subject), nl=False)
+                return
+            board = _on_the_board(subject.winner, asked)
+            shown = records.folder_record(subject) if as_json else text.folder_summary(subject)
+        if isinstance(shown, dict):
+            print_json(shown | ({"board": board} if board else {}))
+        else:
+            out.print(f"{shown}\n\n{text.board_summary(board)}" if board else shown)
 
 
 def report(run: options.Run = None) -> None:

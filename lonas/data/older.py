@@ -20,7 +20,7 @@ _children = partial(children_of, errors="replace")
 
 class SecondReading(Reading):
     rules = 2
-    finds_copies = suits_training = vets_labels = False
+    finds_copies = suits_training = suits_boards = vets_labels = False
 
     def class_order(self, labels: Iterable[str]) -> list[str]:
         return sorted(set(labels))

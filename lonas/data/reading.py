@@ -32,6 +32,8 @@ class Reading:
     finds_copies: ClassVar[bool] = True
     suits_training: ClassVar[bool] = True
     """Flips, channels, the range of shapes and the ways of shrinking follow the images."""
+    suits_boards: ClassVar[bool] = True
+    """Networks are built as TFLite runs them, and a training calibrates its probabilities."""
     vets_labels: ClassVar[bool] = True
     """It knows JSON label files, masks, names that mean no label, and folders that cannot be the classes."""
     holds_out_by_keys: ClassVar[bool] = True

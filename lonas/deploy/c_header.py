@@ -2,10 +2,21 @@
 
 import re
 
+import numpy as np
+import torch
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from torch import Tensor
+
+from lonas.boards.targets import TARGETS
+from lonas.data.shapes import TOLERATED_STRETCH
+from lonas.deploy.formats import converter
+from lonas.deploy.placing import FIRST_WORDS
 from lonas.runs.export_record import ExportRecord
+from lonas.spaces.spec import NetworkSpec
 
 BYTES_PER_LINE = 24
-FIRST_WORDS = "/* Written by lonas."
+# By how much the test's output may differ: in steps of an int8 output, and in logits of a float one.
+TOLERATED_STEPS, TOLERATED_LOGITS = 3, 0.01
 
 
 def _literal(text: str) -> str:
@@ -19,38 +30,38 @@ def _literal(text: str) -> str:
     )
 
 
-def c_header(stem: str, content: bytes, record: ExportRecord, arena: int) -> str:
+def _pattern(spec: NetworkSpec) -> Tensor:
+    """The template's test input. A formula takes no flash, and gives away no photo."""
+    channel, y, x = np.indices((spec.channels, *spec.image_size))
+    pixels = 64 + (x * (3 + 2 * channel) + y * (7 - channel) + x * y // 8) % 128
+    return torch.from_numpy(pixels).float()[None] / 255
+
+
+def c_header(stem: str, content: bytes, record: ExportRecord) -> str:
     name = re.sub(r"^(?![a-z])", "model_", re.sub(r"[^a-z0-9]+", "_", stem.lower()))
-    macro, spec = name.upper(), record.card.network
-    sizes = {
-        "DATA_SIZE": len(content),
-        "ARENA_SIZE": arena,
-        "INPUT_HEIGHT": spec.image_size[0],
-        "INPUT_WIDTH": spec.image_size[1],
-        "INPUT_CHANNELS": spec.channels,
-        "CLASS_COUNT": spec.num_classes,
-        "OPERATOR_COUNT": len(record.operators),
-    }
-    calls = (f"    (resolver).Add{each.title().replace('_', '')}(); \\" for each in record.operators)
+    runner, card = converter("tflite").Runner(content, 1, by_reference=True), record.card
+    scale, zero = runner.output_quantisation
+    expected = (runner(_pattern(card.network))[0] / scale + zero).tolist()
     rows = (content[start : start + BYTES_PER_LINE] for start in range(0, len(content), BYTES_PER_LINE))
-    pixel = "an int8: its value from 0 to 255, less 128" if record.int8 else "a float from 0 to 1"
-    lines = [
-        f"{FIRST_WORDS} The input is one image, row by row, with each channel of a pixel as {pixel}.",
-        "   Shrink the whole frame to it, with no crop. Averaging its pixels is the most accurate way. */",
-        f"#ifndef {macro}_H",
-        f"#define {macro}_H",
-        "#ifndef __cplusplus\n#include <stdalign.h>\n#endif\n",
-        *(f"#define {macro}_{key} {value}" for key, value in sizes.items()),
-        f"\n/* For a tflite::MicroMutableOpResolver<{macro}_OPERATOR_COUNT>: {', '.join(record.operators)}. "
-        "*/",
-        f"#define {macro}_ADD_OPERATORS(resolver) do {{ \\",
-        *calls,
-        "} while (0)\n",
-        f"static const char *const {name}_classes[{macro}_CLASS_COUNT] = {{",
-        *(f"    {_literal(each)}," for each in record.card.classes),
-        "};\n",
-        f"alignas(16) static const unsigned char {name}_data[{macro}_DATA_SIZE] = {{",
-        *("    " + "".join(f"0x{byte:02x}," for byte in row) for row in rows),
-        "};\n#endif\n",
-    ]
-    return "\n".join(lines)
+    environment = Environment(
+        loader=PackageLoader(__package__, ""),
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        keep_trailing_newline=True,
+    )
+    return environment.get_template("header.h.jinja").render(
+        first_words=FIRST_WORDS,
+        name=name,
+        NAME=name.upper(),
+        record=record,
+        card=card,
+        arenas={target.macro: record.arenas[target.name] for target in TARGETS.values()},
+        stretch=TOLERATED_STRETCH,
+        scale=f"{scale:.8e}f",
+        zero=zero,
+        expected=[round(each) if record.int8 else f"{each:.6e}f" for each in expected],
+        tolerance=TOLERATED_STEPS if record.int8 else f"{TOLERATED_LOGITS}f",
+        classes=map(_literal, card.classes),
+        rows=("".join(f"0x{byte:02x}," for byte in row) for row in rows),
+        size=len(content),
+    )

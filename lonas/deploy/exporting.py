@@ -6,9 +6,12 @@ from dataclasses import replace
 from pathlib import Path
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
-from lonas.costs import COSTS
+from lonas.boards.arena import arena_bytes
+from lonas.boards.instructions import instructions
+from lonas.boards.operators import CONV
+from lonas.boards.targets import TARGETS, targets_of
 from lonas.data.builtin import needs_download
 from lonas.data.dataset import ImageData
 from lonas.data.names import BUILTIN, data_folder
@@ -16,8 +19,8 @@ from lonas.data.traces import Memory
 from lonas.deploy.c_header import c_header as header_text
 from lonas.deploy.evaluate import unseen
 from lonas.deploy.exported import InRuntime, exported_bytes
-from lonas.deploy.formats import converter, format_of, require_format
-from lonas.deploy.micro import arena_bytes
+from lonas.deploy.formats import format_of, require_format
+from lonas.deploy.lowering import Lowering
 from lonas.deploy.placing import HEADER, LABELS, files_of, labels_text, require_room
 from lonas.errors import LonasError
 from lonas.files import write_together
@@ -29,8 +32,9 @@ from lonas.runs.export_record import About, ExportRecord, digest_of, record_path
 from lonas.runs.model_card import MODEL_FILE, ModelCard
 from lonas.runs.plan import FitPlan
 from lonas.runs.run import PLAN_FILE
-from lonas.spaces.registry import space_of
+from lonas.settings.fields import Settings
 from lonas.tensor_files import stated_checksum
+from lonas.validation import validated, without_none
 
 logger = logging.getLogger(__name__)
 
@@ -38,13 +42,16 @@ CALIBRATION_IMAGES, CALIBRATED_AT_ONCE = 512, 16
 NOTABLE_LOSS = 1.0
 
 
-def _as_fitted(saved: Path, out: Path | None, int8: bool | None, c_header: bool) -> tuple[Path, bool]:
+def _as_fitted(
+    saved: Path, out: Path | None, int8: bool | None, c_header: bool, has_target: bool
+) -> tuple[Path, bool]:
     """Return the file and whether it is int8. A fit's model keeps the fit's format, unless told."""
     plan_file = saved.with_name(PLAN_FILE)
     request = FitPlan.read(plan_file).request if saved.name == MODEL_FILE and plan_file.exists() else None
     fitted = request and request.settings.format
-    out = out or saved.with_suffix(".tflite" if c_header else f".{fitted or 'onnx'}")
-    return out, bool(request and format_of(out) == fitted and request.options.int8) if int8 is None else int8
+    out = out or saved.with_suffix(".tflite" if c_header or has_target else f".{fitted or 'onnx'}")
+    was_int8 = bool(request and format_of(out) == fitted and request.options.int8)
+    return out, (has_target or was_int8) if int8 is None else int8
 
 
 def export_model(
@@ -55,12 +62,17 @@ def export_model(
     dataset: str | Path | None = None,
     data_dir: str | Path | None = None,
     force: bool = False,
+    target: str | None = None,
+    clock: float | str | None = None,
 ) -> tuple[Path, ExportRecord]:
-    out, int8 = _as_fitted(model / MODEL_FILE if model.is_dir() else model, out, int8, c_header)
+    asked = validated(Settings, without_none(target=target, clock=clock))
+    out, int8 = _as_fitted(model / MODEL_FILE if model.is_dir() else model, out, int8, c_header, bool(target))
     if not (format_name := format_of(out)):
         raise LonasError(f"--out must end in .onnx or .tflite, and {out} does not.")
     if c_header and format_name != "tflite":
         raise LonasError("--c-header is for TFLite Micro, so --out must end in .tflite.")
+    if target and format_name != "tflite":
+        raise LonasError("--target is for TFLite Micro, so --out must end in .tflite.")
     require_format(format_name)
     classifier, card = read_model(model)
     require_room(out, files_of(out, c_header), card.classes, "Give another --out, or add --force.", force)
@@ -73,7 +85,7 @@ def export_model(
             ) from None
         logger.warning("The exported file's accuracy is not measured. %s", error)
         data = None
-    return out, write_export(model, out, data, int8, c_header)
+    return out, write_export(model, out, data, int8, c_header, asked.target, asked.clock)
 
 
 def _data_of(
@@ -107,7 +119,15 @@ def _calibration_batches(data: ImageData) -> Iterator[Tensor]:
     return (drawn.images(each) / 255 for each in fresh.nonzero().flatten().split(CALIBRATED_AT_ONCE))
 
 
-def write_export(model: Path, out: Path, data: ImageData | None, int8: bool, c_header: bool) -> ExportRecord:
+def write_export(
+    model: Path,
+    out: Path,
+    data: ImageData | None,
+    int8: bool,
+    c_header: bool,
+    target: str | None = None,
+    megahertz: float | None = None,
+) -> ExportRecord:
     (classifier, card), format_name = read_model(model), str(format_of(out))
     calibration = _calibration_batches(data) if int8 and data else None
     content, difference = exported_bytes(classifier, about_of(card), format_name, calibration)
@@ -133,24 +153,21 @@ def write_export(model: Path, out: Path, data: ImageData | None, int8: bool, c_h
         if (loss := record.test_accuracy - record.exported_accuracy) > NOTABLE_LOSS:
             logger.warning("The exported file is %.1f points less accurate than the model.", loss)
     if format_name == "tflite":
-        record.ram, record.operators = arena_bytes(content), converter(format_name).operators(content)
-        if any(
-            isinstance(each, nn.Conv2d) and 1 < each.groups < each.in_channels
-            for each in classifier.modules()
-        ):
+        operators, record.target = Lowering(classifier).operators, target or card.network.target
+        record.operators = sorted({each.name for each in operators})
+        record.arenas = {name: arena_bytes(operators, name, int8) for name in TARGETS}
+        record.ram = max(record.arenas[each.name] for each in targets_of(record.target))
+        if int8:
+            record.instructions, record.megahertz = (
+                instructions(operators),
+                megahertz or card.network.megahertz,
+            )
+        if any(each.name == CONV and each.groups > 1 for each in operators):
             logger.warning("This network has grouped convolutions, which some boards' kernels refuse.")
         companions[LABELS] = labels_text(card.classes)
     if out.with_suffix(HEADER) in files_of(out, c_header):
-        arena = record.ram or _estimated_arena(card) * (1 if int8 else 4)
-        companions[HEADER] = header_text(out.stem, content, record, arena).encode()
+        companions[HEADER] = header_text(out.stem, content, record).encode()
     record.companions = {suffix: digest_of(each) for suffix, each in companions.items()}
     others = {out.with_suffix(suffix): each for suffix, each in companions.items()}
     write_together({out: content, **others, record_path(out): record.dumps().encode()})
     return record
-
-
-def _estimated_arena(card: ModelCard) -> int:
-    logger.warning("tflite-micro is not installed, so the arena's size is an estimate.")
-    measure = COSTS["ram"].measure
-    assert measure
-    return measure(space_of(card.genome, card.network), card.genome)

@@ -17,19 +17,22 @@ WARM_UP_PASSES = 3
 TIMED_PASSES = 11
 
 
-def _runnable(genome: str, spec: NetworkSpec, device: torch.device, runtime: str) -> nn.Module:
+def _runnable(genome: str, spec: NetworkSpec, device: torch.device, runtime: str, int8: bool) -> nn.Module:
     network = network_of(genome, spec).eval()
     if runtime == "eager":
         return network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-    classifier = Classifier(network, [], spec.image_size, [0.5] * spec.channels, [0.25] * spec.channels)
-    return InRuntime(runtime, converter(runtime).convert_to_time(classifier.eval()))
+    mean, std = spec.taken_off([0.5] * spec.channels), [0.25] * spec.channels
+    classifier = Classifier(network, [], spec.image_size, mean, std)
+    return InRuntime(runtime, converter(runtime).convert_to_time(classifier.eval(), int8))
 
 
 @torch.no_grad()
-def measure_latency(genome: str, spec: NetworkSpec, device: torch.device, runtime: str = "eager") -> float:
-    """Return the median milliseconds for one image. Only `eager` uses a GPU, and only `tflite` is int8."""
+def measure_latency(
+    genome: str, spec: NetworkSpec, device: torch.device, runtime: str = "eager", int8: bool = False
+) -> float:
+    """Return the median milliseconds for one image. Only `eager` uses a GPU, and `int8` is for `onnx`."""
     network, device = (
-        _runnable(genome, spec, device, runtime),
+        _runnable(genome, spec, device, runtime, int8),
         device if runtime == "eager" else torch.device("cpu"),
     )
     image = torch.rand(1, spec.channels, *spec.image_size, generator=torch.Generator()).to(device)

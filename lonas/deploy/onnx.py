@@ -58,12 +58,12 @@ def convert(classifier: Classifier, about: About) -> bytes:
     return proto.SerializeToString()
 
 
-def convert_to_time(classifier: Classifier) -> bytes:
+def convert_to_time(classifier: Classifier, int8: bool) -> bytes:
     """By the older exporter, which gives the same layers in a fraction of a second."""
     file = io.BytesIO()
     with warnings.catch_warnings(action="ignore"):
         torch.onnx.export(classifier, _blank(classifier, 1), file, input_names=[INPUT], dynamo=False)  # type: ignore[arg-type]
-    return file.getvalue()
+    return quantise(file.getvalue(), [_blank(classifier, 1)[0] + 1]) if int8 else file.getvalue()
 
 
 def quantise(content: bytes, batches: Iterable[Tensor]) -> bytes:

@@ -3,11 +3,11 @@
 from contextlib import suppress
 from pathlib import Path
 
-from lonas.deploy.c_header import FIRST_WORDS
 from lonas.errors import LonasError, a_few, visible
 from lonas.runs.export_record import About, ExportRecord, digest_of, record_path
 
 LABELS, HEADER = ".labels.txt", ".h"
+FIRST_WORDS = "/* Written by lonas."
 # What lonas 0.1 wrote into an ONNX file, which had no record.
 _FIRST_MARK = b"resize the whole image bilinearly"
 

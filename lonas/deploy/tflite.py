@@ -1,80 +1,30 @@
-"""TFLite files: written with LiteRT's schema, made int8 by its quantiser, and run by its interpreter."""
+"""TFLite files: made int8 by LiteRT's quantiser, and run by its interpreter."""
 
 from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 import torch
-from ai_edge_litert import schema_py_generated as schema
 from ai_edge_litert.interpreter import Interpreter, OpResolverType
 from ai_edge_litert.tools import flatbuffer_utils
 from torch import Tensor
 
-from lonas.deploy.lowering import Lowering, Operator, Value
+from lonas.deploy.lowering import Lowering
 from lonas.deploy.quiet import captured_stderr, unlogged
+from lonas.deploy.tflite_file import METADATA, model_of, packed
 from lonas.model.file import Classifier
 from lonas.runs.export_record import About
 
-INPUT, OUTPUT, METADATA = "images", "logits", b"lonas"
 # TFLite Micro refuses the scale of a tensor that was always zero, such as a dead ReLU's.
 SMALLEST_RANGE = 0.01
-_OPTIONS = {
-    "CONV_2D": "Conv2DOptions",
-    "DEPTHWISE_CONV_2D": "DepthwiseConv2DOptions",
-    "FULLY_CONNECTED": "FullyConnectedOptions",
-    "MAX_POOL_2D": "Pool2DOptions",
-    "AVERAGE_POOL_2D": "Pool2DOptions",
-    "MEAN": "ReducerOptions",
-    "ADD": "AddOptions",
-    "SUB": "SubOptions",
-    "MUL": "MulOptions",
-}
-
-
-def _with_buffer(model: Any, content: bytes) -> int:
-    model.buffers.append(schema.BufferT(np.frombuffer(content, np.uint8)))
-    return len(model.buffers) - 1
-
-
-def _operator(step: Operator, names: list[str], places: dict[Value, int]) -> Any:
-    written = schema.OperatorT(
-        names.index(step.name), [places[each] for each in step.inputs], [places[step.output]]
-    )
-    if kind := _OPTIONS.get(step.name):
-        written.builtinOptionsType = getattr(schema.BuiltinOptions, kind)
-        written.builtinOptions = getattr(schema, f"{kind}T")(**step.options)
-    return written
 
 
 def convert(classifier: Classifier, about: About) -> bytes:
-    lowered = Lowering(classifier)
-    steps, model = lowered.operators, schema.ModelT(version=3, buffers=[schema.BufferT()])
-    values = dict.fromkeys(each for step in steps for each in (*step.inputs, step.output))
-    places, names = {value: at for at, value in enumerate(values)}, sorted({step.name for step in steps})
-    # Names take flash, so they are numbers.
-    tensors = [schema.TensorT(list(value.shape), name=str(at).encode()) for value, at in places.items()]
-    for value, tensor in zip(values, tensors, strict=True):
-        if value.constant is not None:
-            tensor.type = getattr(schema.TensorType, value.constant.dtype.name.upper())
-            tensor.buffer = _with_buffer(model, value.constant.tobytes())
-    first, last = places[lowered.image], places[steps[-1].output]
-    tensors[first].name, tensors[last].name = INPUT.encode(), OUTPUT.encode()
-    codes = [getattr(schema.BuiltinOperator, name) for name in names]
-    model.operatorCodes = [schema.OperatorCodeT(code, builtinCode=code) for code in codes]
-    model.subgraphs = [
-        schema.SubGraphT(tensors, [first], [last], [_operator(each, names, places) for each in steps])
-    ]
-    model.signatureDefs = [
-        schema.SignatureDefT(
-            [schema.TensorMapT(INPUT, first)], [schema.TensorMapT(OUTPUT, last)], "serving_default"
-        )
-    ]
-    document = about.model_copy(update={"genome": ""}).dumps()
-    model.metadata = [schema.MetadataT(METADATA, _with_buffer(model, document.encode()))]
-    return bytes(flatbuffer_utils.convert_object_to_bytearray(model))
+    return packed(model_of(Lowering(classifier), about.model_copy(update={"genome": ""}).dumps().encode()))
 
 
-def convert_to_time(classifier: Classifier) -> bytes:
+def convert_to_time(classifier: Classifier, int8: bool) -> bytes:
+    """Always as int8, which is what a TFLite file is for."""
     blank = torch.ones(1, len(classifier.mean), *classifier.image_size)
     return quantise(convert(classifier, About(classes=[])), [blank])
 
@@ -118,22 +68,18 @@ def quantise(content: bytes, batches: Iterable[Tensor]) -> bytes:
             _ranges(content, batches), enable_progress_bar=False, enable_progress_report=False
         )
     # It puts a larger model's weights behind the flatbuffer, where TFLite Micro silently does not find them.
-    inlined = flatbuffer_utils.read_model_from_bytearray(result.quantized_model)
-    return bytes(flatbuffer_utils.convert_object_to_bytearray(inlined))
-
-
-def operators(content: bytes) -> list[str]:
-    model = flatbuffer_utils.convert_bytearray_to_object(content)
-    return sorted({flatbuffer_utils.opcode_to_name(model, at) for at in range(len(model.operatorCodes))})
+    return packed(flatbuffer_utils.read_model_from_bytearray(result.quantized_model))
 
 
 class Runner:
-    """Takes and gives floats, whatever is inside."""
+    """Takes and gives floats, whatever is inside. The slow reference kernels round as a board's do."""
 
-    def __init__(self, content: bytes, threads: int) -> None:
-        self._content = content
+    def __init__(self, content: bytes, threads: int, by_reference: bool = False) -> None:
+        self._content, kernels = content, OpResolverType.BUILTIN_REF if by_reference else OpResolverType.AUTO
         with captured_stderr():
-            self._interpreter = Interpreter(model_content=content, num_threads=threads)
+            self._interpreter = Interpreter(
+                model_content=content, num_threads=threads, experimental_op_resolver_type=kernels
+            )
             self._interpreter.allocate_tensors()
         self._input, self._output = (
             self._interpreter.get_input_details()[0],
@@ -148,6 +94,12 @@ class Runner:
         own = [each.buffer for each in model.metadata or () if each.name == METADATA]
         return bytes(model.buffers[own[0]].data).decode() if own else None
 
+    @property
+    def output_quantisation(self) -> tuple[float, int]:
+        """The scale and the zero point."""
+        scale, zero = self._output["quantization"]
+        return scale or 1.0, zero
+
     def __call__(self, images: Tensor) -> Tensor:
         pixels, (scale, zero) = images.movedim(1, 3).numpy(), self._input["quantization"]
         rows = []
@@ -155,5 +107,5 @@ class Runner:
             self._interpreter.set_tensor(self._input["index"], image[None])
             self._interpreter.invoke()
             rows.append(self._interpreter.get_tensor(self._output["index"]))
-        logits, (scale, zero) = torch.from_numpy(np.concatenate(rows)).float(), self._output["quantization"]
-        return (logits - zero) * scale if scale else logits
+        scale, zero = self.output_quantisation
+        return (torch.from_numpy(np.concatenate(rows)).float() - zero) * scale

@@ -39,10 +39,15 @@ def export(
     dataset: str | Path | None = None,
     data_dir: str | Path | None = None,
     force: bool = False,
+    target: str | None = None,
+    clock: float | None = None,
 ) -> Path:
     """Write a model as .onnx or .tflite, by default beside it, once its runtime has agreed with PyTorch.
 
     `dataset` says where the model's images are now: they calibrate `int8`, and measure the file. A fit's
-    model keeps the fit's format unless told. `force` replaces files that lonas did not write.
+    model keeps the fit's format unless told. `force` replaces files that lonas did not write. `target` and
+    `clock` say which board its costs are for, and default to those of the model's search.
     """
-    return export_model(Path(model), Path(out) if out else None, int8, c_header, dataset, data_dir, force)[0]
+    return export_model(
+        Path(model), Path(out) if out else None, int8, c_header, dataset, data_dir, force, target, clock
+    )[0]

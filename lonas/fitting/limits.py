@@ -1,14 +1,13 @@
 """Holds a genome to the user's limits by its true figures, before it is trained."""
 
-from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 
 import torch
 
-from lonas.costs import COSTS
+from lonas.budget import Budget
 from lonas.deploy.latency import measure_latency
-from lonas.deploy.rehearsal import untrained_footprint
+from lonas.deploy.rehearsal import untrained_file
 from lonas.errors import LonasError
 from lonas.runs.export_record import About
 from lonas.settings.fields import Settings
@@ -16,7 +15,6 @@ from lonas.spaces.base import Space
 
 NARROWINGS = 12
 MARGIN = 0.99
-MOST_REHEARSED = 8
 
 
 @dataclass(frozen=True)
@@ -24,20 +22,19 @@ class Limits:
     settings: Settings
     about: About
     device: torch.device
+    int8: bool
 
     def measured(self, genome: str, space: Space) -> dict[str, float]:
-        """Where there is no arena to measure, `ram` is the estimate."""
+        """The space's own costs are those of a TFLite file, and cannot foresee this machine's speed."""
         settings, costs = self.settings, dict[str, float](space.cost(genome))
-        if costs.keys() & {"flash", "ram"}:
-            costs |= untrained_footprint(genome, space.spec, self.about, str(settings.format))
-        if settings.max_latency:
-            costs["latency"] = measure_latency(genome, space.spec, self.device, settings.runtime)
+        if "flash" in costs and settings.format != "tflite":
+            costs["flash"] = len(untrained_file(genome, space.spec, self.about, str(settings.format)))
+        if settings.timed_latency:
+            costs["latency"] = measure_latency(genome, space.spec, self.device, settings.runtime, self.int8)
         return costs
 
     def _overruns(self, costs: dict[str, float]) -> dict[str, float]:
-        limits = {name: self.settings.limits.get(f"max_{name}") for name in COSTS} | {
-            "latency": self.settings.max_latency
-        }
+        limits = {**dict(self.settings.budget.most), "latency": self.settings.timed_latency}
         return {name: costs[name] / limit for name, limit in limits.items() if limit and costs[name] > limit}
 
     def held(self, genome: str, space: Space, may_narrow: bool = True) -> tuple[str, dict[str, float]]:
@@ -58,25 +55,18 @@ class Limits:
         flags = (
             f"--max-latency {1.3 * costs[name]:.2g}"
             if name == "latency"
-            else f"--max-{name} {COSTS[name].format(int(1.02 * costs[name]))}"
+            else str(Budget(most=((name, int(1.02 * costs[name])),)))
             for name in overruns
         )
         raise LonasError(f"{genome} cannot be brought within the limits. It would fit: {' '.join(flags)}")
 
-    def best_held(
-        self, ranked: list[str], space: Space, count: int, worth: Callable[[str], float]
+    def first_held(
+        self, ranked: list[str], space: Space, count: int
     ) -> dict[str, tuple[str, dict[str, float]]]:
-        """The best once held, each with the genome that it was and its costs.
-
-        Narrowing for the last few bytes of RAM can cost most of a network.
-        """
-        # Only a TFLite file's sizes are quick enough to measure for many.
-        is_quick = self.settings.format == "tflite" and not self.settings.max_latency
-        held: dict[str, tuple[str, dict[str, float]]] = {}
-        for genome in ranked[: MOST_REHEARSED if is_quick else count]:
-            if len(held.keys() & ranked) >= count:
-                break
+        """The first few once held, each with the genome that it was and its costs."""
+        held = {}
+        for genome in ranked[:count]:
             with suppress(LonasError):
                 fitting, costs = self.held(genome, space)
                 held[fitting] = genome, costs
-        return {genome: held[genome] for genome in sorted(held, key=worth, reverse=True)[:count]}
+        return held

@@ -3,7 +3,9 @@
 import math
 from typing import Any
 
-from lonas.budget import Budget
+import torch
+
+from lonas.budget import Budget, limit_settings
 from lonas.data.dataset import ImageData
 from lonas.data.reading import Reading
 from lonas.data.sources import at_size
@@ -35,6 +37,7 @@ SECONDS_PER_SCORING = 0.17
 # The least that the search, the timings, the export and the report take between them.
 OVERHEAD_SECONDS = {"onnx": 16, "tflite": 8}
 SMALLEST_MARGIN = 2
+GPU_ENLARGING = 32
 
 
 def limits_for(request: FitRequest, data: ImageData, genome: str = "") -> Limits:
@@ -45,7 +48,7 @@ def limits_for(request: FitRequest, data: ImageData, genome: str = "") -> Limits
         pixel_range=data.pixel_range,
         aspects=data.aspects,
     )
-    return Limits(request.settings, about, choose_device(request.settings.device))
+    return Limits(request.settings, about, choose_device(request.settings.device), request.options.int8)
 
 
 def _planned(request: FitRequest, decided: dict[str, Any]) -> Settings:
@@ -59,6 +62,14 @@ def _space(settings: Settings, data: ImageData) -> FittableSpace:
     return space
 
 
+def _worth_timing(space: FittableSpace, device: torch.device) -> str:
+    """A GPU takes as long over a tiny network as it takes to launch its kernels, whatever its size."""
+    reference = space.reference()
+    if device.type == "cpu":
+        return reference
+    return space.within(Budget.of(max_macs=GPU_ENLARGING * space.count(reference)["macs"])).resized(reference)
+
+
 def first_plan(
     request: FitRequest, start: Start | None, tutor: Tutor | None, clock: Clock
 ) -> tuple[FitPlan, ImageData]:
@@ -67,10 +78,10 @@ def first_plan(
     decided: dict[str, Any] = {"image_size": size, "channels": asked.channels}
     data = quietly_read(settings := _planned(request, decided), Reading(), inherited)
     decided |= {"flips": data.flips}  # At another size, the images might decide otherwise.
-    job = job_for(
-        start.card.genome if start else _space(settings, data).reference(), data, settings, FAST, start
-    )
-    space, device = space_of(job.genome, job.network), choose_device(settings.device)
+    device = choose_device(settings.device)
+    timed = start.card.genome if start else _worth_timing(_space(settings, data), device)
+    job = job_for(timed, data, settings, FAST, start)
+    space = space_of(job.genome, job.network)
     speed = Speed(job, data, device)
     overhead = OVERHEAD_SECONDS[str(settings.format)] + (
         math.ceil(tutor.seconds_needed(data, device)) if tutor else 0
@@ -79,7 +90,7 @@ def first_plan(
     seconds *= 1 - 2 * CHECK_SHARE * bool(tutor)
     rivals, slowness, per_image = {}, 1.0, speed.per_image
     if start:
-        limited = type(space)(job.network, Budget.of(**settings.limits))
+        limited = type(space)(job.network, settings.budget)
         costs = limits_for(request, data, job.genome).held(job.genome, limited, may_narrow=False)[1]
         rivals = {job.genome: Rival(design=None, latency=costs.get("latency"))}
     else:
@@ -88,7 +99,7 @@ def first_plan(
             space.cost(job.genome)["macs"] * speed.epochs_in(seconds, job.recipe) / sizing.good_epochs(data)
         )
         data = at_size(
-            data, settings.image_size or sizing.image_size_for(data, settings.limits["max_ram"], macs)
+            data, settings.image_size or sizing.image_size_for(data, job.network, settings.budget, macs)
         )
         decided |= _caps(request, _space(settings, data), data, sizing.macs_for(data.image_size, macs))
         capped = _space(_planned(request, decided), data)
@@ -119,14 +130,17 @@ def first_plan(
 
 
 def _caps(request: FitRequest, space: FittableSpace, data: ImageData, macs: int) -> dict[str, Any]:
-    """The limits that the time and the amount of data set. A latency becomes one on MACs."""
+    """The limits that the time and the amount of data set. A latency here becomes one on MACs."""
     require_workable_budget(space, 5, round_seed(request.settings.seed, 0))
     reference = space.reference()
-    if request.settings.max_latency:
+    if request.settings.timed_latency:
         macs = min(macs, int(limits_for(request, data).held(space.resized(reference), space)[1]["macs"]))
     # The least that the space can make, or that a lower limit allows.
     least = Budget(most=space.budget.least) if space.budget.least else Budget.of(max_macs=1)
     smallest = space.cost(space.within(least).resized(reference))
     caps = {"macs": macs, "params": sizing.params_for(len(data.train))}
     caps = {name: max(cap, SMALLEST_MARGIN * smallest[name]) for name, cap in caps.items()}
-    return {**space.budget.capped(caps).limits, "max_latency": None}
+    limits = {
+        name: limit for name, limit in space.budget.capped(caps).limits.items() if name in limit_settings()
+    }
+    return limits | ({"max_latency": None} if request.settings.timed_latency else {})

@@ -14,7 +14,18 @@ from lonas.settings.request import with_absolute_paths
 from lonas.spaces.registry import space_named
 from lonas.validation import validated
 
-_OTHERS = ("max_latency", "runtime", "format", "seed", "device", "threads", "balance", "weight_decay")
+_OTHERS = (
+    "max_latency",
+    "runtime",
+    "format",
+    "target",
+    "clock",
+    "seed",
+    "device",
+    "threads",
+    "balance",
+    "weight_decay",
+)
 # `fit` sets these itself, so their defaults say nothing of a request.
 _PLANNED = ("recipe", "draws", "screen")
 # These may change when a fit carries on. The data is known by its fingerprint, and not by its place.

@@ -5,7 +5,6 @@ import time as clocks
 from pathlib import Path
 from typing import Any
 
-from lonas.budget import Budget
 from lonas.data.dataset import ImageData
 from lonas.data.names import BUILTIN
 from lonas.data.older import reading_by
@@ -79,6 +78,8 @@ def _result(plan: FitPlan, folder: Path) -> FitResult:
         write_report(read_subject(folder))
     if not result.beats_chance:
         logger.warning("This fit has failed: its model cannot be told from chance on the test images.")
+    if not result.within_limits:
+        logger.warning("This fit has failed: its file is over a limit.")
     return result
 
 
@@ -123,7 +124,7 @@ def _require_leave_to_start_again(
 def _in_words(plan: FitPlan, data: ImageData, clock: Clock) -> str:
     settings, options = plan.settings, plan.request.options
     search = (
-        f"score up to {settings.plan.scorings} networks within {Budget.of(**settings.limits)} "
+        f"score up to {settings.plan.scorings} networks within {settings.budget} "
         f"(about {short_duration(sizing.SEARCH_SHARE * clock.left)}); race the best against the hand "
         f"designs, if {short_duration(RACE_SHARE * clock.left)} is enough for that; "
     )

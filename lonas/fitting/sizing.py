@@ -5,8 +5,11 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+from lonas.budget import Budget
+from lonas.costs import BOARD_TIME
 from lonas.data.dataset import ImageData
 from lonas.settings.recipe import TrainingSettings, recipe_for
+from lonas.spaces.spec import NetworkSpec
 from lonas.spaces.work import WorkModel
 
 # Of the time that is left once the data is read. On a machine that has slowed down, the search is cut off.
@@ -16,9 +19,11 @@ STARVED_SHARE, MOST_SHRINKING = 0.6, 4
 SIDES = (8, 12, 16, 24, 32, 48, 64, 80, 96, 112, 128, 160, 224)
 # Only RAM makes images smaller than this, and not time.
 SMALLEST_SIDE_FOR_TIME = 32
-# The image and its normalised copy are both in the arena, beside what the operators keep there.
-IMAGES_SHARE_OF_RAM = 0.7
+# The first layer's output needs the rest of the arena. A centred image has a copy there too.
+IMAGE_SHARE_OF_RAM, CENTRED_IMAGE_SHARE_OF_RAM = 0.4, 0.35
 MACS_PER_PIXEL = 2_500
+# The flowers' winners take about this many instructions for each MAC.
+INSTRUCTIONS_PER_MAC = 3
 # The size of network at which more time goes equally to more size and more epochs, for each pixel of a side.
 BALANCED_MACS_PER_SIDE = 250_000
 PARAMS_PER_IMAGE, FEWEST_PARAMS = 100, 50_000
@@ -40,9 +45,14 @@ def good_epochs(data: ImageData) -> float:
     return 1.5 * recipe_for(TrainingSettings(recipe="fast"), data.epochs, len(data.train)).epochs
 
 
-def image_size_for(data: ImageData, ram: int | None, affordable_macs: float) -> tuple[int, int]:
+def image_size_for(
+    data: ImageData, spec: NetworkSpec, budget: Budget, affordable_macs: float
+) -> tuple[int, int]:
     """The largest that suits the arena and the time, up to the images' own."""
-    native = data.native_size
+    native, ram = data.native_size, dict(budget.most).get("ram")
+    share = CENTRED_IMAGE_SHARE_OF_RAM if spec.centred else IMAGE_SHARE_OF_RAM
+    if microseconds := dict(budget.most).get(BOARD_TIME):
+        affordable_macs = min(affordable_macs, microseconds * spec.megahertz / INSTRUCTIONS_PER_MAC)
     sides = sorted({*(side for side in SIDES if side < max(native)), min(max(native), SIDES[-1])})
     sizes = [
         (max(4, round(native[0] * side / max(native))), max(4, round(native[1] * side / max(native))))
@@ -51,7 +61,7 @@ def image_size_for(data: ImageData, ram: int | None, affordable_macs: float) -> 
     suitable = [
         size
         for size in sizes
-        if (not ram or 2 * data.channels * math.prod(size) <= IMAGES_SHARE_OF_RAM * ram)
+        if (not ram or data.channels * math.prod(size) <= share * ram)
         and (max(size) <= SMALLEST_SIDE_FOR_TIME or MACS_PER_PIXEL * math.prod(size) <= affordable_macs)
     ]
     return (suitable or sizes[:1])[-1]

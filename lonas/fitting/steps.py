@@ -5,11 +5,10 @@ from dataclasses import replace
 from functools import partial
 
 from lonas.deploy.exporting import write_export
-from lonas.deploy.rehearsal import untrained_footprint
+from lonas.deploy.rehearsal import untrained_file
 from lonas.fitness.base import Aim
 from lonas.fitness.registry import fitness_named
 from lonas.fitting import sizing
-from lonas.fitting.limits import MOST_REHEARSED
 from lonas.fitting.planning import limits_for
 from lonas.fitting.request import of_this_machine
 from lonas.report.page import write_report
@@ -24,7 +23,7 @@ from lonas.training import timed
 from lonas.training.estimate import full_size_epochs
 from lonas.training.speed import FAST
 
-FINALISTS = 3
+FINALISTS, MOST_RESIZED = 3, 8
 # The rehearsal includes loading the converter, which the real export need not repeat.
 EXPORT_SHARE_OF_REHEARSAL, SECONDS_TO_REPORT = 0.4, 3.5
 # An export runs the test images by the model and by the file, and some images calibrate.
@@ -72,7 +71,7 @@ class Steps:
         if not plan.closing_seconds:
             began, job = time.monotonic(), course.job(next(iter(plan.rivals)), FAST)
             about = limits_for(plan.request, self._data).about
-            untrained_footprint(job.genome, job.network, about, str(plan.request.settings.format))
+            untrained_file(job.genome, job.network, about, str(plan.request.settings.format))
             plan.closing_seconds = EXPORT_SHARE_OF_REHEARSAL * (time.monotonic() - began) + SECONDS_TO_REPORT
         if len(plan.rivals) == 1 and not course.start:
             course.note("There is no race: the time allows heats for only one network, the search's best.")
@@ -94,7 +93,7 @@ class Steps:
             return space, finalists
         macs = int(space.cost(best)["macs"] * min(1, max(share, 1 / sizing.MOST_SHRINKING)))
         smaller = space.within(space.budget.capped({"macs": macs}))
-        resized = dict.fromkeys(map(smaller.resized, finalists[:MOST_REHEARSED]))
+        resized = dict.fromkeys(map(smaller.resized, finalists[:MOST_RESIZED]))
         if not (fitting := [each for each in resized if not smaller.excess(each)]):
             return space, finalists
         self._course.note("Training is slower than foreseen, so the networks were made smaller.")
@@ -119,9 +118,9 @@ class Steps:
             limits_for(plan.request, self._data, finalists[0]),
             checkpoint.fitness.screen(space) or _alike,
         )
-        admitted = limits.best_held(finalists, space, min(FINALISTS, (count + 1) // 2), worth)
-        admitted |= limits.best_held(
-            sorted(designs, key=worth, reverse=True), unruled, count - len(admitted), worth
+        admitted = limits.first_held(finalists, space, min(FINALISTS, (count + 1) // 2))
+        admitted |= limits.first_held(
+            sorted(designs, key=worth, reverse=True), unruled, count - len(admitted)
         )
         if not admitted:  # This refuses it again, with limits that would do.
             held, costs = limits.held(finalists[0], space)

@@ -34,27 +34,41 @@ def probabilities(classifier: nn.Module, chunks: Iterable[Tensor], device: torch
         yield logits.softmax(1).cpu()
 
 
-def predicted_labels(classifier: nn.Module, split: Split, device: torch.device) -> Tensor:
-    labels: list[int] = []
+def predictions(
+    classifier: nn.Module, split: Split, device: torch.device, temperature: float = 1
+) -> tuple[Tensor, Tensor, Tensor]:
+    """Each image's label, its probability, and that before the logits were divided by `temperature`."""
+    parts, done = [], 0
     for batch in probabilities(classifier, split.chunks(), device):
-        labels += batch.argmax(1).tolist()
-        report_progress("Evaluate", len(labels), len(split))
-    return torch.tensor(labels)
+        parts.append((batch.argmax(1), batch.amax(1), functional.normalize(batch**temperature, 1).amax(1)))
+        report_progress("Evaluate", done := done + len(batch), len(split))
+    labels, confidences, earlier = map(torch.cat, zip(*parts, strict=True))
+    return labels, confidences, earlier
+
+
+def calibration_error(confidences: Tensor, is_right: Tensor) -> float:
+    """In points: the mean gap between probability and accuracy, in ten groups of like probability."""
+    gaps = (confidences - is_right.float())[confidences.argsort()]
+    return 100 * sum(abs(group.sum().item()) for group in gaps.tensor_split(10)) / len(gaps)
 
 
 @torch.no_grad()
+def logits_of(
+    network: nn.Module, split: Split, data: ImageData, size: tuple[int, int], device: torch.device
+) -> Tensor:
+    """Of a network in training, on images shrunk to `size`: BN's statistics suit no other."""
+    batches = (
+        shrink(normalise(each, data.mean, data.std), size) for each in _batches(split.chunks(), device)
+    )
+    return torch.cat(list(map(network, batches))).cpu()
+
+
 def loss_and_accuracy(
     network: nn.Module, split: Split, data: ImageData, size: tuple[int, int], device: torch.device
 ) -> tuple[float, float]:
-    """Of a network in training, on images shrunk to `size`: BN's statistics suit no other."""
-    totals, done = torch.zeros(2, device=device), 0
-    for images in _batches(split.chunks(), device):
-        logits = network(shrink(normalise(images, data.mean, data.std), size))
-        labels = split.labels[done : (done := done + len(images))].to(device)
-        summed = functional.cross_entropy(logits, labels, reduction="sum")
-        totals += torch.stack([summed, 100 * (logits.argmax(1) == labels).float().sum()])
-    loss, accuracy = (totals / len(split)).tolist()
-    return loss, accuracy
+    logits = logits_of(network, split, data, size, device)
+    right = int((logits.argmax(1) == split.labels).sum())
+    return functional.cross_entropy(logits, split.labels).item(), 100 * right / len(split)
 
 
 def tally(classes: list[str], split: Split, predicted: Tensor) -> Evaluation:
@@ -64,4 +78,4 @@ def tally(classes: list[str], split: Split, predicted: Tensor) -> Evaluation:
 
 
 def measured(classifier: nn.Module, classes: list[str], split: Split, device: torch.device) -> Evaluation:
-    return tally(classes, split, predicted_labels(classifier, split, device))
+    return tally(classes, split, predictions(classifier, split, device)[0])

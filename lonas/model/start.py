@@ -14,7 +14,7 @@ from lonas.model.file import read_model
 from lonas.network.origin import Origin
 from lonas.network.weights import WeightSource
 from lonas.runs.model_card import ModelCard
-from lonas.spaces.spec import NetworkSpec
+from lonas.spaces.spec import OF_A_BOARD, NetworkSpec
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,8 @@ class Start(WeightSource):
                 f"These images have {spec.channels} channels, and --init's had {self.card.network.channels}. "
                 f"Add --channels {self.card.network.channels}."
             )
-        return replace(self.card.network, image_size=spec.image_size, num_classes=spec.num_classes)
+        names = ("image_size", "num_classes", *OF_A_BOARD)
+        return replace(self.card.network, **{name: getattr(spec, name) for name in names})
 
     @torch.no_grad()
     def fill(self, network: nn.Module, seed: int, classes: list[str]) -> None:

@@ -2,6 +2,8 @@
 
 from torch import Tensor, nn
 
+from lonas.boards.operators import same_margins
+
 WIDEST_VECTOR = 16
 
 
@@ -14,6 +16,23 @@ class _StrideFirst(nn.Conv2d):
     def forward(self, features: Tensor) -> Tensor:
         read = features[:, :, :: self.stride[0], :: self.stride[1]]
         return nn.functional.conv2d(read, self.weight, groups=self.groups)
+
+
+class SameConv(nn.Conv2d):
+    """Pads as TFLite's SAME does. Under a stride, an even side gets one pixel less before it than after."""
+
+    def forward(self, features: Tensor) -> Tensor:
+        kernel, stride = self.kernel_size[0], self.stride[0]
+        (top, bottom), (left, right) = (same_margins(side, kernel, stride) for side in features.shape[2:])
+        if (top, left) != (bottom, right):
+            features = nn.functional.pad(features, (0, right - left, 0, bottom - top))
+        return nn.functional.conv2d(
+            features, self.weight, None, self.stride, (top, left), (1, 1), self.groups
+        )
+
+
+class PositiveNorm(nn.BatchNorm2d):
+    """Training keeps its scales from falling below zero, so it folds through a max-pool before it."""
 
 
 def conv_bn(inputs: int, outputs: int, kernel: int, stride: int = 1, groups: int = 1) -> list[nn.Module]:

@@ -17,7 +17,7 @@ from lonas.errors import LonasError
 from lonas.files import write_atomically
 from lonas.intervals import span
 from lonas.report.charts import label_fitness
-from lonas.report.records import Record, RunRecords
+from lonas.report.records import Record
 from lonas.report.subject import Subject
 from lonas.report.tables import cost_cells, table
 from lonas.runs.run import Checkpoint
@@ -27,11 +27,11 @@ PLOT_FORMATS = ("png", "svg", "pdf")
 
 
 def record_of(subject: Subject) -> Record:
-    """The winner is the network that was trained, if one was: a race may have chosen it."""
     search, training = subject.search, subject.training
-    summary, best = training and training.summary, search and RunRecords(search).best
-    genome = training.genome if training else best["genome"] if best else None
-    spec = (training and training.network) or (search and search.network)
+    summary, (genome, spec) = (
+        training and training.summary,
+        subject.winner or (training and training.genome, None),
+    )
     costs = space_of(genome, spec).cost(genome) if genome and spec else {}
     limits = search and search.settings.limits | {"max_latency": search.settings.max_latency}
     return {

@@ -6,13 +6,22 @@ from typing import Any, Literal, NamedTuple
 from lonas.counts import format_size
 from lonas.deploy.formats import RUNTIMES, format_of
 from lonas.intervals import accuracy_in_words, interval_of, span
+from lonas.report.boards import arenas_in_words, speed_in_words
 from lonas.runs.export_record import ExportRecord, record_of, record_path
 from lonas.runs.model_card import MODEL_FILE, ModelCard
 from lonas.runs.trainings import finished_training
 from lonas.tensor_files import read_header, stated_checksum
 
 _FIGURES = {"int8", "flash", "ram", "operators", "test_accuracy", "exported_accuracy"}
-_FIGURES |= {"test_images", "test_interval", "exported_interval"}
+_FIGURES |= {
+    "target",
+    "arenas",
+    "instructions",
+    "megahertz",
+    "test_images",
+    "test_interval",
+    "exported_interval",
+}
 
 
 class Export(NamedTuple):
@@ -60,6 +69,8 @@ def export_summary(export: Export) -> str:
     runtime, precision = RUNTIMES[str(format_of(path))], "int8" if record.int8 else "float"
     arena = f", with an arena of {format_size(record.ram)} in TFLite Micro" if record.ram else ""
     lines = [f"Saved {path}: {precision}, {format_size(record.flash)}{arena}."]
+    lines += [arenas_in_words(record.arenas)] if record.arenas else []
+    lines += filter(None, [speed_in_words(record.instructions, record.megahertz, record.target)])
     lines.append(f"Beside it: {', '.join(each.name for each in export.files[1:])}.")
     if not record.int8:
         lines.append(f"In {runtime} its logits are within {record.difference:.1g} of PyTorch's.")

@@ -1,13 +1,17 @@
 """A finished fit, as plain data and as text."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from lonas.boards.targets import ANY
 from lonas.costs import COSTS
 from lonas.errors import LonasError
 from lonas.intervals import Interval, interval_of
+from lonas.report.boards import milliseconds, speed_in_words
 from lonas.report.exports import export_at, export_summary
+from lonas.report.records import board_record
 from lonas.report.tables import Table
 from lonas.report.training import race_summary
 from lonas.runs.export_record import record_of
@@ -49,6 +53,12 @@ class FitResult:
     test_interval: Interval
     exported_interval: Interval
     beats_chance: bool
+    within_limits: bool
+    target: str
+    instructions: int | None
+    """On a Cortex-M4, as int8."""
+    megahertz: float
+    calibration_error: float | None
 
 
 def training_behind(export: Path) -> TrainingSummary:
@@ -74,7 +84,16 @@ def fit_result(folder: Path, plan: FitPlan) -> FitResult:
         raise LonasError(
             f"{path} was exported again without its images. Move it away, and fit writes it again."
         )
-    images = record.test_images or test.images
+    images, board = record.test_images or test.images, {}
+    with suppress(LonasError):  # Another package's space has no operators.
+        board = board_record(genome, space)
+    ram = record.ram or (settings.limits["max_ram"] and board.get("ram"))
+    count, latency = record.instructions or board.get("instructions"), None
+    if settings.timed_latency and genome in plan.rivals:
+        latency = plan.rivals[genome].latency
+    elif settings.max_latency:
+        latency = milliseconds(count, spec.megahertz, spec.target)
+    held = (record.flash, limits["max_flash"]), (ram, limits["max_ram"]), (latency, settings.max_latency)
     return FitResult(
         folder,
         path,
@@ -85,8 +104,8 @@ def fit_result(folder: Path, plan: FitPlan) -> FitResult:
         record.exported_accuracy,
         **space.count(genome),
         flash=record.flash,
-        ram=record.ram or (settings.limits["max_ram"] and space.footprint(genome)["ram"]),
-        latency=plan.rivals[genome].latency if genome in plan.rivals else None,
+        ram=ram,
+        latency=latency,
         **limits,
         max_latency=settings.max_latency,
         seconds=round(TimeSpent.read(clock).seconds, 1) if clock.exists() else 0,
@@ -95,6 +114,11 @@ def fit_result(folder: Path, plan: FitPlan) -> FitResult:
         test_interval=record.test_interval or interval_of(record.test_accuracy, images),
         exported_interval=record.exported_interval or interval_of(record.exported_accuracy, images),
         beats_chance=test.beats_chance,
+        within_limits=all(cost <= limit for cost, limit in held if cost and limit),
+        target=spec.target,
+        instructions=count,
+        megahertz=spec.megahertz,
+        calibration_error=training.calibration.error if training.calibration else None,
     )
 
 
@@ -104,12 +128,17 @@ def cost_table(result: FitResult, plan: FitPlan) -> Table:
         if amount := getattr(result, name, None):
             limit = getattr(result, f"max_{name}")
             notes = [cost.title or name]
-            notes += ["estimated"] * (name == "ram" and not export_at(result.export).record.ram)
+            notes += [f"on {'every target' if result.target == ANY else result.target}"] * (name == "ram")
             notes += ["limit set by fit, for this time and data"] * (limit != asked[f"max_{name}"])
             rows.append([cost.format(amount), cost.format(limit) if limit else "-", ", ".join(notes)])
     if result.latency:
-        rows.append([f"{result.latency:.2g}", f"{result.max_latency:g}", "ms"])
+        where = "here" if plan.request.settings.timed_latency else f"on {result.target}, estimated"
+        rows.append([f"{float(f'{result.latency:.3g}'):g}", f"{result.max_latency:g}", f"ms {where}"])
     return Table(["cost", "limit", ""], [*rows, [f"{result.seconds:.0f}", f"{result.time:g}", "seconds"]])
+
+
+def speed_of(result: FitResult) -> str:
+    return speed_in_words(result.instructions, result.megahertz, result.target)
 
 
 def advice_on(result: FitResult, training: TrainingSummary) -> list[str]:
@@ -119,6 +148,8 @@ def advice_on(result: FitResult, training: TrainingSummary) -> list[str]:
         if result.beats_chance
         else ["Do not use this model: it cannot be told from chance. Check the labels."]
     )
+    if not result.within_limits:
+        lines.append("The file is over a limit. Fit again with a slightly lower one, and another --out.")
     if result.epochs < FEW_EPOCHS:
         lines.append(
             f"There was time for only {result.epochs} epochs. Try a longer --time, and another --out."
@@ -138,15 +169,17 @@ def advice_on(result: FitResult, training: TrainingSummary) -> list[str]:
 
 def fit_summary(result: FitResult) -> str:
     folder, training = result.folder, training_behind(result.export)
-    plan = FitPlan.read(folder / PLAN_FILE)
+    plan, export = FitPlan.read(folder / PLAN_FILE), export_at(result.export)
     lines = [
         training.heats and race_summary(training.heats, training.genome),
         *plan.cuts,
         training.teacher,
         f"Trained {result.genome} for {result.epochs} epochs.",
         cost_table(result, plan),
-        export_summary(export_at(result.export)),
+        export_summary(export),
+        not export.record.instructions and speed_of(result),
         training.shrinking_in_words,
+        training.calibration,
         *advice_on(result, training),
         f"The report is {folder / 'report.html'}."
         + f" Next: lonas predict {quoted(result.export)} IMAGE" * result.beats_chance,

@@ -13,7 +13,7 @@ from lonas.files import write_atomically
 from lonas.intervals import span
 from lonas.report import charts
 from lonas.report.exports import export_summary
-from lonas.report.fits import advice_on, cost_table, fit_result
+from lonas.report.fits import advice_on, cost_table, fit_result, speed_of
 from lonas.report.records import RunRecords
 from lonas.report.subject import Subject
 from lonas.report.tables import block_table, score_title
@@ -69,7 +69,7 @@ def _search_part(checkpoint: Checkpoint) -> dict[str, Any]:
     if not (best := records.best):
         return part | {"best": None}
     figures = {
-        cost.noun + ", estimated" * cost.of_a_device: cost.format(best[name])
+        cost.title if cost.stands_for else cost.noun: cost.format(best[name])
         for name, cost in COSTS.items()
         if name in best
     }
@@ -111,6 +111,7 @@ def _fit_part(subject: Subject) -> dict[str, Any] | None:
     return {
         "result": result,
         "costs": cost_table(result, plan),
+        "speed": speed_of(result),
         "cuts": plan.cuts,
         "advice": advice_on(result, summary),
         "export": quoted(result.export),

@@ -6,6 +6,9 @@ import math
 from statistics import stdev
 from typing import Any
 
+from lonas.boards.arena import arena_bytes
+from lonas.boards.instructions import instructions
+from lonas.boards.targets import TARGETS
 from lonas.costs import COSTS
 from lonas.evolution.state import Candidate, Scored
 from lonas.evolution.summary import final_merits, logbook, pareto_front
@@ -147,7 +150,9 @@ def folder_csv(subject: Subject) -> str:
         *checkpoint.fitness.scores,
         "latency_ms",
     ]
-    costs = [name for name, cost in COSTS.items() if not cost.of_a_device or settings.limits[f"max_{name}"]]
+    costs = [
+        name for name, cost in COSTS.items() if not cost.of_a_device or name in dict(settings.budget.most)
+    ]
     # Programs may count columns, so further costs come last.
     return _as_csv(list(dict.fromkeys([*first, "failure", "parent", "removed", "fitness", *costs])), rows)
 
@@ -168,3 +173,15 @@ def _as_text_cell(value: Any) -> Any:
 def genome_record(genome: str, space: Space) -> Record:
     description = space.describe(genome)
     return {"genome": genome, **space.cost(genome), **description.facts, "blocks": description.blocks}
+
+
+def board_record(genome: str, space: Space) -> Record:
+    """The costs of its int8 TFLite file, whether or not they are limited."""
+    operators, spec = space.operators(genome), space.spec
+    sizes = {name: measure(space, genome) for name in ("flash", "ram") if (measure := COSTS[name].measure)}
+    return sizes | {
+        "target": spec.target,
+        "arenas": {name: arena_bytes(operators, name) for name in TARGETS},
+        "instructions": instructions(operators),
+        "megahertz": spec.megahertz,
+    }

@@ -9,6 +9,7 @@ from lonas.runs.plan import FitPlan
 from lonas.runs.run import CHECKPOINT, PLAN_FILE, RUNS, Checkpoint, latest_run, read_checkpoint, run_folder
 from lonas.runs.summary import SUMMARY_FILE
 from lonas.runs.trainings import Training, trainings_below, trainings_in
+from lonas.spaces.spec import NetworkSpec
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,14 @@ class Subject:
     @property
     def training(self) -> Training | None:
         return self.trainings[0] if self.trainings else None
+
+    @property
+    def winner(self) -> tuple[str, NetworkSpec] | None:
+        """The network that was trained, if one was: a race may have chosen it."""
+        training, search = self.training, self.search
+        genome = training.genome if training else search and search.standings and search.standings[0].genome
+        spec = (training and training.network) or (search and search.network)
+        return (genome, spec) if genome and spec else None
 
 
 def read_subject(source: str | Path | None) -> Subject:

@@ -4,7 +4,9 @@ from datetime import timedelta
 from pathlib import Path
 
 from lonas.costs import COSTS, in_words
+from lonas.counts import format_size
 from lonas.fitness.registry import fitness_named
+from lonas.report.boards import arenas_in_words, speed_in_words
 from lonas.report.exports import export_summary
 from lonas.report.records import Record, RunRecords
 from lonas.report.subject import Subject
@@ -87,3 +89,12 @@ def genome_summary(genome: str, space: Space) -> str:
     facts = [in_words(space.cost(genome)), *(f"{name} {value}" for name, value in description.facts.items())]
     blocks = [str(block_table(description.blocks))] if description.blocks else []
     return "\n".join([genome, ", ".join(facts), *blocks])
+
+
+def board_summary(record: Record) -> str:
+    flash, ram = format_size(record["flash"]), format_size(record["ram"])
+    return (
+        f"On {record['target']}, its int8 file takes at most {flash} of flash and {ram} of RAM.\n"
+        f"{arenas_in_words(record['arenas'])}\n"
+        f"{speed_in_words(record['instructions'], record['megahertz'], record['target'])}"
+    )

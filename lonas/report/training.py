@@ -25,6 +25,7 @@ def training_record(training: Training) -> dict[str, Any]:
         "test_interval": summary and summary.test.interval,
         "balanced_interval": summary and summary.test.balanced_interval,
         "roughly_shrunk": summary.roughly_shrunk if summary else {},
+        "calibration": summary and summary.calibration and summary.calibration.model_dump(),
         "heats": [heat.model_dump() for heat in summary.heats] if summary else [],
         "teacher": summary
         and summary.teacher
@@ -49,6 +50,7 @@ def training_summary(training: Training) -> str:
     lines += [str(summary.teacher)] if summary and summary.teacher else []
     lines += [f"{'Trained' if summary else 'Training'} {training.genome}", training_status(training)]
     lines += [summary.shrinking_in_words] if summary and summary.roughly_shrunk else []
+    lines += [str(summary.calibration)] if summary and summary.calibration else []
     for last in training.curve[-1:]:
         lines.append(
             f"Last epoch: {', '.join(filter(None, (last.training_figures, last.validation_figures)))}"

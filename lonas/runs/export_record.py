@@ -34,7 +34,12 @@ class ExportRecord(Stored):
     int8: bool
     flash: int
     ram: int | None = None
-    """TFLite Micro's arena."""
+    """TFLite Micro's arena on the target, or the largest."""
+    target: str | None = None
+    arenas: dict[str, int] = Field(default_factory=dict)
+    instructions: int | None = None
+    """For one image, on the one target that has an estimate."""
+    megahertz: float | None = None
     operators: list[str] = Field(default_factory=list)
     difference: float
     """The largest one between PyTorch's logits and those of the file before it was quantised."""

@@ -9,7 +9,7 @@ from lonas.data.reading import StoredRules
 from lonas.files import Stored
 from lonas.runs.summary import Epoch
 from lonas.settings.recipe import Recipe
-from lonas.spaces.spec import NetworkSpec
+from lonas.spaces.spec import OF_A_BOARD, NetworkSpec
 
 OF_A_HEAT = "-race"
 STATE_FILES = "training-*.safetensors"
@@ -19,7 +19,14 @@ _IMPLIED: dict[str, Any] = {
     "validation": None,
     "init": None,
     "teacher": None,
-    "network": {"channels": 3, "image_size": (32, 32), "num_classes": 10, "downsample": "stride"},
+    "network": {
+        "channels": 3,
+        "image_size": (32, 32),
+        "num_classes": 10,
+        "downsample": "stride",
+        "like_tflite": False,
+        "centred": True,
+    },
     "recipe": {
         "batch_size": 128,
         "learning_rate": 0.1,
@@ -70,7 +77,9 @@ class TrainingJob(BaseModel):
 
     @property
     def identity(self) -> str:
-        text = self.model_dump_json(exclude=_left_out(self.model_dump(), _IMPLIED))
+        left_out = _left_out(self.model_dump(), _IMPLIED)
+        left_out["network"] |= dict.fromkeys(OF_A_BOARD, True)
+        text = self.model_dump_json(exclude=left_out)
         return hashlib.sha256(text.encode()).hexdigest()[:8]
 
     @property

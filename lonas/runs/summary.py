@@ -24,6 +24,8 @@ class Epoch(BaseModel):
     validation_accuracy: float | None = None
     validation_images: int | None = None
     validation_interval: Interval | None = None
+    temperature: float | None = None
+    """Only in the epoch after which it was fitted."""
 
     @property
     def training_figures(self) -> str:
@@ -163,6 +165,21 @@ class Mistake(BaseModel):
     """A thumbnail, in base64."""
 
 
+class Calibration(BaseModel):
+    """The errors are in points, on the test images."""
+
+    temperature: float | None
+    """By which the logits were divided, if there were images to fit it on."""
+    error: float
+    error_before: float
+
+    def __str__(self) -> str:
+        error = f"On the test images, its probabilities are {self.error:.1f} points off its accuracy"
+        if self.temperature is None:
+            return f"{error}. They are not calibrated: that needs --validation."
+        return f"{error}, and were {self.error_before:.1f} off before calibration."
+
+
 class TrainingSummary(Stored):
     KIND = "lonas-training-summary"
     IF_DAMAGED = (
@@ -180,6 +197,7 @@ class TrainingSummary(Stored):
     heats: list[Heat] = Field(default_factory=list)
     teacher: TeacherCheck | None = None
     model_checksum: str | None = None
+    calibration: Calibration | None = None
     roughly_shrunk: dict[str, float] = Field(default_factory=dict)
     """The test accuracy for each other way of shrinking the images."""
 

@@ -36,7 +36,7 @@ from lonas.runs.run import (
 from lonas.searching.evaluators import evaluator_of, scoring_service
 from lonas.searching.latency_limit import LatencyLimited
 from lonas.searching.scorer import ScoringJob
-from lonas.settings.fields import Settings
+from lonas.settings.fields import Settings, has_device_limit
 from lonas.settings.request import Request, read_request, with_absolute_paths
 from lonas.signals import K_N
 from lonas.validation import validated, without_none
@@ -178,19 +178,23 @@ def _result(folder: Path, checkpoint: Checkpoint) -> SearchResult:
 def _limited_space(checkpoint: Checkpoint, save: Callable[[], None]) -> GenomeSource:
     settings, timings = checkpoint.settings, checkpoint.latencies
 
+    is_int8 = has_device_limit(settings.limits)
+
     def latency(genome: str) -> float:
         if genome not in timings:
             with using_threads(settings.threads):
                 device = choose_device(settings.device)
-                timings[genome] = measure_latency(genome, checkpoint.network, device, settings.runtime)
+                timings[genome] = measure_latency(
+                    genome, checkpoint.network, device, settings.runtime, is_int8
+                )
             save()
             if not checkpoint.state.history:
-                fast = sum(timing <= (settings.max_latency or 0) for timing in timings.values())
+                fast = sum(timing <= (settings.timed_latency or 0) for timing in timings.values())
                 report_progress("Find fast genomes", min(fast, settings.population), settings.population)
         return timings[genome]
 
     space = settings.space_for(checkpoint.network)
-    return LatencyLimited(space, settings.max_latency, latency) if settings.max_latency else space
+    return LatencyLimited(space, settings.timed_latency, latency) if settings.timed_latency else space
 
 
 def _screen(settings: Settings, guess: Callable[[str], float] | None) -> Screen:

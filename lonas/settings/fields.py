@@ -16,8 +16,9 @@ from pydantic import (
     model_validator,
 )
 
+from lonas.boards.targets import ANY, DEFAULT_MEGAHERTZ, TARGETS, TIMED, target_named
 from lonas.budget import Budget, limit_settings
-from lonas.costs import COSTS
+from lonas.costs import BOARD_TIME, COSTS
 from lonas.errors import LonasError, unknown
 from lonas.evolution.plan import Plan
 from lonas.evolution.ranking import Ranking
@@ -50,12 +51,16 @@ def _limits(values: Mapping[str, Any]) -> dict[str, Any]:
 
 def has_device_limit(values: Mapping[str, Any]) -> bool:
     limits = _limits(values)
-    return any(limits[f"max_{name}"] for name, cost in COSTS.items() if cost.of_a_device)
+    return any(limits[name] for name, cost in limit_settings().items() if cost.of_a_device)
 
 
 def is_for_a_board(values: Mapping[str, Any]) -> bool:
     named = values.get("format")
-    return str(named).strip().lower() == "tflite" if named else has_device_limit(values)
+    return (
+        str(named).strip().lower() == "tflite"
+        if named
+        else bool(values.get("target")) or has_device_limit(values)
+    )
 
 
 def default_space(values: Mapping[str, Any]) -> str:
@@ -108,6 +113,9 @@ class Settings(DataSettings):
     max_latency: float | None = Field(None, gt=0, allow_inf_nan=False)
     runtime: Annotated[Literal["eager", "onnx", "tflite"], AnyCase] = "eager"
     format: Annotated[Literal["onnx", "tflite"] | None, AnyCase] = None
+    target: str | None = None
+    clock: float | None = Field(None, ge=1, le=10_000)
+    """In MHz."""
 
     seed: int = 0
     population: int = Field(40, ge=1, le=5_000)
@@ -166,6 +174,16 @@ class Settings(DataSettings):
     def _known_fitness(cls, text: str) -> str:
         return fitness_named(text).name
 
+    @field_validator("target")
+    @classmethod
+    def _known_target(cls, text: str | None) -> str | None:
+        return text and target_named(text)
+
+    @field_validator("clock", mode="before")
+    @classmethod
+    def _in_megahertz(cls, clock: Any) -> Any:
+        return clock.strip().lower().removesuffix("mhz").strip() if isinstance(clock, str) else clock
+
     @field_validator("pareto")
     @classmethod
     def _known_cost(cls, name: str | None) -> str | None:
@@ -189,13 +207,19 @@ class Settings(DataSettings):
             raise ValueError(
                 f"this search has {self.plan.scorings:,} scorings, and the limit is {MAX_SCORINGS:,}"
             )
+        if self.max_latency and self.target in TARGETS and not TARGETS[self.target].is_timed:
+            raise ValueError(
+                f"there is no estimate of speed for {self.target}, so --max-latency cannot hold there. "
+                f"Limit --max-macs, or use --target {TIMED}"
+            )
         for name, cost in COSTS.items():
             if (
                 name in (self.pareto, *self.ranking.parts)
                 and cost.of_a_device
-                and not self.limits[f"max_{name}"]
+                and name not in dict(self.budget.most)
             ):
-                raise ValueError(f"a search by {name} needs --max-{name}")
+                flags = f"--max-latency and --target {TIMED}" if cost.stands_for else f"--max-{name}"
+                raise ValueError(f"a search by {name} needs {flags}")
         if self.screen > 1 and not self.space_type.encoding:
             raise ValueError(f"screen needs an encoding, and the {self.space} space has none")
         return self
@@ -204,8 +228,25 @@ class Settings(DataSettings):
     def space_type(self) -> type[Space]:
         return space_named(self.space)
 
+    @property
+    def board(self) -> dict[str, Any]:
+        """As a NetworkSpec has it."""
+        return {"target": self.target or ANY, "megahertz": self.clock or DEFAULT_MEGAHERTZ}
+
+    @property
+    def timed_latency(self) -> float | None:
+        """The limit, if it is one on this machine. On a board it is a part of the budget."""
+        return None if self.target in TARGETS else self.max_latency
+
+    @property
+    def budget(self) -> Budget:
+        budget = Budget.of(**self.limits)
+        if self.max_latency and not self.timed_latency:
+            return budget.capped({BOARD_TIME: max(1, round(1000 * self.max_latency))})
+        return budget
+
     def space_for(self, spec: NetworkSpec) -> Space:
-        return self.space_type(spec, Budget.of(**self.limits), self.rules, across_sizes=bool(self.pareto))
+        return self.space_type(spec, self.budget, self.rules, across_sizes=bool(self.pareto))
 
     @property
     def ranking(self) -> Ranking:

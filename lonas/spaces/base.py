@@ -8,12 +8,13 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 from pydantic import BaseModel, ConfigDict
 
+from lonas.boards.operators import Operator
 from lonas.budget import Budget
 from lonas.costs import COSTS, Costs
 from lonas.errors import LonasError
 from lonas.spaces.encoding import Family
-from lonas.spaces.footprint import footprint_of
 from lonas.spaces.layers import Layers
+from lonas.spaces.operators import operators_of
 from lonas.spaces.spec import NetworkSpec
 
 if TYPE_CHECKING:
@@ -71,6 +72,8 @@ class Space(ABC):
     untrainable_because: ClassVar[str | None] = None
     microcontroller_rules: ClassVar[Mapping[str, Any] | None] = None
     """Private: the rules that keep to the operators which boards' kernels take, if any can."""
+    can_be_like_tflite: ClassVar[bool] = False
+    """Private: whether its networks follow `spec.like_tflite`."""
     default_fitness: ClassVar[str] = "ntk"
 
     def __init__(
@@ -91,7 +94,7 @@ class Space(ABC):
             for name, cost in COSTS.items()
             if cost.measure and (name in dict(self.budget.most) or not cost.of_a_device)
         }
-        self._last_footprint: tuple[str, Costs] = ("", {})
+        self._last_operators: tuple[str, list[Operator]] = ("", [])
 
     @abstractmethod
     def parse(self, text: str) -> str:
@@ -128,11 +131,11 @@ class Space(ABC):
             f"The learned fitness, --max-flash and --max-ram serve the lean and reg spaces, not {self.name}."
         )
 
-    def footprint(self, genome: str) -> Costs:
-        """Private: estimates of its `flash` and `ram`."""
-        if self._last_footprint[0] != genome:
-            self._last_footprint = genome, footprint_of(self.layers(genome), self.spec)
-        return self._last_footprint[1]
+    def operators(self, genome: str) -> list[Operator]:
+        """Private: those of its TFLite file."""
+        if self._last_operators[0] != genome:
+            self._last_operators = genome, operators_of(self.layers(genome), self.spec)
+        return self._last_operators[1]
 
     def blocks_of(self, network: "nn.Module") -> "list[nn.Module]":
         """The sub-modules that the signals of blocks measure."""

@@ -3,7 +3,8 @@
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from lonas.spaces.spec import NetworkSpec, Shape
+from lonas.shape import Shape
+from lonas.spaces.spec import NetworkSpec
 
 
 class Conv(NamedTuple):

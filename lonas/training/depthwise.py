@@ -13,22 +13,27 @@ from torch.nn import functional, grad
 from torch.overrides import TorchFunctionMode
 
 WIDEST_FAST_KERNEL = 3
+Pair = tuple[int, int]
 
 
-def _input_gradient(upstream: Tensor, features: Tensor, weight: Tensor, stride: int) -> Tensor:
-    spread = upstream
+def _input_gradient(upstream: Tensor, features: Tensor, weight: Tensor, stride: int, padding: Pair) -> Tensor:
+    spread, reach = upstream, weight.shape[3] - 1
     if stride > 1:
-        spread = torch.zeros_like(features)
+        sides = (side + 2 * margin - reach for side, margin in zip(features.shape[2:], padding, strict=True))
+        spread = upstream.new_zeros(len(upstream), *sides, len(weight)).movedim(3, 1)
         spread[:, :, ::stride, ::stride] = upstream
-    return functional.conv2d(spread, weight.flip(2, 3), padding=weight.shape[3] // 2, groups=len(weight))
+    margins = reach - padding[0], reach - padding[1]
+    return functional.conv2d(spread, weight.flip(2, 3), padding=margins, groups=len(weight))
 
 
-def _weight_gradient(upstream: Tensor, features: Tensor, weight: Tensor, stride: int) -> Tensor:
+def _weight_gradient(
+    upstream: Tensor, features: Tensor, weight: Tensor, stride: int, padding: Pair
+) -> Tensor:
     channels, _, _, kernel = weight.shape
-    strips, padded = [], functional.pad(features, (kernel // 2,) * 4)
+    strips, padded = [], functional.pad(features, (padding[1], padding[1], padding[0], padding[0]))
     for first in range(0, kernel, WIDEST_FAST_KERNEL):
         columns = min(WIDEST_FAST_KERNEL, kernel - first)
-        read = padded.narrow(3, first, features.shape[3] + columns - 1)
+        read = padded.narrow(3, first, padded.shape[3] - kernel + columns)
         strips.append(
             grad.conv2d_weight(read, (channels, 1, kernel, columns), upstream, stride, groups=channels)
         )
@@ -37,16 +42,16 @@ def _weight_gradient(upstream: Tensor, features: Tensor, weight: Tensor, stride:
 
 class _Depthwise(torch.autograd.Function):
     @staticmethod
-    def forward(context: Any, features: Tensor, weight: Tensor, stride: int) -> Tensor:
+    def forward(context: Any, features: Tensor, weight: Tensor, stride: int, padding: Pair) -> Tensor:
         context.save_for_backward(features, weight)
-        context.stride = stride
-        return functional.conv2d(features, weight, None, stride, weight.shape[3] // 2, groups=len(weight))
+        context.geometry = stride, padding
+        return functional.conv2d(features, weight, None, stride, padding, groups=len(weight))
 
     @staticmethod
-    def backward(context: Any, upstream: Tensor) -> tuple[Tensor, Tensor, None]:
-        features, weight = context.saved_tensors
-        given = upstream, features, weight, context.stride
-        return _input_gradient(*given), _weight_gradient(*given), None
+    def backward(context: Any, upstream: Tensor) -> tuple[Tensor, Tensor, None, None]:
+        (features, weight), (stride, padding) = context.saved_tensors, context.geometry
+        given = upstream, features, weight, stride, padding
+        return _input_gradient(*given), _weight_gradient(*given), None, None
 
 
 class FastDepthwise(TorchFunctionMode):
@@ -58,10 +63,11 @@ class FastDepthwise(TorchFunctionMode):
         if function is torch.conv2d and len(args) == 7:  # As nn.Conv2d calls it.
             features, weight, bias, stride, padding, dilation, groups = args
             kernel = weight.shape[3]
-            usual = (groups, 1, kernel, kernel), stride[::-1], (kernel // 2,) * 2, (1, 1)
-            is_usual = bias is None and kernel % 2 and (weight.shape, stride, padding, dilation) == usual
+            usual = (groups, 1, kernel, kernel), stride[::-1], (1, 1)
+            is_usual = bias is None and (weight.shape, stride, dilation) == usual
+            is_usual = is_usual and isinstance(padding, tuple) and max(padding) <= kernel // 2
             kind = torch.get_autocast_dtype("cpu") if torch.is_autocast_enabled("cpu") else weight.dtype
             is_wide = kernel > min(WIDEST_FAST_KERNEL, *features.shape[2:])
             if is_usual and (is_wide or (stride[0] > 1 and kind == torch.bfloat16)):
-                return _Depthwise.apply(features.to(kind), weight.to(kind), stride[0])
+                return _Depthwise.apply(features.to(kind), weight.to(kind), stride[0], padding)
         return function(*args, **kwargs or {})

@@ -17,7 +17,7 @@ from lonas.data.dataset import ImageData
 from lonas.errors import LonasError
 from lonas.hardware import seeded_generators
 from lonas.intervals import interval_of
-from lonas.model.evaluation import loss_and_accuracy
+from lonas.model.evaluation import logits_of, loss_and_accuracy
 from lonas.network.weights import WeightSource
 from lonas.progress import report_progress
 from lonas.runs.job import TrainingJob, TrainingState
@@ -26,6 +26,7 @@ from lonas.seeds import derive_seed
 from lonas.spaces.build import network_of
 from lonas.spaces.registry import space_of
 from lonas.tensor_files import read_tensors, with_prefix, write_tensors
+from lonas.training.calibration import fitted_temperature, joining_epoch, kept_and_waiting
 from lonas.training.feed import batch_size_for, epoch_batches
 from lonas.training.optimiser import Optimiser
 from lonas.training.step import GradientStep, worth_compiling
@@ -56,8 +57,9 @@ class Trainer:
         compiled: bool | None = None,
         network: nn.Module | None = None,
         start: WeightSource | None = None,
+        calibrates: bool = False,
     ) -> None:
-        recipe = job.recipe
+        recipe, data = job.recipe, replace(data, mean=job.network.taken_off(data.mean))
         self._job, self._device = job, device
         self._data = replace(data, train=data.train.resident_on(device))
         self._steps_per_epoch = len(data.train) // batch_size_for(data, recipe)
@@ -73,6 +75,8 @@ class Trainer:
             self._projection = trained.projection.state_dict()
         else:
             self._data = replace(data, train=replace(self._data.train, feature_maps=None))
+        self._calibrates = calibrates
+        self._kept_and_waiting = kept_and_waiting(self._data, recipe) if calibrates else None
         self._optimiser = Optimiser(trained, recipe)
         self._live = {
             name: each for name, each in self.network.state_dict().items() if each.is_floating_point()
@@ -111,10 +115,14 @@ class Trainer:
         title, first_step = f"epoch {epoch + 1}/{recipe.epochs}", epoch * self._steps_per_epoch
         earlier = self.curve[-1].validation_figures if self.curve else None
         afterword = f" (after epoch {epoch}: {earlier})" if earlier else ""
-        figures, next_reading, steps = "", began, max(1, round(share * self._steps_per_epoch))
+        data = self._data
+        if self._kept_and_waiting and epoch < joining_epoch(recipe):
+            data = replace(data, train=self._kept_and_waiting[0])
+        steps = max(1, round(share * (len(data.train) // batch_size_for(data, recipe))))
+        figures, next_reading = "", began
         self._gradients.totals.zero_()
         seeds = chain([self._job.seed], (derive_seed("again", self._job.seed, turn) for turn in count()))
-        passes = (epoch_batches(self._data, recipe, epoch, seed, self._device) for seed in seeds)
+        passes = (epoch_batches(data, recipe, epoch, seed, self._device) for seed in seeds)
         for done, batch in enumerate(islice(chain.from_iterable(passes), steps), 1):
             place = max(1, done * self._steps_per_epoch // steps)
             self._step(first_step + place - 1, batch)
@@ -124,6 +132,7 @@ class Trainer:
                     next_reading = time.perf_counter() + SECONDS_BETWEEN_READINGS
                 self._report(task, epoch, place, f"{title}, {figures}{afterword}")
         self.curve.append(result := self._validated(self._epoch_so_far(steps, began)))
+        result.temperature = self._temperature()
         note = ", ".join(filter(None, (title, result.training_figures, result.validation_figures)))
         self._report(task, epoch, self._steps_per_epoch, note, lasting=bool(result.validation_figures))
 
@@ -156,6 +165,18 @@ class Trainer:
             epoch.validation_interval = interval_of(accuracy, data.validation.independent)
         return epoch
 
+    def _temperature(self) -> float | None:
+        """If this is the epoch after which to fit it."""
+        data, recipe = self._data, self._job.recipe
+        if self._kept_and_waiting and len(self.curve) == joining_epoch(recipe):
+            split = self._kept_and_waiting[1]
+        elif self._calibrates and data.validation and len(self.curve) == recipe.epochs:
+            split = data.validation
+        else:
+            return None
+        logits = logits_of(self._result(), split, data, data.image_size, self._device)
+        return fitted_temperature(logits, split.labels) if logits.isfinite().all() else None
+
     def _result(self) -> nn.Module:
         """Return the network as it would be saved now, having made room on the device to run it."""
         self._gradients.release()
@@ -174,7 +195,7 @@ class Trainer:
     def _restore(self, path: Path) -> None:
         state, saved = read_tensors(path, TrainingState)
         tensors = self._tensors()
-        if state.job != self._job or any(
+        if state.job.identity != self._job.identity or any(
             name not in saved or saved[name].shape != tensors[name].shape for name in tensors
         ):
             raise LonasError(

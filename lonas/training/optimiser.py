@@ -5,6 +5,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
+from lonas.network.layers import PositiveNorm
 from lonas.settings.recipe import Recipe
 from lonas.training.muon import Muon
 
@@ -45,6 +46,9 @@ class Optimiser:
         ]
         self._momenta = self._muon.momenta | {each: torch.zeros_like(each) for each in plain}
         self.momenta = {name: self._momenta[each] for name, each in network.named_parameters()}
+        self._positive: list[Tensor] = [
+            each.weight for each in network.modules() if isinstance(each, PositiveNorm)
+        ]
         self._rate, self._muon_rate = (next(network.parameters()).new_zeros(()) for _ in range(2))
 
     def set_rates(self, step: int, steps: int) -> None:
@@ -64,4 +68,6 @@ class Optimiser:
             torch._foreach_add_(updates, momenta, alpha=self._recipe.momentum)
             torch._foreach_mul_(updates, self._rate)
             torch._foreach_sub_(weights, updates, alpha=group.boost)
+        if self._positive:
+            torch._foreach_clamp_min_(self._positive, 0)
         self._muon.step(self._muon_rate)

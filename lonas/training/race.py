@@ -121,7 +121,9 @@ class Race:
         if short.identity not in self._saved.by_job:
             trainer = Trainer(short, data, self._device, self._settings.compile, start=start)
             network = trainer.train(self._folder, f"Heat {self._begun}", partial(self._in_time, short))
-            classifier = Classifier(network, data.classes, data.image_size, data.mean, data.std)
+            classifier = Classifier(
+                network, data.classes, data.image_size, job.network.taken_off(data.mean), data.std
+            )
             result, balanced = (
                 measured(classifier, data.classes, self._validation, self._device),
                 short.recipe.balance,

@@ -50,7 +50,7 @@ if TYPE_CHECKING:
 
 logger = logging.getLogger(__name__)
 
-RETRAIN_SETTINGS = (*DataSettings.model_fields, *FROM_RULES, "seed", "device")
+RETRAIN_SETTINGS = (*DataSettings.model_fields, *FROM_RULES, "seed", "device", "target", "clock")
 
 
 @dataclass(frozen=True)
@@ -159,11 +159,11 @@ def retrain(
     if baselines:
         searched = checkpoint.settings if checkpoint and member is None else None
         if not budget.most and searched:
-            budget = Budget.of(**searched.limits)
+            budget = searched.budget
         if not budget.most:
             budget = Budget().capped(space.cost(first))
         timing = searched or Settings()
-        rivals |= hand_designs(space.spec, budget, timing.max_latency, device, timing.runtime)
+        rivals |= hand_designs(space.spec, budget, timing.timed_latency, device, timing.runtime)
     data, held_out = _with_validation(data, training.validation)
     course = Course(data, chosen, training, folder, start, tutor, held_out)
     with sole_writer(folder):

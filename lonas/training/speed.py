@@ -16,11 +16,14 @@ TIMED_EPOCHS = 12
 FAST = TrainingSettings(recipe="fast", epochs=TIMED_EPOCHS)
 SECONDS_TO_SAVE = 0.01
 FORWARD_SHARE = 0.35
+# On a GPU, an epoch of one batch would mostly time the launches of its augmentation, and the wait at its end.
+FEWEST_GPU_STEPS = 32
 
 
 class Speed:
     def __init__(self, job: TrainingJob, data: ImageData, device: torch.device, steps: int = 1) -> None:
         self._data, batch = data, min(job.recipe.batch_size, len(data.train))
+        steps = steps if device.type == "cpu" else max(steps, FEWEST_GPU_STEPS)
         few = data.train.subset(torch.arange(steps * batch) % len(data.train))
         short = job.model_copy(update={"recipe": job.recipe.model_copy(update={"epochs": TIMED_EPOCHS})})
         trainer = Trainer(short, replace(data, train=few, validation=None), device, False)

@@ -6,12 +6,13 @@ from pathlib import Path
 import torch
 from torch import nn
 
+from lonas.data.augment import normalise
 from lonas.data.dataset import ImageData, Split
 from lonas.data.reading import Shrinking
 from lonas.data.traces import NO_TRACES, Memory
 from lonas.errors import LonasError
 from lonas.loading import network_spec
-from lonas.model.evaluation import measured, predicted_labels, tally
+from lonas.model.evaluation import calibration_error, measured, predictions, tally
 from lonas.model.file import read_model, save_model
 from lonas.model.mistakes import some_mistakes
 from lonas.model.start import Start
@@ -19,11 +20,12 @@ from lonas.progress import rough_duration
 from lonas.runs.job import TrainingJob
 from lonas.runs.model_card import MODEL_FILE, ModelCard
 from lonas.runs.run import place_for_earlier
-from lonas.runs.summary import SUMMARY_FILE, Heat, TeacherCheck, TrainingSummary
+from lonas.runs.summary import SUMMARY_FILE, Calibration, Heat, TeacherCheck, TrainingSummary
 from lonas.settings.fields import DataSettings, Settings
 from lonas.settings.recipe import AUTO, TrainingSettings, automatic_recipe, for_fine_tuning, recipe_for
 from lonas.spaces.registry import space_of
 from lonas.tensor_files import stated_checksum
+from lonas.training.calibration import divide_logits
 from lonas.training.estimate import full_size_epochs, seconds_per_image
 from lonas.training.loop import Pace, Trainer, weights_of
 from lonas.training.older import gives_the_accuracy
@@ -108,13 +110,19 @@ def train_and_save(
         require_its_model(summary, data, folder, device)
         return summary
     logger.info("Training %s on %s for %d epochs (%s).", job.genome, data.name, job.recipe.epochs, device)
-    trainer = Trainer(job, data, device, compiled, start=start)
+    trainer = Trainer(job, data, device, compiled, start=start, calibrates=data.reading.suits_boards)
     network = trainer.train(folder, pace=pace)
+    temperature = next((each.temperature for each in trainer.curve if each.temperature), None)
+    some = normalise(
+        data.train.images(torch.arange(2)).to(device), job.network.taken_off(data.mean), data.std
+    )
+    if temperature and not divide_logits(network, temperature, some):
+        temperature = None
     card = ModelCard(
         genome=job.genome,
         network=job.network,
         classes=data.classes,
-        mean=data.mean,
+        mean=job.network.taken_off(data.mean),
         std=data.std,
         dataset=settings.dataset,
         data_dir=settings.data_dir,
@@ -133,7 +141,8 @@ def train_and_save(
     save_model(folder / MODEL_FILE, network, card, Memory(NO_TRACES if own is None else own, data.inherited))
     # The accuracy is that of the file, as anyone who loads it will find.
     classifier = read_model(folder)[0]
-    predicted = predicted_labels(classifier, data.test, device)
+    predicted, *confidences = predictions(classifier, data.test, device, temperature or 1)
+    error, error_before = (calibration_error(each, predicted == data.test.labels) for each in confidences)
     summary = TrainingSummary(
         job=job.identity,
         genome=job.genome,
@@ -141,6 +150,7 @@ def train_and_save(
         recipe=job.recipe.name,
         curve=trainer.curve,
         test=tally(data.classes, data.test, predicted),
+        calibration=Calibration(temperature=temperature, error=error, error_before=error_before),
         roughly_shrunk=roughly_shrunk_accuracies(classifier, data, device),
         mistakes=some_mistakes(data, predicted),
         heats=heats,

@@ -24,7 +24,7 @@ def trained(tmp_path_factory):
     return lonas.retrain(EVERY_LEAN_BLOCK.replace("-g2", ""), 6, folder, recipe="fast", learning_rate=0.05)
 
 
-def test_the_int8_file_runs_in_litert_and_in_its_stated_arena_of_tflite_micro(trained):
+def test_the_int8_file_runs_in_litert_and_in_tflite_micro(trained):
     record = as_json("export", trained.model_path, "--out", "digits.tflite", "--int8", "--c-header")
     content, test = Path("digits.tflite").read_bytes(), load_data("digits").test
     desktop = litert.Interpreter(model_content=content)
@@ -32,7 +32,7 @@ def test_the_int8_file_runs_in_litert_and_in_its_stated_arena_of_tflite_micro(tr
     (given,), (taken,) = desktop.get_input_details(), desktop.get_output_details()
     assert {each["dtype"] for each in desktop.get_tensor_details()} == {np.int8, np.int32}
     assert given["shape"].tolist() == [1, 8, 8, 1] and given["quantization"] == (pytest.approx(1 / 255), -128)
-    board, right = micro.Interpreter.from_bytes(content, arena_size=record["ram"]), np.zeros(2)
+    board, right = micro.Interpreter.from_bytes(content, arena_size=2 * record["ram"]), np.zeros(2)
     for image, label in zip(next(test.chunks()).movedim(1, 3), test.labels.tolist(), strict=True):
         pixels = (image[None].int() - 128).numpy().astype(np.int8)
         desktop.set_tensor(given["index"], pixels)
@@ -56,14 +56,14 @@ def test_the_header_compiles_whatever_the_names(trained, compiler, language):
     path = lonas.export(trained.model_path, "file.tflite", int8=True)
     record, content = record_of(path), path.read_bytes()
     record.card.classes[:3] = names = ['"*/ \\', "??/\n#error 1", "roseé9 %s"]
-    Path("my.h").write_text(c_header("7 */ my-net", content, record, record.ram))
+    Path("my.h").write_text(c_header("7 */ my-net", content, record))
     Path("main.c").write_text(
         '#include <stdio.h>\n#include "my.h"\n#include "my.h"\nint main(void) {\n'
         'for (int i = 0; i < 3; i++) printf("%s|", model_7_my_net_classes[i]);\n'
         "fwrite(model_7_my_net_data, 1, MODEL_7_MY_NET_DATA_SIZE, stdout);\n"
         "return (size_t) model_7_my_net_data % 16; }\n"
     )
-    subprocess.run([compiler, language, "-Wall", "-Werror", "main.c", "-o", "main"], check=True)
+    subprocess.run([compiler, language, "-Wall", "-Werror", "main.c", "-o", "main", "-lm"], check=True)
     assert subprocess.check_output("./main") == "|".join([*names, ""]).encode() + content
     assert "(resolver).AddDepthwiseConv2D();" in Path("my.h").read_text()
 

@@ -1,4 +1,4 @@
-"""The TFLite graph computes what PyTorch does, and takes what was estimated."""
+"""The TFLite graph computes what PyTorch does, and takes what a search counted."""
 
 from random import Random
 
@@ -9,16 +9,21 @@ from torch import nn
 
 import lonas
 from lonas.deploy.exported import InRuntime, exported_bytes
+from lonas.deploy.latency import measure_latency
 from lonas.deploy.lowering import Lowering
-from lonas.deploy.rehearsal import untrained_footprint
+from lonas.deploy.rehearsal import stand_in, untrained_file
 from lonas.evolution.spaces import sample_distinct
 from lonas.model.file import Classifier
+from lonas.network.layers import PositiveNorm
 from lonas.runs.export_record import About
 from lonas.settings.fields import Settings
+from lonas.spaces.build import network_of
 from lonas.spaces.spec import NetworkSpec
 from tests.support import EVERY_LEAN_BLOCK, GENOME, as_json, refusal
 
 micro = pytest.importorskip("tflite_micro.python.tflite_micro.runtime")
+schema = pytest.importorskip("ai_edge_litert.schema_py_generated")
+flatbuffer_utils = pytest.importorskip("ai_edge_litert.tools.flatbuffer_utils")
 ABOUT = About(classes=list("abc"))
 
 
@@ -76,16 +81,71 @@ def test_an_unknown_layer_is_named():
         exported_bytes(worn(network, (8, 8))[0], ABOUT, "tflite", None)
 
 
-def test_genomes_for_a_board_have_no_groups_and_are_near_their_estimates():
-    spec = NetworkSpec(3, (64, 64), 3)
+@pytest.mark.parametrize("size", [(16, 16), (15, 22)])
+@pytest.mark.parametrize(
+    "genome",
+    [
+        EVERY_LEAN_BLOCK,
+        "lean:conv8-k5-stride_sep8-stride_inv8-x2-k5-stride-pool",
+        "lean:sep8-stride_res8-stride",
+    ],
+)
+def test_a_network_like_tflite_needs_no_subtraction_padding_or_wider_kernel(genome, size):
+    network = network_of(genome, NetworkSpec(3, size, 3, like_tflite=True))
+    classifier, images = worn(network, size)
+    classifier.mean.zero_()
+    for layer in network.modules():
+        if isinstance(layer, PositiveNorm):
+            layer.weight.data.clamp_(min=0)
+    found = InRuntime("tflite", exported_bytes(classifier, ABOUT, "tflite", None)[0])(images)
+    assert (found - classifier(images)).abs().max() < 1e-4
+    operators = Lowering(classifier).operators
+    assert not {"SUB", "PAD", "MEAN"} & {each.name for each in operators}
+    assert all(each.kernel[0] % 2 for each in operators if "CONV" in each.name)
+
+
+@pytest.mark.parametrize(("like_tflite", "centred"), [(True, False), (True, True), (False, True)])
+def test_a_search_counts_the_operators_of_the_file_and_no_fewer_bytes(like_tflite, centred):
+    spec = NetworkSpec(3, (45, 64), 3, like_tflite=like_tflite, centred=centred, label_bytes=13)
     space = Settings(max_flash="60 kB", max_ram="48KiB").space_for(spec)
-    genomes = sample_distinct(space, 30, Random(0))
+    genomes = sample_distinct(space, 20, Random(0))
     assert any("reg" in genome for genome in genomes) and not any("-g" in genome for genome in genomes)
-    for genome in genomes[:5]:
-        estimated, true = space.cost(genome), untrained_footprint(genome, spec, ABOUT, "tflite")
-        assert estimated["flash"] <= 60_000 and estimated["ram"] <= 49_152
-        assert estimated["flash"] == pytest.approx(true["flash"], rel=0.03)
-        assert estimated["ram"] == pytest.approx(true["ram"], rel=0.15)
+    for genome in (*genomes, EVERY_LEAN_BLOCK, "lean:res3_sep8-k5-stride", "lean:sep8-stride"):
+        assert Lowering(stand_in(genome, spec, ABOUT.classes)).operators == space.operators(genome)
+    for genome in genomes[:4]:
+        content, counted = untrained_file(genome, spec, ABOUT, "tflite"), space.cost(genome)
+        assert (
+            len(content) <= counted["flash"] <= min(60_000, 1.03 * len(content)) and counted["ram"] <= 49_152
+        )
+        graph = (model := flatbuffer_utils.convert_bytearray_to_object(content)).subgraphs[0]
+        names = [flatbuffer_utils.opcode_to_name(model, each.opcodeIndex) for each in graph.operators]
+        assert names == [each.name for each in space.operators(genome)]
+
+
+def test_a_file_has_true_versions_and_aligned_buffers():
+    content = untrained_file(EVERY_LEAN_BLOCK.replace("-g2", ""), NetworkSpec(num_classes=3), ABOUT, "tflite")
+    model, start = schema.Model.GetRootAs(content), np.frombuffer(content, np.uint8).ctypes.data
+    buffers = [model.Buffers(at) for at in range(model.BuffersLength())]
+    assert {(each.DataAsNumpy().ctypes.data - start) % 16 for each in buffers if each.DataLength()} == {0}
+
+    def versions(content):
+        model = flatbuffer_utils.convert_bytearray_to_object(content)
+        return {
+            flatbuffer_utils.opcode_to_name(model, at): each.version
+            for at, each in enumerate(model.operatorCodes)
+        }
+
+    expected = {
+        "CONV_2D": 3,
+        "DEPTHWISE_CONV_2D": 3,
+        "FULLY_CONNECTED": 4,
+        "HARD_SWISH": 1,
+        "ADD": 2,
+        "MEAN": 2,
+    }
+    assert versions(content).items() >= expected.items()
+    grouped = versions(exported_bytes(stand_in(GENOME, NetworkSpec(), []), ABOUT, "tflite", None)[0])
+    assert (grouped.pop("CONV_2D"), set(grouped.values())) == (6, {1})
 
 
 def test_device_limits_need_a_space_that_suits_them():
@@ -110,3 +170,12 @@ def test_a_node_that_is_no_tensor_is_refused_by_name():
 
     with pytest.raises(lonas.LonasError, match="cannot write size"):
         Lowering(Classifier(Sized(), [], (4, 4), [0.5], [0.5]))
+
+
+def test_an_int8_onnx_file_is_timed_as_int8(monkeypatch):
+    onnx, timed, start = pytest.importorskip("onnx"), [], InRuntime.__init__
+    monkeypatch.setattr(InRuntime, "__init__", lambda *given: timed.append(given[2]) or start(*given))
+    for int8 in (False, True):
+        measure_latency("lean:conv8-stride", NetworkSpec(like_tflite=True), torch.device("cpu"), "onnx", int8)
+        kinds = {node.op_type for node in onnx.load_from_string(timed[-1]).graph.node}
+        assert ("QuantizeLinear" in kinds) == int8

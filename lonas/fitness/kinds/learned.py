@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, Self
 
+from lonas.boards.targets import ANY
 from lonas.evolution.ranking import Ranking
 from lonas.evolution.state import Scores
 from lonas.fitness.base import Aim, Fitness, Trial
@@ -33,8 +34,9 @@ class Learned(Fitness):
         return signals | {self.name: self.accuracy(trial.space, trial.genome, signals)}
 
     def defaults(self, given: Mapping[str, Any]) -> dict[str, Any]:
-        # Under a limit on latency, each genome that is bred has to be timed.
-        return {"draws": 1, "screen": 1 if given.get("max_latency") else SCREEN}
+        # Under a limit on this machine's latency, each genome that is bred has to be timed.
+        is_timed = given.get("max_latency") and str(given.get("target") or ANY).strip().lower() == ANY
+        return {"draws": 1, "screen": 1 if is_timed else SCREEN}
 
     def screen(self, space: Space) -> Callable[[str], float]:
         return partial(self.accuracy, space)

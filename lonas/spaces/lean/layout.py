@@ -4,9 +4,10 @@ from collections.abc import Iterator
 from functools import lru_cache
 
 from lonas.costs import Costs
+from lonas.shape import Shape
 from lonas.spaces.layers import Conv, Layers, placed
 from lonas.spaces.lean.genome import Block, Blocks, swishes
-from lonas.spaces.spec import NetworkSpec, Shape
+from lonas.spaces.spec import NetworkSpec
 
 SE_REDUCTION = 4
 

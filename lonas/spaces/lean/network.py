@@ -2,7 +2,7 @@
 
 from torch import Tensor, nn
 
-from lonas.network.layers import GlobalMean, SqueezeExcite, conv_bn
+from lonas.network.layers import GlobalMean, PositiveNorm, SameConv, SqueezeExcite, conv_bn
 from lonas.spaces.layers import Conv, Layers
 from lonas.spaces.lean.genome import Blocks
 from lonas.spaces.lean.layout import network_layers
@@ -13,10 +13,14 @@ def _activation(swish: bool) -> nn.Module:
     return nn.Hardswish() if swish else nn.ReLU(inplace=True)
 
 
-def _chain(convs: tuple[Conv, ...], swish: bool) -> nn.Sequential:
+def _chain(convs: tuple[Conv, ...], swish: bool, like_tflite: bool) -> nn.Sequential:
     chain = nn.Sequential()
     for conv in convs:
         convolution, norm = conv_bn(conv.inputs, conv.outputs, conv.kernel, 1 + conv.stride, conv.groups)
+        if like_tflite and conv.stride and conv.kernel > 1:
+            convolution = SameConv(conv.inputs, conv.outputs, conv.kernel, 2, groups=conv.groups, bias=False)
+        if like_tflite and conv.pool:
+            norm = PositiveNorm(conv.outputs)
         chain.append(convolution)
         if conv.pool:  # Before BN, which then has a quarter of the work.
             chain.append(nn.MaxPool2d(2, ceil_mode=True))
@@ -31,10 +35,12 @@ def _chain(convs: tuple[Conv, ...], swish: bool) -> nn.Sequential:
 class LeanBlock(nn.Module):
     """The branch; then, if it has them, add the shortcut, and ReLU."""
 
-    def __init__(self, layers: Layers) -> None:
+    def __init__(self, layers: Layers, like_tflite: bool) -> None:
         super().__init__()
-        self.branch = _chain(layers.branch, layers.swish)
-        self.shortcut = None if layers.shortcut is None else _chain(layers.shortcut, layers.swish)
+        self.branch = _chain(layers.branch, layers.swish, like_tflite)
+        self.shortcut = (
+            None if layers.shortcut is None else _chain(layers.shortcut, layers.swish, like_tflite)
+        )
         self.activation = _activation(layers.swish) if layers.activated_after_sum else nn.Identity()
 
     def forward(self, features: Tensor) -> Tensor:
@@ -50,7 +56,10 @@ class LeanNetwork(nn.Module):
 
     def __init__(self, blocks: Blocks, spec: NetworkSpec) -> None:
         super().__init__()
-        self.blocks = nn.Sequential(*map(LeanBlock, network_layers(blocks, spec)))
+        self.like_tflite = spec.like_tflite
+        self.blocks = nn.Sequential(
+            *(LeanBlock(each, spec.like_tflite) for each in network_layers(blocks, spec))
+        )
         self.mean = GlobalMean()
         self.head = nn.Linear(blocks[-1].width, spec.num_classes)
 

@@ -7,6 +7,7 @@ from random import Random
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any
 
+from lonas.boards.targets import TARGETS
 from lonas.budget import Budget
 from lonas.costs import Costs
 from lonas.errors import LonasError
@@ -17,7 +18,7 @@ from lonas.spaces.lean import designs
 from lonas.spaces.lean.encoding import FamilyLean
 from lonas.spaces.lean.genome import Blocks, as_text, parse_blocks
 from lonas.spaces.lean.layout import block_shapes, count_cost, network_layers
-from lonas.spaces.lean.scaling import STEP, scaled, widest, with_wider_end
+from lonas.spaces.lean.scaling import STEP, Widths, scaled, widest, with_wider_end
 from lonas.spaces.lean.variation import LeanRules, Variation
 
 if TYPE_CHECKING:
@@ -46,6 +47,7 @@ class LeanSpace(FittableSpace):
     encoding = FamilyLean(lambda: LeanSpace())
     designs = designs.NAMES
     microcontroller_rules = MappingProxyType({"grouped": False})
+    can_be_like_tflite = True
     default_fitness = "learned"
 
     @classmethod
@@ -59,7 +61,9 @@ class LeanSpace(FittableSpace):
     def parse(self, text: str) -> str:
         if not (name := self.design_named(text)):
             return as_text(parse_blocks(text))
-        blocks = self._sized(designs.design(name, self.spec), 1, self._tilts_of_a_design)
+        blocks = self._sized(
+            designs.design(name, self.spec), 1, self._tilts_of_a_design, self._widths._replace(narrowest=STEP)
+        )
         if self._excess(blocks):
             enough = self.budget.loosened(self.cost(as_text(blocks)), 1.02)
             raise LonasError(f"{name} cannot be scaled to {self.budget}. It can to: {enough}")
@@ -68,8 +72,10 @@ class LeanSpace(FittableSpace):
     def resized(self, genome: str) -> str:
         blocks = parse_blocks(genome)
         # A hand design may be narrower than the rule from the start.
-        narrowest = min(self._narrowest, *(block.width for block in blocks))
-        return as_text(self._sized(blocks, 1, self._tilts_of_a_design, narrowest))
+        narrowest = min(self._widths.narrowest, *(block.width for block in blocks))
+        return as_text(
+            self._sized(blocks, 1, self._tilts_of_a_design, self._widths._replace(narrowest=narrowest))
+        )
 
     def reference(self) -> str:
         return LeanSpace(self.spec, REFERENCE_BUDGET).resized(LeanSpace(self.spec).parse(REFERENCE))
@@ -114,13 +120,13 @@ class LeanSpace(FittableSpace):
 
     def random_genome(self, rng: Random) -> str:
         share = SMALLEST_SHARE_OF_A_FRONT ** rng.random() if self.across_sizes else 1
-        blocks = scaled(self._variation.genome(rng), 1, 1, self._narrowest)
-        return as_text(self._sized(blocks, share, TILTS, self._narrowest))
+        blocks = scaled(self._variation.genome(rng), 1, 1, self._widths)
+        return as_text(self._sized(blocks, share, TILTS, self._widths))
 
     def random_child(self, genome: str, rng: Random) -> str | None:
         parent = parse_blocks(genome)
         child = self._variation.child(parent, rng)
-        if child is None or (child := scaled(child, 1, 1, self._narrowest)) == parent:
+        if child is None or (child := scaled(child, 1, 1, self._widths)) == parent:
             return None
         share = (
             min(1, max(self._shares(parent), default=1) * 2 ** rng.uniform(-0.5, 0.5))
@@ -128,12 +134,13 @@ class LeanSpace(FittableSpace):
             else 1
         )
         if self._excess(child) or not FULL * share <= max(self._shares(child), default=share) <= share:
-            child = self._sized(child, share, TILTS[:1], self._narrowest)
+            child = self._sized(child, share, TILTS[:1], self._widths)
         return as_text(child)
 
     @property
-    def _narrowest(self) -> int:
-        return self.rules.narrowest or STEP
+    def _widths(self) -> Widths:
+        step = TARGETS[self.spec.target].width_step if self.spec.target in TARGETS else STEP
+        return Widths(self.rules.narrowest or STEP, step)
 
     @cached_property
     def _variation(self) -> Variation:
@@ -154,7 +161,7 @@ class LeanSpace(FittableSpace):
         costs = self._costs(blocks)
         return all(costs[name] <= share * limit for name, limit in self._buildable_budget.most)
 
-    def _sized(self, blocks: Blocks, share: float, tilts: tuple[float, ...], narrowest: int = STEP) -> Blocks:
+    def _sized(self, blocks: Blocks, share: float, tilts: tuple[float, ...], widths: Widths) -> Blocks:
         """Fill that share of the budget. With no upper limit, only grow to the lower one."""
         if not self.budget.most:
             costs = self._costs(blocks)
@@ -162,13 +169,13 @@ class LeanSpace(FittableSpace):
             return scaled(blocks, 1.1 * math.sqrt(short)) if short > 1 else blocks
         best: Blocks = ()
         for tilt in tilts:
-            trial = widest(blocks, partial(self._fits, share), tilt, narrowest)
+            trial = widest(blocks, partial(self._fits, share), tilt, widths)
             if not best or min(self._shares(trial)) > min(self._shares(best)):
                 best = trial
             if len(self.budget.most) == 1 or min(self._shares(best)) >= FULL * share:
                 break
         return (
-            with_wider_end(best, partial(self._fits, share))
+            with_wider_end(best, partial(self._fits, share), widths)
             if max(self._shares(best)) < FULL**2 * share
             else best
         )

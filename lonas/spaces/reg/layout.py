@@ -5,9 +5,10 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from lonas.costs import Costs
+from lonas.shape import Shape
 from lonas.spaces.layers import Conv, Layers
 from lonas.spaces.reg.genome import Block, Genome
-from lonas.spaces.spec import Downsample, NetworkSpec, Shape
+from lonas.spaces.spec import Downsample, NetworkSpec
 
 STEM_CHANNELS = 64
 LARGEST_BODY_SIDE = 32

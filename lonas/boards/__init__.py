@@ -1,0 +1,1 @@
+"""What a network costs on a microcontroller, worked out from its TFLite operators. No torch."""

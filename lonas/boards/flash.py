@@ -1,0 +1,25 @@
+"""An upper bound on the size of the int8 TFLite file."""
+
+from collections.abc import Sequence
+
+from lonas.boards.operators import CONV, DEPTHWISE, LINEAR, Operator
+from lonas.boards.scratch import rounded_up
+
+# The flatbuffer's tables, with the most that alignment can add. `python -m experiments.boards` checks them.
+ONCE, PER_KIND, PER_OPERATOR, PER_CONSTANT = 800, 24, 124, 124
+# A convolution's weights and bias each have a float32 scale and an int64 zero point for each channel.
+PER_CHANNEL = 24
+
+
+def _constants_bytes(operator: Operator) -> int:
+    channels = operator.result.channels
+    if operator.name in (CONV, DEPTHWISE, LINEAR):
+        scales = PER_CHANNEL * channels * (operator.name != LINEAR)
+        return rounded_up(operator.weights) + rounded_up(4 * channels) + scales
+    return operator.constants * (32 if operator.name in ("PAD", "MEAN") else rounded_up(channels))
+
+
+def flash_bytes(operators: Sequence[Operator], label_bytes: int) -> int:
+    kinds = len({each.name for each in operators})
+    own = sum(PER_OPERATOR + PER_CONSTANT * each.constants + _constants_bytes(each) for each in operators)
+    return ONCE + label_bytes + PER_KIND * kinds + own

@@ -1,0 +1,64 @@
+"""A temperature for the logits. Label smoothing leaves probabilities too flat, and overfitting too sharp."""
+
+import math
+from contextlib import suppress
+
+import torch
+from scipy.optimize import minimize_scalar
+from torch import Tensor, nn
+from torch.nn import functional
+
+from lonas.data.dataset import ImageData, Split
+from lonas.data.splits import hold_out, hold_out_groups
+from lonas.errors import LonasError
+from lonas.settings.recipe import BY_MUON, Recipe
+
+# Without validation images, some training images wait until so much of the schedule has gone. They calibrate,
+# and then train too. The temperature of a short training on its own would be far from the final one.
+WAITING_SHARE, MOST_WAITING, JOINS_AFTER = 0.05, 250, 0.85
+# One image of each class waits at the least, and more than this share would cost accuracy.
+LARGEST_WAITING_SHARE = 0.1
+# A few dozen images would overfit the temperature, so it has a log-normal prior.
+USUAL_TEMPERATURE, LOG_SPREAD = 0.75, 0.3
+
+
+def joining_epoch(recipe: Recipe) -> int:
+    return math.ceil(JOINS_AFTER * recipe.epochs)
+
+
+def kept_and_waiting(data: ImageData, recipe: Recipe) -> tuple[Split, Split] | None:
+    """The SGD recipes follow their papers, and train on every image throughout."""
+    if data.validation or recipe.name not in BY_MUON or joining_epoch(recipe) == recipe.epochs:
+        return None
+    train, share = data.train, min(WAITING_SHARE, MOST_WAITING / len(data.train))
+    with suppress(LonasError):
+        kept, waiting = (
+            hold_out(train, share, "calibration")
+            if train.groups is None
+            else hold_out_groups(train, share, "calibration", data.inherited)
+        )
+        if len(waiting) <= LARGEST_WAITING_SHARE * len(train):
+            return kept, waiting
+    return None
+
+
+def fitted_temperature(logits: Tensor, labels: Tensor) -> float:
+    def surprise(logarithm: float) -> float:
+        loss = functional.cross_entropy(logits.double() / math.exp(logarithm), labels, reduction="sum").item()
+        return loss + ((logarithm - math.log(USUAL_TEMPERATURE)) / LOG_SPREAD) ** 2 / 2
+
+    return float(f"{math.exp(minimize_scalar(surprise, bounds=(-3, 3), method='bounded').x):.3g}")
+
+
+@torch.no_grad()
+def divide_logits(network: nn.Module, temperature: float, images: Tensor) -> bool:
+    """In the last linear layer, so that every export has it. False if the logits are not that layer's."""
+    heads = [each for each in network.modules() if isinstance(each, nn.Linear)][-1:]
+    saved, expected = [(each, each.clone()) for head in heads for each in head.parameters()], network(images)
+    for parameter, _ in saved:
+        parameter.div_(temperature)
+    if torch.allclose(network(images) * temperature, expected, rtol=0.01, atol=0.01):
+        return True
+    for parameter, before in saved:
+        parameter.copy_(before)
+    return False

@@ -1,0 +1,129 @@
+"""The header's functions, compiled, against `predict` and TFLite Micro on real photos."""
+
+import ctypes
+import shutil
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
+from sklearn.datasets import load_sample_images
+
+import lonas
+from lonas.data.images import as_pixels
+from lonas.data.shapes import cropped_to
+from lonas.runs.export_record import record_of
+
+micro = pytest.importorskip("tflite_micro.python.tflite_micro.runtime")
+pytestmark = pytest.mark.skipif(not shutil.which("gcc"), reason="needs gcc")
+WARNINGS = ["-Wall", "-Wextra", "-Wconversion", "-Wdouble-promotion", "-pedantic", "-Werror"]
+CALLS = """#include "model.h"
+void set_input(model_value *in, const uint8_t *frame, int w, int h, int format) {
+    model_set_input(in, frame, w, h, (model_format)format);
+}
+int classify(const model_value *out, float *probability) { return model_classify(out, probability); }
+void set_test_input(model_value *in) { model_set_test_input(in); }
+int test_passes(const model_value *out) { return model_test_passes(out); }
+"""
+RGB888, BIG_ENDIAN, LITTLE_ENDIAN, GREY = range(4)
+
+
+def pieces(count, size, seed):
+    """Of scikit-learn's two photos, each with its photo's number."""
+    rng = np.random.default_rng(seed)
+    for number, photo in enumerate(load_sample_images().images):
+        for _ in range(count):
+            top, left = (
+                rng.integers(0, side - part + 1) for side, part in zip(photo.shape, size, strict=False)
+            )
+            yield number, photo[top : top + size[0], left : left + size[1]].copy()
+
+
+class Firmware:
+    def __init__(self, path):
+        self.path, self.card = path, record_of(path).card
+        (source := path.with_name("calls.c")).write_text(CALLS)
+        built = path.with_name("calls.so")
+        subprocess.run(
+            ["gcc", "-std=c11", "-O2", *WARNINGS, "-shared", "-fPIC", source, "-o", built, "-lm"], check=True
+        )
+        self.library, self.board = (
+            ctypes.CDLL(str(built)),
+            micro.Interpreter.from_file(str(path), arena_size=200_000),
+        )
+        details = self.board.get_input_details(0)
+        self.input = np.zeros(details["shape"], details["dtype"])
+
+    def set_input(self, frame, kind):
+        self.library.set_input(self.input.ctypes, frame.ctypes, frame.shape[1], frame.shape[0], kind)
+        levels = self.input[0].astype(float)
+        return levels + 128 if self.input.dtype == np.int8 else levels * 255
+
+    def output(self):
+        self.board.set_input(self.input, 0)
+        self.board.invoke()
+        return self.board.get_output(0)
+
+
+@pytest.fixture(scope="module", params=[(3, True), (1, True), (3, False)], ids=["colour", "grey", "float"])
+def firmware(request, tmp_path_factory):
+    (channels, int8), folder = request.param, tmp_path_factory.mktemp("firmware")
+    for at, (number, piece) in enumerate(pieces(30, (90, 120), 0)):
+        (folder / f"photos/{number}").mkdir(parents=True, exist_ok=True)
+        Image.fromarray(piece).save(folder / f"photos/{number}/{at}.png")
+    data = {"dataset": folder / "photos", "data_dir": folder, "image_size": "18x24", "channels": channels}
+    lonas.retrain("lean:conv8-stride-swish_sep12-se-stride_res12", 5, folder, **data)
+    return Firmware(lonas.export(folder, folder / "model.tflite", int8=int8, c_header=True))
+
+
+@pytest.mark.parametrize("size", [(240, 320), (97, 131), (18, 24), (9, 13), (200, 200), (100, 400), (1, 1)])
+def test_a_frame_of_any_size_and_format_gives_the_input_of_training(firmware, size):
+    frame, spec = next(pieces(1, size, 1))[1], firmware.card.network
+    red, green, blue = np.moveaxis(frame.astype(np.uint16), 2, 0)
+    packed = red >> 3 << 11 | green >> 2 << 5 | blue >> 3
+    as_565 = Image.frombytes("RGB", size[::-1], packed.astype("<u2").tobytes(), "raw", "BGR;16")
+    grey = Image.fromarray(frame).convert("L")
+    for kind, given, image in (
+        (RGB888, frame, Image.fromarray(frame)),
+        (BIG_ENDIAN, packed.astype(">u2"), as_565),
+        (LITTLE_ENDIAN, packed.astype("<u2"), as_565),
+        (GREY, np.array(grey), grey),
+    ):
+        expected = as_pixels(cropped_to(image, firmware.card.aspects), spec.image_size, spec.channels)
+        difference = abs(firmware.set_input(given, kind) - expected.transpose(1, 2, 0))
+        assert difference.max() <= (1.01 if kind in (RGB888, GREY) else 2.01)
+
+
+def test_labels_and_probabilities_are_those_of_predict(firmware):
+    labels, probability = set(), ctypes.c_float()
+    for _, frame in pieces(10, (120, 160), 2):
+        Image.fromarray(frame).save("frame.png")
+        firmware.set_input(frame, RGB888)
+        label = firmware.card.classes[
+            firmware.library.classify(firmware.output().ctypes, ctypes.byref(probability))
+        ]
+        (expected,) = lonas.predict(firmware.path, "frame.png", top=2)
+        assert probability.value == pytest.approx(expected.top[label], abs=0.03)
+        assert label == expected.label or expected.probability < 0.53
+        labels.add(label)
+    assert len(labels) == 2
+
+
+def test_the_test_input_tells_a_right_build_from_a_wrong_one(firmware):
+    firmware.library.set_test_input(firmware.input.ctypes)
+    assert firmware.library.test_passes(firmware.output().ctypes)
+    firmware.input[:] = 0
+    assert not firmware.library.test_passes(firmware.output().ctypes)
+
+
+def test_the_arena_is_that_of_the_board_that_it_is_compiled_for(firmware):
+    arenas = record_of(firmware.path).arenas
+    Path("size.c").write_text(f'#include "{firmware.path.with_suffix(".h")}"\nMODEL_ARENA_SIZE')
+    for macros, expected in (
+        ([], max(arenas.values())),
+        (["-D__ARM_FEATURE_DSP"], arenas["cortex-m4"]),
+        (["-D__ARM_FEATURE_DSP", "-D__ARM_FEATURE_MVE"], arenas["cortex-m55"]),
+        (["-DCONFIG_IDF_TARGET_ESP32S3"], arenas["esp32-s3"]),
+    ):
+        assert int(subprocess.check_output(["gcc", "-E", "-P", *macros, "size.c"]).split()[-1]) == expected
