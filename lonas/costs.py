@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from lonas.boards.arena import arena_bytes
+from lonas.boards.arena import arena_bytes, least_arena_bytes
 from lonas.boards.flash import flash_bytes
 from lonas.boards.instructions import instructions
 from lonas.boards.targets import targets_of
@@ -36,6 +36,8 @@ class Cost:
     """Past this, a genome is refused whatever the budget."""
     of_a_device: bool = False
     """Only a search that limits it measures it, and then aims at a microcontroller."""
+    least: "Callable[[Space, str], int] | None" = None
+    """A quick lower bound, if `measure` is slow."""
     stands_for: str | None = None
     """The setting that limits it, if it has none of its own."""
     example: str = "30M"
@@ -51,6 +53,10 @@ def _flash(space: "Space", genome: str) -> int:
 
 def _ram(space: "Space", genome: str) -> int:
     return max(arena_bytes(space.operators(genome), each.name) for each in targets_of(space.spec.target))
+
+
+def _least_ram(space: "Space", genome: str) -> int:
+    return least_arena_bytes(space.operators(genome), space.spec.target)
 
 
 def _microseconds(space: "Space", genome: str) -> int:
@@ -71,7 +77,16 @@ COSTS = {
         ),
         Cost("macs", "MACs", "multiply-adds for one image", title="MACs", build_limit=100_000_000_000),
         Cost("flash", "bytes of flash", "bytes of the int8 file", _flash, example="120KiB", **_OF_BYTES),
-        Cost("ram", "bytes of RAM", "bytes of its tensor arena", _ram, "RAM", example="48KiB", **_OF_BYTES),
+        Cost(
+            "ram",
+            "bytes of RAM",
+            "bytes of its tensor arena",
+            _ram,
+            "RAM",
+            least=_least_ram,
+            example="48KiB",
+            **_OF_BYTES,
+        ),
         Cost(
             BOARD_TIME,
             "µs on the board",

@@ -133,7 +133,9 @@ def job_for(data, genome=GENOME, **settings):
     return TrainingJob(
         genome=genome,
         network=NetworkSpec(data.channels, data.image_size, len(data.classes)),
-        recipe=recipe_for(TrainingSettings(**settings), data.epochs, len(data.train)),
+        recipe=recipe_for(
+            TrainingSettings(**{"recipe": "standard"} | settings), data.epochs, len(data.train)
+        ),
         seed=0,
         flips=True,
         data_fingerprint="",

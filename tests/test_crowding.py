@@ -13,7 +13,7 @@ from lonas.hardware import using_threads
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux tells how long a thread queues")
 def test_spare_threads_outnumber_the_cpus_only_while_the_machine_is_crowded(monkeypatch):
     def threads():
-        return len(os.listdir("/proc/self/task"))  # noqa: PTH208
+        return set(os.listdir("/proc/self/task"))  # noqa: PTH208
 
     def wait_for(condition):
         deadline = time.monotonic() + 30
@@ -28,7 +28,7 @@ def test_spare_threads_outnumber_the_cpus_only_while_the_machine_is_crowded(monk
         torch.ones(2**16)
         usual, step[0] = threads(), 1
         # Each spare team has its leader and one more thread.
-        wait_for(lambda: threads() >= usual + 2 * len(os.sched_getaffinity(0)))
+        wait_for(lambda: len(threads() - usual) >= 2 * len(os.sched_getaffinity(0)))
         step[0] = 0
         wait_for(lambda: threads() <= usual)
         assert torch.get_num_threads() == 2

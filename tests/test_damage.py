@@ -52,7 +52,7 @@ def test_a_replaced_model_of_the_first_release_is_noticed_too(tmp_path):
 
 
 def test_a_damaged_training_state_is_refused(tmp_path):
-    with pytest.raises(KeyboardInterrupt), stop_at("Train", 20):
+    with pytest.raises(KeyboardInterrupt), stop_at("Train", 40):
         lonas.retrain(GENOME, 2, "model")
     zero_the_middle(next(tmp_path.glob("model/training-*")))
     assert "Delete it to start" in refusal("retrain", GENOME, "--epochs", 2, "--out", "model")

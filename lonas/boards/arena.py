@@ -6,7 +6,7 @@ from operator import itemgetter
 
 from lonas.boards.operators import AVERAGE_POOL, CONV, DEPTHWISE, IMAGE, LINEAR, MAX_POOL, Operator
 from lonas.boards.scratch import rounded_up
-from lonas.boards.targets import TARGETS
+from lonas.boards.targets import TARGETS, targets_of
 
 # What lasts as long as the interpreter: each operator's node, options and state, and its tensors' records.
 # `python -m experiments.boards` checks that these never fall short.
@@ -71,3 +71,23 @@ def arena_bytes(operators: Sequence[Operator], target: str, int8: bool = True) -
     planning = PLANNING_ONCE + RECORD_BYTES * records + PLANNER_BYTES * len(buffers)
     kept = sum(map(rounded_up, map(TARGETS[target].kept, operators))) if int8 else 0
     return rounded_up(max(planning, planned_bytes(buffers, steps)) + lasting_bytes(operators) + kept)
+
+
+@lru_cache(maxsize=2**16)
+def _needs(operator: Operator, target: str) -> tuple[int, int, int]:
+    """Its result, the most scratch on any such target, and what lasts."""
+    scratch = max(sum(scratch_buffers(operator, each.name)) for each in targets_of(target))
+    return operator.result.size, scratch, lasting_bytes([operator]) - LASTING_ONCE
+
+
+def least_arena_bytes(operators: Sequence[Operator], target: str) -> int:
+    """A quick lower bound for int8, which takes the plan to leave no gaps."""
+    last_use = {source: step for step, each in enumerate(operators) for source in each.sources}
+    freed = [0] * len(operators)
+    alive = freed[last_use[IMAGE]] = operators[0].source.size
+    peak, lasting = 0, LASTING_ONCE
+    for step, operator in enumerate(operators):
+        size, scratch, own = _needs(operator, target)
+        freed[last_use.get(step, -1)] += size
+        peak, alive, lasting = max(peak, alive + size + scratch), alive + size - freed[step], lasting + own
+    return peak + lasting

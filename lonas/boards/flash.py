@@ -1,6 +1,7 @@
 """An upper bound on the size of the int8 TFLite file."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 
 from lonas.boards.operators import CONV, DEPTHWISE, LINEAR, Operator
 from lonas.boards.scratch import rounded_up
@@ -9,6 +10,11 @@ from lonas.boards.scratch import rounded_up
 ONCE, PER_KIND, PER_OPERATOR, PER_CONSTANT = 800, 24, 124, 124
 # A convolution's weights and bias each have a float32 scale and an int64 zero point for each channel.
 PER_CHANNEL = 24
+
+
+@lru_cache(maxsize=2**16)
+def _bytes_of(operator: Operator) -> int:
+    return PER_OPERATOR + PER_CONSTANT * operator.constants + _constants_bytes(operator)
 
 
 def _constants_bytes(operator: Operator) -> int:
@@ -21,5 +27,4 @@ def _constants_bytes(operator: Operator) -> int:
 
 def flash_bytes(operators: Sequence[Operator], label_bytes: int) -> int:
     kinds = len({each.name for each in operators})
-    own = sum(PER_OPERATOR + PER_CONSTANT * each.constants + _constants_bytes(each) for each in operators)
-    return ONCE + label_bytes + PER_KIND * kinds + own
+    return ONCE + label_bytes + PER_KIND * kinds + sum(map(_bytes_of, operators))

@@ -1,7 +1,8 @@
 """TFLite files: made int8 by LiteRT's quantiser, and run by its interpreter."""
 
+import math
 from collections.abc import Iterable
-from typing import Any
+from itertools import chain, islice
 
 import numpy as np
 import torch
@@ -9,14 +10,16 @@ from ai_edge_litert.interpreter import Interpreter, OpResolverType
 from ai_edge_litert.tools import flatbuffer_utils
 from torch import Tensor
 
+from lonas.deploy.activations import Activations, Ranges
 from lonas.deploy.lowering import Lowering
 from lonas.deploy.quiet import captured_stderr, unlogged
 from lonas.deploy.tflite_file import METADATA, model_of, packed
 from lonas.model.file import Classifier
 from lonas.runs.export_record import About
 
-# TFLite Micro refuses the scale of a tensor that was always zero, such as a dead ReLU's.
-SMALLEST_RANGE = 0.01
+# A few outliers can stretch a tensor's range until its other values all round alike. So unless the logits'
+# error is small beside their spread, these shares of each tensor's values are clipped in turn.
+CLIPPED_SHARES, SMALL_ERROR, JUDGED_IMAGES = (0, 1e-5, 1e-4, 1e-3), 0.04, 96
 
 
 def convert(classifier: Classifier, about: About) -> bytes:
@@ -29,33 +32,7 @@ def convert_to_time(classifier: Classifier, int8: bool) -> bytes:
     return quantise(convert(classifier, About(classes=[])), [blank])
 
 
-def _ranges(content: bytes, batches: Iterable[Tensor]) -> dict[str, dict[str, Any]]:
-    """The true extremes of each tensor. The quantiser's own moving average clips them."""
-    interpreter = Interpreter(
-        model_content=content,
-        experimental_preserve_all_tensors=True,
-        experimental_op_resolver_type=OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES,
-    )
-    interpreter.allocate_tensors()
-    graph = flatbuffer_utils.convert_bytearray_to_object(content).subgraphs[0]
-    extremes = {int(step.outputs[0]): (0.0, SMALLEST_RANGE) for step in graph.operators}
-    for image in (image for batch in batches for image in batch.movedim(1, 3).split(1)):
-        interpreter.set_tensor(graph.inputs[0], image.numpy())
-        interpreter.invoke()
-        for place, (low, high) in extremes.items():
-            values = interpreter.get_tensor(place)
-            extremes[place] = min(low, values.min()), max(high, values.max())
-    return {
-        graph.tensors[place].name.decode(): {
-            name: np.full([1] * len(graph.tensors[place].shape), value, np.float32)
-            for name, value in zip(("min", "max"), pair, strict=True)
-        }
-        for place, pair in (extremes | {graph.inputs[0]: (0.0, 1.0)}).items()
-    }
-
-
-@unlogged()
-def quantise(content: bytes, batches: Iterable[Tensor]) -> bytes:
+def _with_ranges(content: bytes, ranges: Ranges) -> bytes:
     from ai_edge_quantizer import qtyping, quantizer, recipe
 
     maker = quantizer.Quantizer(bytearray(content), recipe.static_wi8_ai8())
@@ -64,11 +41,25 @@ def quantise(content: bytes, batches: Iterable[Tensor]) -> bytes:
         ".*", qtyping.TFLOperationName.FULLY_CONNECTED, 8, 8, qtyping.QuantGranularity.TENSORWISE
     )
     with captured_stderr():
-        result = maker.quantize(
-            _ranges(content, batches), enable_progress_bar=False, enable_progress_report=False
-        )
+        result = maker.quantize(ranges, enable_progress_bar=False, enable_progress_report=False)
     # It puts a larger model's weights behind the flatbuffer, where TFLite Micro silently does not find them.
     return packed(flatbuffer_utils.read_model_from_bytearray(result.quantized_model))
+
+
+@unlogged()
+def quantise(content: bytes, batches: Iterable[Tensor]) -> bytes:
+    """With the ranges that keep the logits nearest to the float ones on those images."""
+    rest = (image for batch in batches for image in batch)
+    first = list(islice(rest, JUDGED_IMAGES))
+    activations, judged = Activations(content, chain(first, rest)), torch.stack(first)
+    expected = Runner(content, 1)(judged)
+    best = math.inf, b""
+    for clipped in CLIPPED_SHARES:
+        file = _with_ranges(content, activations.ranges(clipped))
+        error = (Runner(file, 1)(judged) - expected).square().mean().sqrt().item()
+        if (best := min(best, (error, file)))[0] <= SMALL_ERROR * expected.std(correction=0):
+            break
+    return best[1]
 
 
 class Runner:

@@ -195,8 +195,11 @@ class Space(ABC):
         """How far a genome is outside the budget. With `counts`, it may be any object that prints as one."""
         return self._buildable_budget.excess(self._all_costs(genome, counts or self.count(str(genome))))
 
-    def _all_costs(self, genome: object, counts: Costs) -> Costs:
-        return {**counts, **{name: measure(self, str(genome)) for name, measure in self._measures.items()}}
+    def _all_costs(self, genome: object, counts: Costs, roughly: bool = False) -> Costs:
+        """`roughly` takes a cost's lower bound, where it has one."""
+        text = str(genome) if self._measures else ""
+        measures = ((name, (roughly and COSTS[name].least) or each) for name, each in self._measures.items())
+        return {**counts, **{name: measure(self, text) for name, measure in measures}}
 
     def _first_allowed(self, genomes: Iterable[str], seen: Container[str]) -> str | None:
         found = next((each for each in genomes if each not in seen and self.excess(each) == 0), None)

@@ -5,7 +5,7 @@ from random import Random
 import pytest
 
 from experiments.board_tables import COLUMNS, read_measured
-from lonas.boards.arena import arena_bytes, planned_bytes, scratch_buffers
+from lonas.boards.arena import arena_bytes, least_arena_bytes, planned_bytes, scratch_buffers
 from lonas.boards.instructions import instructions
 from lonas.spaces.registry import space_of
 from lonas.spaces.spec import NetworkSpec
@@ -22,6 +22,7 @@ def test_no_arena_is_too_small_or_much_too_large(measured, target, column):
     for model in measured:
         ratio = arena_bytes(model.operators, target) / int(model.row[f"{column}_arena"])
         assert 1 <= ratio <= (1.03 if model.is_network else 1.2), model.row["model"]
+        assert least_arena_bytes(model.operators, target) <= arena_bytes(model.operators, target)
         found = [sum(scratch_buffers(each, target)) for each in model.operators]
         assert found == [int(row[f"{column}_scratch"]) for row in model.operator_rows]
 

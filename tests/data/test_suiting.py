@@ -6,10 +6,12 @@ import torch
 from PIL import Image, ImageOps
 
 import lonas
+from lonas.budget import Budget
 from lonas.data.shapes import shrunk
 from lonas.data.sources import load_data
 from lonas.fitting.sizing import image_size_for
 from lonas.runs.summary import TrainingSummary
+from lonas.spaces.spec import NetworkSpec
 from tests.support import as_json, invoke, refusal, scene, write_images, write_scenes
 
 
@@ -81,7 +83,8 @@ def test_the_input_has_the_shape_of_most_photos(tmp_path):
         )
     )
     assert all(
-        2 * width == 3 * height for height, width in (data.image_size, image_size_for(data, None, 1e9))
+        2 * width == 3 * height
+        for height, width in (data.image_size, image_size_for(data, NetworkSpec(), Budget(), 1e9))
     )
 
 

@@ -106,7 +106,7 @@ def test_only_int8_needs_the_images(tmp_path):
 
 
 def test_a_loss_of_accuracy_gets_a_warning(trained, monkeypatch):
-    monkeypatch.setattr("lonas.deploy.tflite.SMALLEST_RANGE", 500)
+    monkeypatch.setattr("lonas.deploy.activations.SMALLEST_RANGE", 500)
     assert "less accurate" in invoke("export", trained.model_path, "--out", "a.tflite", "--int8").stderr
 
 

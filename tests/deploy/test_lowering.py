@@ -14,7 +14,7 @@ from lonas.deploy.lowering import Lowering
 from lonas.deploy.rehearsal import stand_in, untrained_file
 from lonas.evolution.spaces import sample_distinct
 from lonas.model.file import Classifier
-from lonas.network.layers import PositiveNorm
+from lonas.network.layers import GlobalMean, PositiveNorm
 from lonas.runs.export_record import About
 from lonas.settings.fields import Settings
 from lonas.spaces.build import network_of
@@ -179,3 +179,22 @@ def test_an_int8_onnx_file_is_timed_as_int8(monkeypatch):
         measure_latency("lean:conv8-stride", NetworkSpec(like_tflite=True), torch.device("cpu"), "onnx", int8)
         kinds = {node.op_type for node in onnx.load_from_string(timed[-1]).graph.node}
         assert ("QuantizeLinear" in kinds) == int8
+
+
+def test_an_outlier_does_not_coarsen_int8():
+    torch.manual_seed(0)
+    network = nn.Sequential(nn.Conv2d(1, 4, 1), nn.ReLU(), nn.Conv2d(4, 3, 1), GlobalMean()).requires_grad_(
+        False
+    )
+    # The first channel is zero but for one white pixel, and nothing reads it.
+    network[0].weight[:, 0, 0, 0], network[0].bias[:] = (
+        torch.tensor([4000, 2, 3, 4]),
+        torch.tensor([-3000, 0, 0, 0]),
+    )
+    network[2].weight[:, 0] = 0
+    classifier = Classifier(network, ABOUT.classes, (32, 32), [0], [1]).eval()
+    images = 0.5 * torch.rand(200, 1, 1, 1) * torch.rand(200, 1, 32, 32)
+    images[-1, 0, 0, 0] = 1
+    found = InRuntime("tflite", exported_bytes(classifier, ABOUT, "tflite", [images])[0])(images[:50])
+    expected = classifier(images[:50])
+    assert (found - expected).abs().max() < 0.25 * expected.std(0).max()

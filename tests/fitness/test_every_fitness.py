@@ -21,6 +21,8 @@ SMALL = {
     "space": "lean",
     "max_flash": "12kB",
     "max_ram": "12kB",
+    "target": "cortex-m4",
+    "max_latency": 20,
     "population": 5,
     "generations": 1,
     "screen": 1,

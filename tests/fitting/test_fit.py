@@ -8,12 +8,13 @@ import pytest
 import torch
 
 import lonas
+from lonas.budget import Budget
 from lonas.counts import parse_duration, parse_size
 from lonas.data.sources import at_size, load_data
 from lonas.evolution.spaces import sample_distinct
 from lonas.fitting import sizing
 from lonas.fitting.limits import Limits
-from lonas.fitting.planning import first_plan
+from lonas.fitting.planning import _worth_timing, first_plan
 from lonas.fitting.request import read_fit_request
 from lonas.report.training import race_verdict
 from lonas.runs.export_record import About
@@ -26,9 +27,9 @@ from lonas.training import timed
 from lonas.training.clock import Clock, Pacer
 from lonas.training.loop import Trainer
 from lonas.training.race import Race
-from tests.support import as_json, invoke, job_for, refusal, run_example, start, wait_until, write_classes
+from tests.support import as_json, invoke, job_for, refusal, start, wait_until, write_classes
 
-pytest.importorskip("tflite_micro")
+pytest.importorskip("ai_edge_litert")
 
 
 @pytest.fixture
@@ -61,9 +62,7 @@ def test_a_killed_fit_carries_on_with_its_plan_and_its_clock(tmp_path):
     assert result["test_accuracy"] == result["exported_accuracy"] == 100
     assert any(heat.design for heat in plan.heats) and (run / "model.h").exists()
     assert "arena" in (run / "report.html").read_text()
-    Path("board").symlink_to(run)
-    label = run_example("own-images.md", "tflite_micro")["label"]
-    assert all(label(path) == path.parent.name for path in photos.glob("*/*"))
+    assert result["within_limits"] and "not cycles" in " ".join(invoke(*command).stdout.split())
 
 
 def test_with_no_limits_it_writes_float_onnx_and_init_skips_the_search(tmp_path, few_steps):
@@ -101,24 +100,23 @@ def test_a_missing_extra_is_named(monkeypatch):
     assert "pip install '.[tflite]'" in refusal("fit", "--max-ram", "48KiB")
 
 
-def test_a_genome_is_narrowed_until_its_real_file_fits():
-    settings, about = Settings(max_flash=20_000), About(classes=[str(number) * 300 for number in range(10)])
+def test_a_genome_is_narrowed_until_its_real_onnx_file_fits():
+    settings, about = (
+        Settings(max_flash=40_000, format="onnx"),
+        About(classes=[str(each) * 100 for each in range(10)]),
+    )
     space = settings.space_for(NetworkSpec())
-    limits, genome = Limits(settings, about, torch.device("cpu")), space.parse("plain-cnn")
-    assert space.cost(genome)["flash"] <= 20_000 < limits.measured(genome, space)["flash"]
-    assert 17_000 < limits.measured(limits.held(genome, space)[0], space)["flash"] <= 20_000
+    limits, genome = Limits(settings, about, torch.device("cpu"), True), space.parse("plain-cnn")
+    held, costs = limits.held(genome, space)
+    assert space.cost(genome)["flash"] <= 40_000 and held != genome and 33_000 < costs["flash"] <= 40_000
 
 
-def test_a_finalist_that_narrowing_would_ruin_gives_way_to_one_that_fits():
-    settings = Settings(max_flash="150KiB", max_ram="88KiB")
-    space = settings.space_for(NetworkSpec(channels=3, image_size=(79, 112), num_classes=5))
-    about = About(classes=list("abcde"))
-    limits, tail = Limits(settings, about, torch.device("cpu")), "conv52-pool_conv52-pool_basic52"
-    over = f"lean:conv16-k5-stride-swish_conv16-pool_inv16-k5-x3_inv16-k5-x2_conv44_res44_{tail}"
-    fits = f"lean:conv16-k5-stride-swish_conv16-k5-pool_inv16-k5-x2_inv16-x2_conv44_conv44_{tail}"
-    assert not space.excess(over) and limits.held(over, space)[0] != over
-    best = limits.best_held([over, fits], space, 1, lambda genome: space.cost(genome)["macs"])
-    assert best == {fits: (fits, limits.measured(fits, space))}
+def test_a_gpu_is_timed_on_a_network_that_keeps_it_busy():
+    space = Settings(space="lean").space_for(NetworkSpec())
+    on_cpu, on_gpu = (
+        space.count(_worth_timing(space, torch.device(each)))["macs"] for each in ("cpu", "cuda")
+    )
+    assert on_gpu > 20 * on_cpu
 
 
 @pytest.mark.parametrize(
@@ -198,7 +196,9 @@ def test_less_time_means_a_smaller_race_and_less_ram_a_smaller_image(tmp_path):
     data = load_data(str(write_classes(tmp_path / "photos")))
     data.sizes[:] = [(300, 400, 30)]
     choices = [(None, 1e9), (88 * 1024, 1e9), (None, 1e7), (None, 1), (3_000, 1e9)]
-    sizes = [sizing.image_size_for(data, ram, macs) for ram, macs in choices]
+    sizes = [
+        sizing.image_size_for(data, NetworkSpec(), Budget.of(max_ram=ram), macs) for ram, macs in choices
+    ]
     assert sizes == [(168, 224), (84, 112), (48, 64), (24, 32), (12, 16)]
 
 
@@ -249,3 +249,17 @@ def test_sizes_and_times_as_people_write_them():
     ):
         with pytest.raises(lonas.LonasError):
             parse(text)
+
+
+def test_a_fit_for_a_frame_rate_checks_its_final_file(tmp_path, few_steps, monkeypatch):
+    photos, limits = (
+        write_classes(tmp_path / "photos"),
+        {"target": "cortex-m4", "max_latency": 10, "clock": 48},
+    )
+    result = lonas.fit(photos, "fast", **limits)
+    assert (
+        result.latency == result.instructions / 48_000 and 5 < result.latency <= 10 and result.within_limits
+    )
+    monkeypatch.setattr("lonas.deploy.exporting.instructions", lambda operators: 10**6)
+    lonas.export("fast")
+    assert not lonas.fit(photos, "fast", **limits).within_limits

@@ -78,7 +78,7 @@ def test_the_report_leads_with_the_result_and_comes_back_if_lost(run):
         "Costs and limits",
         "Some mistakes",
         "What to do next",
-        "flash, estimated",
+        "bytes of flash",
     ]
     assert sorted(order, key=page.index) == order
     assert " 50k  params, limit set by fit" in said and as_json(*COMMAND)["max_params"] == 50_000

@@ -4,6 +4,7 @@ import pytest
 import torch
 from torch import nn
 
+from lonas.network.layers import SameConv
 from lonas.training.depthwise import FastDepthwise
 
 
@@ -16,12 +17,13 @@ def passes(layer, images, mode):
 
 @pytest.mark.parametrize("size", [(2, 2), (7, 10), (8, 5)])
 @pytest.mark.parametrize(("kernel", "stride"), [(1, 2), (3, 2), (5, 1), (5, 2), (7, 1), (7, 2)])
-def test_the_faster_gradients_are_pytorchs_own(kernel, stride, size):
+@pytest.mark.parametrize("kind", [nn.Conv2d, SameConv])
+def test_the_faster_gradients_are_pytorchs_own(kind, kernel, stride, size):
     torch.manual_seed(0)
-    layer = nn.Conv2d(6, 6, kernel, stride, kernel // 2, groups=6, bias=False)
+    layer = kind(6, 6, kernel, stride, kernel // 2, groups=6, bias=False)
     images = torch.randn(3, 6, *size).to(memory_format=torch.channels_last).requires_grad_()
     found = passes(layer, images, FastDepthwise())
-    assert ("Depthwise" in found[0].grad_fn.name()) == (kernel > min(3, *size))
+    assert kind is SameConv or ("Depthwise" in found[0].grad_fn.name()) == (kernel > min(3, *size))
     torch.testing.assert_close(found, passes(layer, images, nullcontext()), atol=1e-4, rtol=1e-4)
     with torch.autocast("cpu"):
         rounded = passes(layer, images, FastDepthwise())
@@ -34,7 +36,7 @@ def test_the_faster_gradients_are_pytorchs_own(kernel, stride, size):
     [
         {"bias": True},
         {"groups": 3},
-        {"padding": 0},
+        {"padding": 3},
         {"dilation": 2},
         {"stride": (2, 1)},
         {"out_channels": 12},

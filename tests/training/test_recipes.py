@@ -10,7 +10,17 @@ from lonas.settings.recipe import Recipe
 from lonas.training import race
 from lonas.training.feed import epoch_batches
 from lonas.training.muon import orthogonalised
-from tests.support import COLOURS, GENOME, as_json, invoke, job_for, stop_at, tiny_config, write_classes
+from tests.support import (
+    COLOURS,
+    FIXTURES,
+    GENOME,
+    as_json,
+    invoke,
+    job_for,
+    stop_at,
+    tiny_config,
+    write_classes,
+)
 
 
 @pytest.mark.parametrize("shape", [(8, 72), (72, 8), (1, 9)])
@@ -43,7 +53,9 @@ def test_balance_shows_each_class_equally_and_all_of_a_rare_one(tmp_path):
 
 def test_weight_decay_shrinks_the_weights():
     for decay in (0, 0.05):
-        invoke("retrain", GENOME, "--epochs", 1, "--weight-decay", decay, "--out", decay)
+        invoke(
+            "retrain", GENOME, "--recipe", "standard", "--epochs", 1, "--weight-decay", decay, "--out", decay
+        )
     free, decayed = (lonas.load_model(name).network.stem[0].weight.norm() for name in ("0", "0.05"))
     assert decayed < 0.9 * free
 
@@ -73,11 +85,13 @@ def test_heats_follow_the_flags(run, monkeypatch, recipe, of_heats):
 
 
 def test_a_training_after_heats_that_took_no_flags_is_not_raced_again(run, tmp_path):
-    unflagged = lonas.retrain(run, 2, "unflagged", top=2)
+    unflagged = lonas.retrain(run, 2, "unflagged", top=2, recipe="standard")
     with pytest.raises(KeyboardInterrupt), stop_at("Train", 4):
-        lonas.retrain(unflagged.genome, 2, run, batch_size=500)
+        lonas.retrain(unflagged.genome, 2, run, batch_size=500, recipe="standard")
     shutil.copy(tmp_path / "unflagged/race.json", run)
-    log = invoke("retrain", run, "--top", 2, "--epochs", 2, "--batch-size", 500).stderr
+    log = invoke(
+        "retrain", run, "--top", 2, "--epochs", 2, "--batch-size", 500, "--recipe", "standard"
+    ).stderr
     assert "Carrying on after epoch 1" in log and "Heat" not in log
 
 
@@ -96,3 +110,12 @@ def test_photos_adds_trivial_augment_only_on_a_long_schedule():
     data = load_data("digits")
     recipes = [job_for(data, recipe="photos", epochs=epochs).recipe for epochs in (79, 80)]
     assert [(recipe.zoom, recipe.trivial_augment) for recipe in recipes] == [(0.55, False), (0.55, True)]
+
+
+def test_auto_is_the_default_except_for_the_paper_and_for_older_runs(tmp_path):
+    def recipe_of(*arguments):
+        invoke("retrain", *arguments, "--epochs", 1, "--out", (out := tmp_path / str(len(arguments))))
+        return as_json("show", out)["training"]["recipe"]
+
+    assert recipe_of(GENOME, "--seed", 1, "--no-compile") == "fast"
+    assert recipe_of(GENOME, "--preset", "paper") == recipe_of(FIXTURES / "v1/finished") == "standard"

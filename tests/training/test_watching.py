@@ -11,7 +11,7 @@ from torch.nn import functional
 import lonas
 from lonas.data.sources import load_data
 from lonas.progress import listening
-from tests.support import GENOME, as_json, invoke, refusal, same_weights, stop_at, write_classes
+from tests.support import GENOME, as_json, invoke, refusal, stop_at, write_classes
 
 
 @pytest.fixture
@@ -22,7 +22,7 @@ def photos(tmp_path):
 
 
 @pytest.mark.parametrize("recipe", ["standard", "strong"])
-def test_a_val_folder_is_measured_each_epoch_and_changes_no_weight(tmp_path, photos, recipe):
+def test_a_val_folder_is_measured_each_epoch_and_changes_only_the_temperature(tmp_path, photos, recipe):
     command = [
         "retrain",
         GENOME,
@@ -39,12 +39,15 @@ def test_a_val_folder_is_measured_each_epoch_and_changes_no_weight(tmp_path, pho
     invoke(*command, "unwatched")
     write_classes(photos / "val", 3, seed=2)
     log = invoke(*command, "watched").stderr
-    assert same_weights("watched", "unwatched")
+    watched, unwatched = (lonas.load_model(each) for each in ("watched", "unwatched"))
+    temperature = json.loads((tmp_path / "watched/training.json").read_text())["calibration"]["temperature"]
+    images = torch.rand(4, 3, 12, 12)
+    torch.testing.assert_close(watched(images) * temperature, unwatched(images))
     curve = json.loads((tmp_path / "watched/training.json").read_text())["curve"]
     for number, epoch in enumerate(curve, 1):
         assert re.search(f"epoch {number}/3, .* validation loss {epoch['validation_loss']:.3f}", log)
     split = load_data(str(photos)).validation
-    logits = lonas.load_model("watched")(split.images(torch.arange(9)) / 255)
+    logits = unwatched(split.images(torch.arange(9)) / 255)
     assert curve[-1]["validation_loss"] == pytest.approx(
         functional.cross_entropy(logits, split.labels).item(), abs=1e-4
     )

@@ -1,8 +1,9 @@
 """The lean space: genomes that fill a budget, and hand designs scaled to it."""
 
 import math
+from collections.abc import Callable
 from dataclasses import asdict
-from functools import cached_property, partial
+from functools import cached_property, lru_cache, partial
 from random import Random
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any
@@ -149,17 +150,30 @@ class LeanSpace(FittableSpace):
     def _costs(self, blocks: Blocks) -> Costs:
         return self._all_costs(_Printed(blocks), count_cost(blocks, self.spec))
 
+    @cached_property
+    def _rough_costs(self) -> Callable[[Blocks], Costs]:
+        """The last steps of a bisection round to the same widths."""
+        return lru_cache(32)(
+            lambda blocks: self._all_costs(_Printed(blocks), count_cost(blocks, self.spec), True)
+        )
+
     def _excess(self, blocks: Blocks) -> float:
         return self._buildable_budget.excess(self._costs(blocks))
 
     def _shares(self, blocks: Blocks) -> list[float]:
-        """How much of each upper limit it takes."""
-        costs = self._costs(blocks)
+        """About how much of each upper limit it takes."""
+        costs = self._rough_costs(blocks)
         return [costs[name] / limit for name, limit in self.budget.most]
 
-    def _fits(self, share: float, blocks: Blocks) -> bool:
-        costs = self._costs(blocks)
-        return all(costs[name] <= share * limit for name, limit in self._buildable_budget.most)
+    def _fits(self, share: float, exactly: bool, blocks: Blocks) -> bool:
+        def within(costs: Costs) -> bool:
+            return all(costs.get(name, 0) <= share * limit for name, limit in self._buildable_budget.most)
+
+        # Each is slower than the one before.
+        fits = within(count_cost(blocks, self.spec)) and (
+            not self._measures or within(self._rough_costs(blocks))
+        )
+        return fits and (not exactly or within(self._costs(blocks)))
 
     def _sized(self, blocks: Blocks, share: float, tilts: tuple[float, ...], widths: Widths) -> Blocks:
         """Fill that share of the budget. With no upper limit, only grow to the lower one."""
@@ -168,14 +182,14 @@ class LeanSpace(FittableSpace):
             short = max((limit / costs[name] for name, limit in self.budget.least), default=0)
             return scaled(blocks, 1.1 * math.sqrt(short)) if short > 1 else blocks
         best: Blocks = ()
+        best_tilt = tilts[0]
+        fits_roughly, fits = (partial(self._fits, share, exactly) for exactly in (False, True))
         for tilt in tilts:
-            trial = widest(blocks, partial(self._fits, share), tilt, widths)
+            trial = widest(blocks, fits_roughly, tilt, widths)
             if not best or min(self._shares(trial)) > min(self._shares(best)):
-                best = trial
+                best, best_tilt = trial, tilt
             if len(self.budget.most) == 1 or min(self._shares(best)) >= FULL * share:
                 break
-        return (
-            with_wider_end(best, partial(self._fits, share), widths)
-            if max(self._shares(best)) < FULL**2 * share
-            else best
-        )
+        if not fits(best):
+            best = widest(blocks, fits, best_tilt, widths)
+        return with_wider_end(best, fits, widths) if max(self._shares(best)) < FULL**2 * share else best
