@@ -1,10 +1,9 @@
 """`fast` against `quick`.
 
 `accuracy` trains and tests: start it once for each core, and again to carry on.
-`timing` needs an idle machine. `try` measures one change to `fast` on validation images.
+`timing` needs an idle machine.
 """
 
-import json
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -13,7 +12,7 @@ import torch
 
 from experiments.common import parser, write_result
 from experiments.rows import Rows
-from experiments.trials import CPU, TUNING_SHARES, Trial, data_named
+from experiments.trials import CPU, Trial, data_named
 from lonas.data.dataset import ImageData
 from lonas.hardware import keep_freed_memory
 
@@ -61,14 +60,12 @@ def side_by_side(pair: tuple[Trial, Trial], data: ImageData) -> dict[str, float]
 
 def main() -> None:
     arguments = parser(__doc__)
-    arguments.add_argument("part", choices=("accuracy", "timing", "try"))
+    arguments.add_argument("part", choices=("accuracy", "timing"))
     arguments.add_argument("--flowers", type=Path, required=True, help="TensorFlow's flower photos")
     arguments.add_argument("--networks", nargs="+", default=NETWORKS, choices=(*NETWORKS, "reg-30m"))
     arguments.add_argument("--recipes", nargs="+", default=("quick", "fast"))
     arguments.add_argument("--seeds", nargs="+", type=int, default=SEEDS)
     arguments.add_argument("--epochs", type=int, help="in place of each trial's own")
-    arguments.add_argument("--data", choices=TUNING_SHARES, default="cifar10-third", help="for try")
-    arguments.add_argument("--changes", type=json.loads, default={}, help='for try, like {"muon_rate": 2}')
     given = arguments.parse_args()
     torch.set_num_threads(1)
     keep_freed_memory()
@@ -87,9 +84,7 @@ def main() -> None:
         for trial in pair
         if trial.recipe in given.recipes
     ]
-    if given.part == "try":
-        trials = [replace(trial, data=given.data, changes=given.changes) for trial in trials]
-    train(trials, given.flowers, Rows("recipe-tuning" if given.part == "try" else "recipes", CPU))
+    train(trials, given.flowers, Rows("recipes", CPU))
 
 
 if __name__ == "__main__":

@@ -1,10 +1,9 @@
 """One training of a small network by a recipe, and its accuracy on held-out images."""
 
 import time
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
-from typing import Any
 
 import torch
 
@@ -18,7 +17,7 @@ from lonas.loading import quietly_read, with_other_views
 from lonas.model.evaluation import loss_and_accuracy
 from lonas.runs.job import TrainingJob
 from lonas.settings.fields import DataSettings
-from lonas.settings.recipe import Recipe, TrainingSettings, recipe_for
+from lonas.settings.recipe import TrainingSettings, recipe_for
 from lonas.spaces.spec import NetworkSpec
 from lonas.training.loop import Trainer
 
@@ -26,7 +25,6 @@ CPU = torch.device("cpu")
 # For tuning: the share of the training images that validate, and the share of the rest that train.
 TUNING_SHARES = {
     "cifar10-tuning": (0.1, 1),
-    "cifar10-third": (0.1, 1 / 3),
     "flowers-tuning": (0.25, 1),
     "flowers-few": (0.25, 0.14),
 }
@@ -60,7 +58,6 @@ class Trial:
     recipe: str
     epochs: int
     seed: int = 0
-    changes: dict[str, Any] = field(default_factory=dict)
 
     def job(self, data: ImageData) -> TrainingJob:
         recipe = recipe_for(
@@ -69,7 +66,7 @@ class Trial:
         return TrainingJob(
             genome=REG_GENOMES.get(self.network, self.network),
             network=NetworkSpec(data.channels, data.image_size, len(data.classes)),
-            recipe=Recipe(**dict(recipe) | self.changes),
+            recipe=recipe,
             seed=self.seed,
             flips=data.flips,
             data_fingerprint=self.data,
