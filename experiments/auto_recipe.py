@@ -6,20 +6,23 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 
 import lonas
 from experiments.common import parser, write_result
 from experiments.rows import Row, Rows, read_lines
 from experiments.trials import CPU
+from lonas.data.sources import load_data
 from lonas.hardware import keep_freed_memory
 from lonas.runs.summary import SUMMARY_FILE, TrainingSummary
 
 ROWS = "auto-recipe-runs"
-# The second is quick enough for a schedule on which `auto` takes `long`.
+FEW_IMAGES = 4_000
 CONTESTS: dict[str, dict[str, Any]] = {
     "cifar10": {"source": "lean:conv16-pool_conv32_conv48-pool_res48_conv64-pool", "time": 120},
-    "cifar10, long": {"source": "lean:conv16-stride-pool_conv32-pool_res32", "time": 360},
+    "cifar10, few images": {"source": "lean:conv16-pool_conv32_conv48-pool_res48_conv64-pool", "time": 180},
+    "cifar10, tiny network": {"source": "lean:conv16-stride-pool_conv32-pool_res32", "time": 360},
     "flowers": {
         "source": "lean:conv16-pool_conv32_conv48-pool_res48_conv64-pool",
         "time": 120,
@@ -28,9 +31,19 @@ CONTESTS: dict[str, dict[str, Any]] = {
 }
 
 
+def write_few(path: Path) -> None:
+    """So that `auto` has time for the epochs at which it takes `long`."""
+    data, arrays, first = load_data("cifar10"), dict[str, Any](), torch.arange(FEW_IMAGES)
+    for name, split in (("train", data.train), ("test", data.test)):
+        arrays |= {f"x_{name}": split.images(first).numpy(), f"y_{name}": split.labels[first].numpy()}
+    np.savez(path, **arrays)
+
+
 def measure(contest: str, recipe: str, seed: int, flowers: Path) -> Row:
-    dataset = flowers if contest == "flowers" else "cifar10"
+    dataset: Path | str = flowers if contest == "flowers" else "cifar10"
     with tempfile.TemporaryDirectory() as folder:
+        if contest.endswith("few images"):
+            write_few(dataset := Path(folder, "few.npz"))
         result = lonas.retrain(out=folder, dataset=dataset, recipe=recipe, seed=seed, **CONTESTS[contest])
         summary = TrainingSummary.read(Path(folder, SUMMARY_FILE))
     seconds = round(sum(epoch.seconds for epoch in summary.curve))

@@ -64,7 +64,10 @@ def by_design(fitted: Path) -> Row:
     best = max(heats, key=lambda genome: heats[genome]["accuracy"])
     data = with_other_views(data, zooms=True)
     training = TrainingSettings(
-        recipe=automatic_recipe(epochs[best], data.image_size, data.native_size), epochs=round(epochs[best])
+        recipe=automatic_recipe(
+            epochs[best], data.image_size, data.native_size, space.count(best)["params"] / len(data.train)
+        ),
+        epochs=round(epochs[best]),
     )
     speed = Speed(job := job_for(best, data, settings, training), data, CPU, TIMED_STEPS)
     training = training.model_copy(update={"epochs": round(speed.epochs_in(seconds, job.recipe))})

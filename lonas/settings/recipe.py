@@ -36,6 +36,8 @@ AUTO = "auto"
 BY_MUON = (AUTO, "fast", "long", "photos")
 # `fast` overfits on longer schedules, unless the images are too small to augment.
 FEWEST_LONG_EPOCHS, SMALLEST_LONG_SIDE = 60, 32
+# A smaller network cannot fit its images, and TrivialAugment only holds it back.
+FEWEST_LONG_PARAMS_PER_IMAGE = 2
 # Zooming needs images with this many times the side that the network takes.
 FEWEST_ZOOMED_EPOCHS, SPARE_DETAIL = 30, 1.4
 # On a shorter schedule, TrivialAugment on top of the zoom loses accuracy.
@@ -141,10 +143,13 @@ def can_zoom(size: tuple[int, int], native: tuple[int, int]) -> bool:
     return is_detailed and min(size) >= SMALLEST_LONG_SIDE
 
 
-def automatic_recipe(epochs: float, size: tuple[int, int], native: tuple[int, int]) -> str:
+def automatic_recipe(
+    epochs: float, size: tuple[int, int], native: tuple[int, int], params_per_image: float
+) -> str:
     if epochs >= FEWEST_ZOOMED_EPOCHS and can_zoom(size, native):
         return "photos"
-    return "long" if epochs >= FEWEST_LONG_EPOCHS and min(size) >= SMALLEST_LONG_SIDE else "fast"
+    overfits = epochs >= FEWEST_LONG_EPOCHS and params_per_image >= FEWEST_LONG_PARAMS_PER_IMAGE
+    return "long" if overfits and min(size) >= SMALLEST_LONG_SIDE else "fast"
 
 
 def recipe_for(settings: TrainingSettings, usual_epochs: int, images: int) -> Recipe:

@@ -38,12 +38,13 @@ LONG_SECONDS = 3600
 def job_for(
     genome: str, data: ImageData, settings: Settings, training: TrainingSettings, start: Start | None = None
 ) -> TrainingJob:
+    spec = start.adapted(network_spec(data, settings)) if start else network_spec(data, settings)
+    params = (space := space_of(genome, spec)).cost(genome)["params"]
     if training.recipe == AUTO:
-        name = automatic_recipe(training.epochs or data.epochs, data.image_size, data.native_size)
-        training = training.model_copy(update={"recipe": name, "epochs": training.epochs or data.epochs})
-    recipe, spec = recipe_for(training, data.epochs, len(data.train)), network_spec(data, settings)
-    spec = start.adapted(spec) if start else spec
-    (space := space_of(genome, spec)).cost(genome)
+        epochs = training.epochs or data.epochs
+        name = automatic_recipe(epochs, data.image_size, data.native_size, params / len(data.train))
+        training = training.model_copy(update={"recipe": name, "epochs": epochs})
+    recipe = recipe_for(training, data.epochs, len(data.train))
     if (inherited := (start or space.weights(genome)).origin.digest) and not training.learning_rate:
         recipe = for_fine_tuning(recipe)
     return TrainingJob(

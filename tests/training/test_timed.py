@@ -33,8 +33,9 @@ def test_mistakes(flags, cause):
 
 def test_auto_goes_by_the_epochs_and_the_detail_to_spare():
     cases = [(29, 32, 64), (30, 32, 64), (59, 32, 32), (60, 32, 32), (300, 16, 64)]
-    found = [automatic_recipe(epochs, (side, side), (own, own)) for epochs, side, own in cases]
+    found = [automatic_recipe(epochs, (side, side), (own, own), 5) for epochs, side, own in cases]
     assert found == ["fast", "photos", "fast", "long", "fast"]
+    assert automatic_recipe(300, (32, 32), (32, 32), 0.5) == "fast"
     lonas.retrain(
         "lean:conv4-pool", 30, "run", recipe="auto", dataset=write_scenes(Path("set"), 3), image_size=32
     )
