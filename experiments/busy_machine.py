@@ -55,6 +55,7 @@ def main() -> None:
     arguments = parser(__doc__)
     arguments.add_argument("--against", type=Path, required=True, help="a checkout whose threads always spin")
     arguments.add_argument("--rounds", type=int, default=5)
+    arguments.add_argument("--idle", action="store_true", help="only the idle default, against that checkout")
     given, here = arguments.parse_args(), Path(__file__).parents[1]
     arms = {
         "default": (here, {}),
@@ -62,16 +63,16 @@ def main() -> None:
         "one thread": (here, {"OMP_NUM_THREADS": "1"}),
         "never spinning": (here, {"OMP_WAIT_POLICY": "passive"}),
     }
-    runs = defaultdict(list)
+    arms, runs = dict(list(arms.items())[: 2 if given.idle else None]), defaultdict(list)
     for _ in range(given.rounds):
-        for state, count in (("idle", 0), ("busy", 2)):
+        for state, count in (("idle", 0), ("busy", 2))[: 1 if given.idle else None]:
             with busy_processes(count):
                 for arm, (code, variables) in arms.items():
                     for work, seconds in seconds_of(code, variables).items():
                         runs[f"{work}, {state}, {arm}"].append(seconds)
                         print(work, state, arm, f"{seconds:.2f}", flush=True)
     figures = {name: {"median": median(each), "runs": each} for name, each in sorted(runs.items())}
-    write_result("busy-machine", torch.device("cpu"), figures)
+    write_result("idle-machine" if given.idle else "busy-machine", torch.device("cpu"), figures)
 
 
 if __name__ == "__main__":
