@@ -1,13 +1,13 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
-EVERYTHING := dev,onnx,ray,teacher,tflite
+EVERYTHING := dev,onnx,pretrained,ray,teacher,tflite
 INSTALLED := $(VENV)/.with-$(EVERYTHING)
 
 # Ray and LiteRT have no wheels for some systems, so a command installs only the extras that its flags call for.
 mentions = $(strip $(foreach word,$(1),$(findstring $(word),$(ARGS))))
 ASKED_FOR := $(if $(call mentions,--ray),ray) $(if $(call mentions,--teacher),teacher)
-ASKED_FOR += $(call mentions,onnx tflite)
+ASKED_FOR += $(call mentions,onnx tflite pretrained)
 FOR_A_BOARD := $(call mentions,--max-flash --max-ram --target --c-header tflite)
 FIT_FORMATS := $(if $(call mentions,--config),onnx tflite,$(if $(FOR_A_BOARD),tflite,onnx))
 with = $(VENV)/.with-lonas $(foreach extra,$(sort $(1)),$(VENV)/.with-$(extra))
@@ -25,7 +25,7 @@ IN_PARALLEL := --numprocesses 2 --dist worksteal
 search: $(call with,$(ASKED_FOR))
 	@$(BIN)/lonas $@ $(DATA_FLAGS) $(ARGS)
 
-fit: $(call with,$(ASKED_FOR) $(FIT_FORMATS))
+fit: $(call with,$(ASKED_FOR) $(FIT_FORMATS) pretrained)
 	@$(BIN)/lonas $@ $(DATA_FLAGS) $(ARGS)
 
 resume retrain: $(call with,$(ASKED_FOR))

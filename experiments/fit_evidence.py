@@ -38,7 +38,9 @@ HEAT_SHARE, TIMED_STEPS = 0.05, 4
 
 
 def by_fit(flowers: Path, folder: Path, minutes: int, seed: int, teacher: str | None) -> Row:
-    result = asdict(lonas.fit(flowers, folder, time=f"{minutes}m", seed=seed, teacher=teacher, **LIMITS))
+    result = asdict(
+        lonas.fit(flowers, folder, time=f"{minutes}m", seed=seed, teacher=teacher, space="lean", **LIMITS)
+    )
     heats = FitPlan.read(folder / PLAN_FILE).heats
     design = next((heat.design for heat in heats if heat.genome == result["genome"]), None)
     return {name: result[name] for name in REPORTED} | {"design": design, "fit": shipped_fit().name}

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
 
+from lonas.data.batches import labelled_sample
 from lonas.data.dataset import ImageData
 from lonas.data.older import reading_by
 from lonas.data.reading import RULES, Reading
@@ -14,6 +15,8 @@ from lonas.data.scale import Array
 from lonas.data.sources import load_data
 from lonas.data.traces import NO_TRACES
 from lonas.errors import LonasError
+from lonas.network.origin import LONGEST_NOTE
+from lonas.network.weights import Examples
 from lonas.settings.fields import DataSettings, Settings
 from lonas.spaces.rules import network_options
 from lonas.spaces.spec import NetworkSpec
@@ -21,6 +24,8 @@ from lonas.spaces.spec import NetworkSpec
 logger = logging.getLogger(__name__)
 
 SHARPER = 2
+# A donor's every feature map is kept for these images, which takes about 70 bytes for each pixel.
+FEWEST_EXAMPLES, MOST_EXAMPLES, EXAMPLES_PIXELS = 16, 256, 3_000_000
 # In standard deviations below the mean. Beside a darker border, faint images would lose their contrast.
 DARKEST_BORDER = 4
 
@@ -82,16 +87,27 @@ def recognised(
     return None
 
 
+def examples_of(data: ImageData, seed: int, with_images: bool) -> Examples:
+    if not with_images:
+        return Examples(data.classes, data.mean, data.std)
+    count = max(FEWEST_EXAMPLES, min(MOST_EXAMPLES, EXAMPLES_PIXELS // math.prod(data.image_size)))
+    positions = labelled_sample(data.train, count, seed)
+    pixels, labels = data.train.images(positions).cpu().numpy(), data.train.labels[positions].numpy()
+    return Examples(data.classes, data.mean, data.std, pixels, labels)
+
+
 def network_spec(data: ImageData, settings: Settings) -> NetworkSpec:
     like_tflite = settings.space_type.can_be_like_tflite and data.reading.suits_boards
     darkness = max(mean / std for mean, std in zip(data.mean, data.std, strict=True))
+    options = network_options(settings.rules)
+    names = json.dumps(data.classes, ensure_ascii=False, separators=(",", ":"))
     return NetworkSpec(
         data.channels,
         data.image_size,
         len(data.classes),
         like_tflite=like_tflite,
         centred=not like_tflite or darkness > DARKEST_BORDER,
-        label_bytes=len(json.dumps(data.classes, ensure_ascii=False, separators=(",", ":")).encode()),
+        label_bytes=len(names.encode()) + LONGEST_NOTE * ("donor" in options),
         **settings.board,
-        **network_options(settings.rules),
+        **options,
     )

@@ -30,6 +30,8 @@ class Signal:
 
 
 K_N = "ntk_condition"
+# It reads labels, and many images, so it has a pass of its own.
+RIDGE = "ntk_ridge"
 SIGNALS = {
     signal.name: signal
     for signal in (

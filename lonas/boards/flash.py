@@ -7,7 +7,7 @@ from lonas.boards.operators import CONV, DEPTHWISE, LINEAR, Operator
 from lonas.boards.scratch import rounded_up
 
 # The flatbuffer's tables, with the most that alignment can add. `python -m experiments.boards` checks them.
-ONCE, PER_KIND, PER_OPERATOR, PER_CONSTANT = 800, 24, 124, 124
+ONCE, PER_KIND, PER_OPERATOR, PER_CONSTANT = 816, 24, 124, 124
 # A convolution's weights and bias each have a float32 scale and an int64 zero point for each channel.
 PER_CHANNEL = 24
 

@@ -21,6 +21,8 @@ from lonas.validation import without_none
 @with_settings(
     options.SEED,
     options.DATA,
+    {"space": options.FIT_SPACE},
+    only(options.RULES, "donor"),
     options.BUDGET,
     options.FEW_LABELS,
     only(options.TRAINING, "balance"),

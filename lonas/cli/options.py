@@ -28,7 +28,7 @@ Command = Callable[..., None]
 def _with_its_default(name: str, annotation: Any) -> Any:
     """A flag that is not typed stays None, so that a file can set it. Its help has the default."""
     field = (Settings.model_fields | TrainingSettings.model_fields).get(name)
-    if not field or field.default is None or field.default is False:
+    if not field or annotation is FIT_SPACE or field.default is None or field.default is False:
         return annotation
     kind, option = get_args(annotation)
     option = copy.copy(option)
@@ -112,6 +112,7 @@ DATA: Group = {
     ),
 }
 SPACE: Group = {"space": _option(str, "Space", f"{', '.join(OWN_SPACES)}, or an installed one.")}
+FIT_SPACE = _option(str, "Space", "auto, lean or pretrained. With auto, it takes a donor where one suits.")
 RULES: Group = {
     name: _option(str, "Space", rule.description)
     for space in OWN_SPACES.values()

@@ -91,4 +91,4 @@ def read_model_or_export(source: str | Path) -> tuple[Classifier | InRuntime, Mo
         "skip_damaged": False,
         "data_fingerprint": "",
     }
-    return module, ModelCard(network=spec, **dict(about), **unknown)
+    return module, ModelCard(network=spec, **about.model_dump(exclude={"donor"}), **unknown)

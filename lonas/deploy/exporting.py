@@ -104,7 +104,7 @@ def _data_of(
 
 
 def about_of(card: ModelCard) -> About:
-    return About(**card.model_dump(include=set(About.model_fields)))
+    return About(**card.model_dump(include=set(About.model_fields)), donor=card.origin and card.origin.donor)
 
 
 def _calibration_batches(data: ImageData) -> Iterator[Tensor]:

@@ -52,6 +52,7 @@ def convert(classifier: Classifier, about: About) -> bytes:
         "pixel_range": json.dumps(about.pixel_range),
         "aspects": json.dumps(about.aspects),
         "input": "float32 (batch, channels, height, width), 0 to 1; resize the whole image bilinearly",
+        "donor": about.donor or "",
         "lonas": about.dumps(),
     }
     onnx.helper.set_model_props(proto, metadata)

@@ -73,6 +73,11 @@ class Fitness:
         """The size of the class-balanced batches that it wants, if it reads the labels."""
         return None
 
+    @property
+    def fewest_per_class(self) -> int:
+        """Above zero, its batches are for predicting labels: as they are, and with no two near copies."""
+        return 0
+
     def screen(self, space: Space) -> Callable[[str], float] | None:
         """A quick guess at a genome's merit, which needs no history."""
         return None

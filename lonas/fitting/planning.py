@@ -14,6 +14,7 @@ from lonas.evolution.engine import round_seed
 from lonas.evolution.spaces import require_workable_budget
 from lonas.fitness.registry import fitness_named
 from lonas.fitting import sizing
+from lonas.fitting.inheriting import size_for, with_a_donor
 from lonas.fitting.limits import Limits
 from lonas.hardware import choose_device
 from lonas.loading import announced, network_spec, quietly_read
@@ -78,7 +79,9 @@ def first_plan(
     decided: dict[str, Any] = {"image_size": size, "channels": asked.channels}
     data = quietly_read(settings := _planned(request, decided), Reading(), inherited)
     decided |= {"flips": data.flips}  # At another size, the images might decide otherwise.
-    device = choose_device(settings.device)
+    inheriting, sizes = ({}, []) if start else with_a_donor(request, data)
+    settings = _planned(request, decided := decided | inheriting)
+    device, search_share = choose_device(settings.device), sizing.search_share(settings)
     timed = start.card.genome if start else _worth_timing(_space(settings, data), device)
     job = job_for(timed, data, settings, FAST, start)
     space = space_of(job.genome, job.network)
@@ -86,7 +89,7 @@ def first_plan(
     overhead = OVERHEAD_SECONDS[str(settings.format)] + (
         math.ceil(tutor.seconds_needed(data, device)) if tutor else 0
     )
-    seconds = max(1, clock.left - overhead) * (1 - sizing.SEARCH_SHARE - RACE_SHARE)
+    seconds = max(1, clock.left - overhead) * (1 - search_share - RACE_SHARE)
     seconds *= 1 - 2 * CHECK_SHARE * bool(tutor)
     rivals, slowness, per_image = {}, 1.0, speed.per_image
     if start:
@@ -98,16 +101,19 @@ def first_plan(
         macs = (
             space.cost(job.genome)["macs"] * speed.epochs_in(seconds, job.recipe) / sizing.good_epochs(data)
         )
-        data = at_size(
-            data, settings.image_size or sizing.image_size_for(data, job.network, settings.budget, macs)
+        size = (
+            size_for(sizes, macs)
+            if sizes
+            else sizing.image_size_for(data, job.network, settings.budget, macs)
         )
+        data = at_size(data, settings.image_size or size)
         decided |= _caps(request, _space(settings, data), data, sizing.macs_for(data.image_size, macs))
         capped = _space(_planned(request, decided), data)
         per_image = slowness * sizing.work_model().seconds_per_image(
             capped, capped.resized(capped.reference())
         )
         per_scoring = fitness_named(settings.fitness).images_per_scoring * per_image + SECONDS_PER_SCORING
-        decided |= capped.rules_for_fit() | sizing.search_of(sizing.SEARCH_SHARE * clock.left / per_scoring)
+        decided |= capped.rules_for_fit() | sizing.search_of(search_share * clock.left / per_scoring)
         decided |= {"image_size": data.image_size, "draws": 1, "finalists": 0}
     if (needed := clock.spent + overhead + len(data.train) * per_image) > clock.total:
         raise LonasError(
@@ -123,8 +129,8 @@ def first_plan(
         slowness=slowness,
         training_seconds=seconds,
         rivals=rivals,
-        search_until=clock.spent + sizing.SEARCH_ENDS * (clock.left - overhead),
-        race_until=clock.spent + RACE_ENDS * (clock.left - overhead),
+        search_until=clock.spent + (search_share + sizing.SEARCH_OVERRUN) * (clock.left - overhead),
+        race_until=clock.spent + (RACE_ENDS + search_share - sizing.SEARCH_SHARE) * (clock.left - overhead),
     )
     return plan, announced(data)
 
@@ -138,7 +144,7 @@ def _caps(request: FitRequest, space: FittableSpace, data: ImageData, macs: int)
     # The least that the space can make, or that a lower limit allows.
     least = Budget(most=space.budget.least) if space.budget.least else Budget.of(max_macs=1)
     smallest = space.cost(space.within(least).resized(reference))
-    caps = {"macs": macs, "params": sizing.params_for(len(data.train))}
+    caps = {"macs": macs} | ({} if space.inherits else {"params": sizing.params_for(len(data.train))})
     caps = {name: max(cap, SMALLEST_MARGIN * smallest[name]) for name, cap in caps.items()}
     limits = {
         name: limit for name, limit in space.budget.capped(caps).limits.items() if name in limit_settings()

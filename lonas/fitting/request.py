@@ -7,9 +7,17 @@ from typing import Any
 from lonas.budget import limit_settings
 from lonas.deploy.formats import require_format
 from lonas.errors import LonasError, unknown
-from lonas.runs.plan import FitOptions, FitRequest
+from lonas.runs.plan import FitOptions, FitPlan, FitRequest
 from lonas.settings.config import configuration_of, merge_sources
-from lonas.settings.fields import SPACE_FOR_DEVICES, DataSettings, Settings, has_device_limit, is_for_a_board
+from lonas.settings.fields import (
+    SPACE_FOR_DEVICES,
+    SPACE_WITH_A_DONOR,
+    DataSettings,
+    Settings,
+    has_device_limit,
+    is_for_a_board,
+)
+from lonas.settings.recipe import AUTO
 from lonas.settings.request import with_absolute_paths
 from lonas.spaces.registry import space_named
 from lonas.validation import validated
@@ -45,15 +53,35 @@ def _absolute(path: Any) -> Any:
     )
 
 
+def _space_of(own: Mapping[str, Any], rules: list[str]) -> str:
+    """A donor or a rule names its space."""
+    spaces = AUTO, SPACE_FOR_DEVICES, SPACE_WITH_A_DONOR
+    if (named := str(own["space"]).strip().lower()) not in spaces:
+        raise unknown("space for fit", named, spaces, lists_all=True)
+    meant = {
+        named,
+        SPACE_WITH_A_DONOR if own.get("donor") else AUTO,
+        SPACE_FOR_DEVICES if rules else AUTO,
+    } - {AUTO}
+    if len(meant) > 1:
+        raise LonasError(
+            f"A donor is for --space {SPACE_WITH_A_DONOR}, and rules such as depth are for "
+            f"--space {SPACE_FOR_DEVICES}."
+        )
+    return meant.pop() if meant else AUTO
+
+
 def read_fit_request(config: str | Path | None, arguments: Mapping[str, Any]) -> FitRequest:
-    values = merge_sources(None, config, arguments, SPACE_FOR_DEVICES)
+    values = merge_sources(None, config, arguments, AUTO)
     rules = space_named(SPACE_FOR_DEVICES).Rules.model_fields
     known = [*FitOptions.model_fields, *DataSettings.model_fields, *limit_settings(), *_OTHERS, *rules]
-    for name, value in values.items():
-        if name not in known and (name, value) != ("space", SPACE_FOR_DEVICES):
+    for name in values:
+        if name not in known:
             raise unknown("setting for fit", name, known)
     own = {name: values.pop(name) for name in FitOptions.model_fields if name in values}
-    own |= {name: _absolute(own[name]) for name in own.keys() & {"init", "teacher", "unlabelled"}}
+    own |= {name: _absolute(own[name]) for name in own.keys() & {"init", "teacher", "unlabelled", "donor"}}
+    own["space"] = _space_of(own, [name for name in values if name in rules])
+    values["space"] = SPACE_FOR_DEVICES  # The plan decides whether a donor takes its place.
     is_tflite = is_for_a_board(values) or (own.get("c_header") and not values.get("format"))
     values["format"] = "tflite" if is_tflite else values.get("format") or "onnx"
     own["int8"] = own.get("int8") or is_tflite or has_device_limit(values)
@@ -65,12 +93,12 @@ def read_fit_request(config: str | Path | None, arguments: Mapping[str, Any]) ->
     return FitRequest(options=options, settings=with_absolute_paths(settings), training=training, said=said)
 
 
-def differences(asked: FitRequest, stored: FitRequest) -> list[str]:
+def differences(asked: FitRequest, stored: FitPlan) -> list[str]:
     def flat(request: FitRequest) -> dict[str, Any]:
         return {name: value for part in request.model_dump().values() for name, value in part.items()}
 
-    earlier = flat(stored)
-    return [
+    earlier = flat(stored.request)
+    return ["space"] * (asked.options.space not in (AUTO, stored.settings.space)) + [
         name
         for name, value in flat(asked).items()
         if name not in (*OF_THIS_MACHINE, *_PLANNED) and earlier[name] != value

@@ -89,7 +89,7 @@ def _stored_plan(request: FitRequest, folder: Path) -> FitPlan | None:
             raise LonasError(f"{folder} already holds a search or a model. Give another --out.")
         return None
     plan = FitPlan.read(folder / PLAN_FILE)
-    if changed := differences(request, plan.request):
+    if changed := differences(request, plan):
         raise LonasError(
             f"{folder} holds a fit with another {changed[0]}. Carry on with `lonas resume {quoted(folder)}`, "
             "or start another with a different --seed or --out."
@@ -123,10 +123,11 @@ def _require_leave_to_start_again(
 
 def _in_words(plan: FitPlan, data: ImageData, clock: Clock) -> str:
     settings, options = plan.settings, plan.request.options
+    rivals = "one from scratch" if sizing.inherits(settings) else "the hand designs"
     search = (
         f"score up to {settings.plan.scorings} networks within {settings.budget} "
-        f"(about {short_duration(sizing.SEARCH_SHARE * clock.left)}); race the best against the hand "
-        f"designs, if {short_duration(RACE_SHARE * clock.left)} is enough for that; "
+        f"(about {short_duration(sizing.search_share(settings) * clock.left)}); race the best against "
+        f"{rivals}, if {short_duration(RACE_SHARE * clock.left)} is enough for that; "
     )
     return (
         f"Plan for {short_duration(clock.total)}, at {data.image_size[0]}×{data.image_size[1]} pixels: "

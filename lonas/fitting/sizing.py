@@ -8,12 +8,15 @@ from typing import Any
 from lonas.budget import Budget
 from lonas.costs import BOARD_TIME
 from lonas.data.dataset import ImageData
+from lonas.settings.fields import Settings
 from lonas.settings.recipe import TrainingSettings, recipe_for
 from lonas.spaces.spec import NetworkSpec
 from lonas.spaces.work import WorkModel
 
 # Of the time that is left once the data is read. On a machine that has slowed down, the search is cut off.
-SEARCH_SHARE, SEARCH_ENDS = 0.06, 0.12
+SEARCH_SHARE, SEARCH_OVERRUN = 0.06, 0.06
+# Inherited weights train soon, and their genome matters more than anything else.
+INHERITING_SEARCH_SHARE = 0.25
 # A network that would get under this share of the foreseen epochs is made smaller, by at most this factor.
 STARVED_SHARE, MOST_SHRINKING = 0.6, 4
 SIDES = (8, 12, 16, 24, 32, 48, 64, 80, 96, 112, 128, 160, 224)
@@ -41,23 +44,36 @@ def work_model() -> WorkModel:
     return WorkModel.model_validate_json(WORK_FILE.read_bytes())
 
 
+def inherits(settings: Settings) -> bool:
+    return getattr(settings.space_type, "inherits", False)
+
+
+def search_share(settings: Settings) -> float:
+    return INHERITING_SEARCH_SHARE if inherits(settings) else SEARCH_SHARE
+
+
 def good_epochs(data: ImageData) -> float:
     return 1.5 * recipe_for(TrainingSettings(recipe="fast"), data.epochs, len(data.train)).epochs
+
+
+def sizes_of(data: ImageData) -> list[tuple[int, int]]:
+    """In the images' shape, from the least up to their own."""
+    native = data.native_size
+    sides = sorted({*(side for side in SIDES if side < max(native)), min(max(native), SIDES[-1])})
+    return [
+        (max(4, round(native[0] * side / max(native))), max(4, round(native[1] * side / max(native))))
+        for side in sides
+    ]
 
 
 def image_size_for(
     data: ImageData, spec: NetworkSpec, budget: Budget, affordable_macs: float
 ) -> tuple[int, int]:
     """The largest that suits the arena and the time, up to the images' own."""
-    native, ram = data.native_size, dict(budget.most).get("ram")
+    sizes, ram = sizes_of(data), dict(budget.most).get("ram")
     share = CENTRED_IMAGE_SHARE_OF_RAM if spec.centred else IMAGE_SHARE_OF_RAM
     if microseconds := dict(budget.most).get(BOARD_TIME):
         affordable_macs = min(affordable_macs, microseconds * spec.megahertz / INSTRUCTIONS_PER_MAC)
-    sides = sorted({*(side for side in SIDES if side < max(native)), min(max(native), SIDES[-1])})
-    sizes = [
-        (max(4, round(native[0] * side / max(native))), max(4, round(native[1] * side / max(native))))
-        for side in sides
-    ]
     suitable = [
         size
         for size in sizes

@@ -3,9 +3,11 @@
 import time
 from dataclasses import replace
 from functools import partial
+from random import Random
 
 from lonas.deploy.exporting import write_export
 from lonas.deploy.rehearsal import untrained_file
+from lonas.evolution.spaces import sample_distinct
 from lonas.fitness.base import Aim
 from lonas.fitness.registry import fitness_named
 from lonas.fitting import sizing
@@ -15,15 +17,17 @@ from lonas.report.page import write_report
 from lonas.report.subject import read_subject
 from lonas.runs.plan import FitPlan, Rival
 from lonas.runs.run import CHECKPOINT, read_checkpoint
+from lonas.runs.summary import FROM_SCRATCH
 from lonas.searching.search import resume_search, run_search
-from lonas.settings.recipe import recipe_for
+from lonas.settings.recipe import AUTO, recipe_for
 from lonas.settings.request import Request
 from lonas.spaces.base import Space
+from lonas.spaces.fittable import FittableSpace
 from lonas.training import timed
 from lonas.training.estimate import full_size_epochs
 from lonas.training.speed import FAST
 
-FINALISTS, MOST_RESIZED = 3, 8
+FINALISTS, MOST_RESIZED, DRAWN_FROM_SCRATCH = 3, 8, 48
 # The rehearsal includes loading the converter, which the real export need not repeat.
 EXPORT_SHARE_OF_REHEARSAL, SECONDS_TO_REPORT = 0.4, 3.5
 # An export runs the test images by the model and by the file, and some images calibrate.
@@ -99,6 +103,18 @@ class Steps:
         self._course.note("Training is slower than foreseen, so the networks were made smaller.")
         return smaller, fitting
 
+    def _from_scratch(self, space: Space) -> tuple[Space, dict[str, str]]:
+        """The best of a few drawn genomes, by their space's own fitness, if any is within the budget."""
+        settings = self._plan.request.settings
+        own = settings.space_for(space.spec).within(
+            space.budget.capped({"params": sizing.params_for(len(self._data.train))})
+        )
+        assert isinstance(own, FittableSpace)
+        own = type(own)(own.spec, own.budget, own.rules.model_copy(update=own.rules_for_fit()))
+        guess = fitness_named(settings.fitness).aimed(self._aim).screen(own) or _alike
+        drawn = sample_distinct(own, DRAWN_FROM_SCRATCH, Random(settings.seed))
+        return own, dict.fromkeys(sorted(drawn, key=guess)[-1:], FROM_SCRATCH)
+
     def _rivals(self) -> dict[str, Rival]:
         """The finalists and the designs that the fitness likes best, as many as there is time to race."""
         plan, checkpoint = self._plan, read_checkpoint(self._course.folder)
@@ -113,6 +129,8 @@ class Steps:
             for name in space.designs
             if not space.excess(genome := unruled.resized(type(space)(space.spec).parse(name)))
         }
+        if sizing.inherits(plan.settings) and plan.request.options.space == AUTO and count > 1:
+            unruled, designs = self._from_scratch(space)
         # With no guess from the fitness, the earlier is the better.
         limits, worth = (
             limits_for(plan.request, self._data, finalists[0]),

@@ -12,7 +12,7 @@ from lonas.data.traces import Memory
 from lonas.errors import LonasError
 from lonas.model.file import read_model
 from lonas.network.origin import Origin
-from lonas.network.weights import WeightSource
+from lonas.network.weights import Examples, WeightSource
 from lonas.runs.model_card import ModelCard
 from lonas.spaces.spec import OF_A_BOARD, NetworkSpec
 
@@ -43,9 +43,10 @@ class Start(WeightSource):
         return replace(self.card.network, **{name: getattr(spec, name) for name in names})
 
     @torch.no_grad()
-    def fill(self, network: nn.Module, seed: int, classes: list[str]) -> None:
+    def fill(self, network: nn.Module, seed: int, examples: Examples) -> None:
         """A class keeps its row of the last linear layer by its name. New classes keep their fresh rows."""
-        super().fill(network, seed, classes)
+        super().fill(network, seed, examples)
+        classes = examples.classes
         head = [name for name, layer in network.named_modules() if isinstance(layer, nn.Linear)][-1:]
         earlier = {name: row for row, name in enumerate(self.card.classes)}
         now, before = (

@@ -18,17 +18,20 @@ class _StrideFirst(nn.Conv2d):
         return nn.functional.conv2d(read, self.weight, groups=self.groups)
 
 
+def padded_same(features: Tensor, kernel: int, stride: int) -> tuple[Tensor, tuple[int, int]]:
+    """Add any odd pixel of TFLite's SAME, and return the margins to add on both sides."""
+    (top, bottom), (left, right) = (same_margins(side, kernel, stride) for side in features.shape[2:])
+    if (top, left) != (bottom, right):
+        features = nn.functional.pad(features, (0, right - left, 0, bottom - top))
+    return features, (top, left)
+
+
 class SameConv(nn.Conv2d):
     """Pads as TFLite's SAME does. Under a stride, an even side gets one pixel less before it than after."""
 
     def forward(self, features: Tensor) -> Tensor:
-        kernel, stride = self.kernel_size[0], self.stride[0]
-        (top, bottom), (left, right) = (same_margins(side, kernel, stride) for side in features.shape[2:])
-        if (top, left) != (bottom, right):
-            features = nn.functional.pad(features, (0, right - left, 0, bottom - top))
-        return nn.functional.conv2d(
-            features, self.weight, None, self.stride, (top, left), (1, 1), self.groups
-        )
+        features, margins = padded_same(features, self.kernel_size[0], self.stride[0])
+        return nn.functional.conv2d(features, self.weight, None, self.stride, margins, (1, 1), self.groups)
 
 
 class PositiveNorm(nn.BatchNorm2d):

@@ -2,6 +2,8 @@
 
 from pydantic import BaseModel, ConfigDict
 
+LONGEST_NOTE = 200
+
 
 class Origin(BaseModel):
     model_config = ConfigDict(frozen=True)
@@ -13,3 +15,10 @@ class Origin(BaseModel):
     licence: str | None = None
     before: "Origin | None" = None
     """Where those weights came from in their turn."""
+
+    @property
+    def donor(self) -> str | None:
+        """The pretrained model behind it, however far back, with its licence."""
+        if self.kind == "donor":
+            return f"{self.name} ({self.licence})"[:LONGEST_NOTE]
+        return self.before.donor if self.before else None

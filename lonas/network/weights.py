@@ -1,11 +1,26 @@
 """Where a network's first weights come from."""
 
 import math
+from typing import NamedTuple
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import nn
 
 from lonas.network.origin import Origin
+
+
+class Examples(NamedTuple):
+    """What a source may know of the data."""
+
+    classes: list[str]
+    mean: list[float]
+    std: list[float]
+    """With `mean`, how the network's input is normalised."""
+    pixels: NDArray[np.uint8] | None = None
+    """Some training images, for weights that come from a donor."""
+    labels: NDArray[np.int64] | None = None
 
 
 class WeightSource:
@@ -13,7 +28,7 @@ class WeightSource:
 
     origin = Origin()
 
-    def fill(self, network: nn.Module, seed: int, classes: list[str]) -> None:
+    def fill(self, network: nn.Module, seed: int, examples: Examples) -> None:
         draw_weights(network, seed)
 
 

@@ -71,6 +71,8 @@ def export_summary(export: Export) -> str:
     lines = [f"Saved {path}: {precision}, {format_size(record.flash)}{arena}."]
     lines += [arenas_in_words(record.arenas)] if record.arenas else []
     lines += filter(None, [speed_in_words(record.instructions, record.megahertz, record.target)])
+    if donor := record.card.origin and record.card.origin.donor:
+        lines.append(f"Its weights come from {donor}.")
     lines.append(f"Beside it: {', '.join(each.name for each in export.files[1:])}.")
     if not record.int8:
         lines.append(f"In {runtime} its logits are within {record.difference:.1g} of PyTorch's.")

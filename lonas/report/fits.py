@@ -59,6 +59,7 @@ class FitResult:
     """On a Cortex-M4, as int8."""
     megahertz: float
     calibration_error: float | None
+    donor: str | None
 
 
 def training_behind(export: Path) -> TrainingSummary:
@@ -115,6 +116,7 @@ def fit_result(folder: Path, plan: FitPlan) -> FitResult:
         exported_interval=record.exported_interval or interval_of(record.exported_accuracy, images),
         beats_chance=test.beats_chance,
         within_limits=all(cost <= limit for cost, limit in held if cost and limit),
+        donor=record.card.origin.donor if record.card.origin else None,
         target=spec.target,
         instructions=count,
         megahertz=spec.megahertz,

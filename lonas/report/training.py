@@ -6,7 +6,7 @@ from typing import Any
 from lonas.intervals import span
 from lonas.report.tables import Table, table
 from lonas.runs.run import quoted
-from lonas.runs.summary import Evaluation, Heat
+from lonas.runs.summary import FROM_SCRATCH, Evaluation, Heat
 from lonas.runs.trainings import Training
 
 
@@ -76,14 +76,22 @@ def heat_table(heats: list[Heat]) -> Table:
     return Table(["epochs", "validation", "images", "95% interval", "genome"], rows)
 
 
+def _outsider(design: str) -> str:
+    return "The network from scratch" if design == FROM_SCRATCH else f"The hand design {design}"
+
+
 def race_verdict(heats: list[Heat], winner: str) -> str:
-    """Nothing, unless hand designs took part."""
+    """Nothing, unless hand designs or a network from scratch took part."""
     if design := next((heat.design for heat in heats if heat.genome == winner), None):
-        return f"The hand design {design} won the race, so it is the one that was trained."
+        return f"{_outsider(design)} won the race, so it is the one that was trained."
     leader = max(heats[-2:], key=lambda heat: (heat.validation_accuracy, not heat.design), default=None)
     if leader and leader.design:
-        return f"The hand design {leader.design} led by less than the noise, so it did not win the race."
-    return "No hand design won the race." if any(heat.design for heat in heats) else ""
+        return f"{_outsider(leader.design)} led by less than the noise, so it did not win the race."
+    return (
+        "No hand design won the race."
+        if any(heat.design not in (None, FROM_SCRATCH) for heat in heats)
+        else ""
+    )
 
 
 def race_summary(heats: list[Heat], winner: str) -> str:

@@ -22,6 +22,7 @@ class About(Stored):
     data_rules: StoredRules = 1
     pixel_range: PixelRange | None = None
     aspects: Aspects | None = None
+    donor: str | None = None
 
 
 class ExportRecord(Stored):

@@ -47,6 +47,7 @@ _IMPLIED: dict[str, Any] = {
         "shift": 1 / 8,
         "light_crops": False,
         "zoom": 0.0,
+        "keeps_colours": False,
     },
 }
 
@@ -78,7 +79,7 @@ class TrainingJob(BaseModel):
     @property
     def identity(self) -> str:
         left_out = _left_out(self.model_dump(), _IMPLIED)
-        left_out["network"] |= dict.fromkeys(OF_A_BOARD, True)
+        left_out["network"] |= dict.fromkeys((*OF_A_BOARD, "donor"), True)
         text = self.model_dump_json(exclude=left_out)
         return hashlib.sha256(text.encode()).hexdigest()[:8]
 

@@ -9,7 +9,8 @@ from lonas.data.reading import StoredRules
 from lonas.files import Stored
 from lonas.runs.summary import Heat
 from lonas.settings.fields import Settings
-from lonas.settings.recipe import TrainingSettings
+from lonas.settings.recipe import AUTO, TrainingSettings
+from lonas.validation import AnyCase
 
 CLOCK_FILE = "clock.json"
 LONGEST_SECONDS = 30 * 86_400
@@ -28,6 +29,8 @@ class Duration(BaseModel):
 
 
 class FitOptions(Duration):
+    space: Annotated[str, AnyCase] = AUTO
+    donor: str | None = None
     int8: bool = False
     c_header: bool = False
     init: str | None = None

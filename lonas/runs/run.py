@@ -16,6 +16,7 @@ from lonas.evolution.summary import standings
 from lonas.files import Stored
 from lonas.fitness.base import Fitness
 from lonas.fitness.registry import fitness_named
+from lonas.network.origin import Origin
 from lonas.settings.fields import Settings
 from lonas.spaces.registry import looks_like_a_genome
 from lonas.spaces.spec import NetworkSpec
@@ -37,12 +38,23 @@ class Checkpoint(Stored):
     seconds: float = 0.0
     training: dict[str, str | int | float | bool] = Field(default_factory=dict)
     """The training settings that were given with the search. They are `retrain`'s defaults."""
+    origin: Origin | None = None
+    """Of its networks' weights, if those are inherited."""
     learned: dict[str, Any] | None = None
     """The fitness's state, so that a later release resumes with the same."""
 
     @property
     def fitness(self) -> Fitness:
         return fitness_named(self.settings.fitness).restored(self.learned)
+
+    def require_its_donor(self) -> None:
+        if not (self.origin and (known := [*self.state.history, *self.state.brood])):
+            return
+        if self.settings.space_for(self.network).weights(known[0].genome).origin.digest != self.origin.digest:
+            raise LonasError(
+                f"The donor {self.network.donor} has changed since this search began. Restore it, or start "
+                "another search."
+            )
 
     @model_validator(mode="after")
     def _has_its_scores(self) -> Self:

@@ -11,6 +11,8 @@ from lonas.intervals import Interval, accuracy_in_words, interval_of, span, stan
 
 SUMMARY_FILE = "training.json"
 TOLERATED_LOSS = 3
+# Stands for a design's name in a race against inherited weights.
+FROM_SCRATCH = "from scratch"
 EXAMPLE_TEACHER = "timm/vit_small_patch14_dinov2.lvd142m"
 
 

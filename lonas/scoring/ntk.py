@@ -1,7 +1,8 @@
 """The empirical neural tangent kernel of a module, and its condition number K_N."""
 
 import math
-from contextlib import nullcontext
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 
 import torch
 from torch import Tensor, nn
@@ -27,22 +28,28 @@ def exact_kernel(stand_in: StandIn, watch: Watch) -> Tensor:
 _METHODS = {"one-pass": one_pass_kernel, "exact": exact_kernel}
 
 
+@contextmanager
+def blaming_the_module(stand_in: StandIn) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:  # The module's own code may raise anything.
+        if isinstance(error, LonasError) or is_out_of_memory(error):
+            raise
+        given = f"{stand_in.images.dtype} images of shape {tuple(stand_in.images.shape)}"
+        raise LonasError(
+            f"The module failed on {given}. It must take them as they are, as (batch, channels, height, "
+            f"width), and allow a backward pass. {type(error).__name__}: {error}"
+        ) from error
+
+
 def watched_kernel(module: nn.Module, images: Tensor, method: str, watch: Watch) -> Tensor:
     """Return the kernel, with its one forward pass made inside `watch()`."""
     if method not in _METHODS:
         raise unknown("NTK method", method, _METHODS)
     with scoring_mode():
         stand_in = StandIn(module, as_batch(images))
-        try:
+        with blaming_the_module(stand_in):
             return _METHODS[method](stand_in, watch).detach()
-        except Exception as error:  # The module's own code may raise anything.
-            if isinstance(error, LonasError) or is_out_of_memory(error):
-                raise
-            given = f"{stand_in.images.dtype} images of shape {tuple(stand_in.images.shape)}"
-            raise LonasError(
-                f"The module failed on {given}. It must take them as they are, as (batch, channels, height, "
-                f"width), and allow a backward pass. {type(error).__name__}: {error}"
-            ) from error
 
 
 def ntk_kernel(module: nn.Module, images: Tensor, method: str = "one-pass") -> Tensor:

@@ -7,7 +7,7 @@ at every layer. Each layer adds G Gᵀ of its per-image weight gradients G to th
 from collections import Counter
 from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
 from torch import Tensor
@@ -46,7 +46,7 @@ def _pair(value: int | Iterable[int]) -> per_image.Pair:
     return values[0], values[-1]
 
 
-class _Tape(TorchFunctionMode):
+class Tape(TorchFunctionMode):
     """Takes over convolution, linear and BN calls on the given weights, and sums their kernels.
 
     Working on calls, not modules, covers functional code, subclasses and tied weights alike.
@@ -105,9 +105,9 @@ class _Tape(TorchFunctionMode):
         def record(cotangents: Tensor) -> None:
             if geometry.is_pointwise:
                 read = inputs[:, :, :: geometry.stride[0], :: geometry.stride[1]]
-                self._add_dense(weight, per_image.by_position(read), per_image.by_position(cotangents))
+                self.add_dense(weight, per_image.by_position(read), per_image.by_position(cotangents))
             else:
-                self._add(weight, per_image.conv_gradients(inputs, cotangents, geometry, merged))
+                self.add(weight, per_image.conv_gradients(inputs, cotangents, geometry, merged))
 
         wide = per_image.block_diagonal(weight.detach(), merged)
         outputs = functional.conv2d(input, wide, bias, stride, padding, dilation, groups // merged)
@@ -120,7 +120,7 @@ class _Tape(TorchFunctionMode):
         inputs = input.detach().reshape(self._count, -1, fan_in)
 
         def record(cotangents: Tensor) -> None:
-            self._add_dense(weight, inputs, cotangents.reshape(self._count, -1, fan_out))
+            self.add_dense(weight, inputs, cotangents.reshape(self._count, -1, fan_out))
 
         # The hook goes on the flat result: a hook on a view is lost when the view is changed in place.
         flat = functional.linear(input.reshape(-1, fan_in), weight.detach(), bias)
@@ -148,11 +148,7 @@ class _Tape(TorchFunctionMode):
         outputs, mean, inverse_deviation = _ConstantStatisticsNorm.apply(input, weight.detach(), bias, eps)
 
         def record(cotangents: Tensor) -> None:
-            gradients = per_image.scale_gradients(inputs, cotangents, mean, inverse_deviation)
-            if self._uses[id(weight)] == 1:
-                self._scale_gradients.append(gradients)  # Tiny, so one product at the end serves them all.
-            else:
-                self._add(weight, gradients)
+            self.add_scale(weight, per_image.scale_gradients(inputs, cotangents, mean, inverse_deviation))
 
         return self._watch(outputs, weight, record)
 
@@ -178,13 +174,19 @@ class _Tape(TorchFunctionMode):
         outputs.register_hook(on_cotangent)
         return outputs
 
-    def _add_dense(self, weight: Tensor, inputs: Tensor, cotangents: Tensor) -> None:
+    def add_scale(self, weight: Tensor, gradients: Tensor) -> None:
+        if self._uses[id(weight)] == 1:
+            self._scale_gradients.append(gradients)  # Tiny, so one product at the end serves them all.
+        else:
+            self.add(weight, gradients)
+
+    def add_dense(self, weight: Tensor, inputs: Tensor, cotangents: Tensor) -> None:
         if self._uses[id(weight)] == 1:
             self._kernel += per_image.dense_kernel(inputs, cotangents)
         else:
-            self._add(weight, per_image.dense_gradients(inputs, cotangents))
+            self.add(weight, per_image.dense_gradients(inputs, cotangents))
 
-    def _add(self, weight: Tensor, gradients: Tensor) -> None:
+    def add(self, weight: Tensor, gradients: Tensor) -> None:
         key = id(weight)
         if self._uses[key] == 1:
             self._kernel += per_image.gram(gradients)
@@ -206,24 +208,38 @@ class _Tape(TorchFunctionMode):
         self._silent_images = None
         return [weight for weight in weights if id(weight) in used_elsewhere | self._mixing]
 
-    def kernel(self, outputs: Tensor) -> Tensor:
+    def record(self, outputs: Tensor) -> None:
         self._recording = True
         outputs.sum().backward()
+
+    def kernel(self, outputs: Tensor) -> Tensor:
+        self.record(outputs)
         leftovers = list(self._shared_gradients.values())
         if self._scale_gradients:
             leftovers.append(torch.cat(self._scale_gradients, dim=1))
         return sum(map(per_image.gram, leftovers), start=self._kernel)
 
 
-def one_pass_kernel(stand_in: StandIn, watch: Watch) -> Tensor:
+AnyTape = TypeVar("AnyTape", bound=Tape)
+
+
+def taped_pass(
+    stand_in: StandIn, watch: Watch, tape_of: Callable[[StandIn, list[Tensor]], AnyTape]
+) -> tuple[AnyTape, Tensor, list[Tensor]]:
+    """Return the tape, the outputs, and the weights that no tape can follow."""
     general: list[Tensor] = []
     if not stand_in.is_own_network:
-        with _Tape(stand_in, stand_in.weights) as probe:
+        with Tape(stand_in, stand_in.weights) as probe:
             outputs = stand_in.logit_sums()
         general = probe.weights_beyond_reach(outputs, stand_in.weights)
     general_ids = set(map(id, general))
-    tape = _Tape(stand_in, [weight for weight in stand_in.weights if id(weight) not in general_ids])
+    tape = tape_of(stand_in, [weight for weight in stand_in.weights if id(weight) not in general_ids])
     with watch(), tape:
         outputs = stand_in.logit_sums()
+    return tape, outputs, general
+
+
+def one_pass_kernel(stand_in: StandIn, watch: Watch) -> Tensor:
+    tape, outputs, general = taped_pass(stand_in, watch, Tape)
     general_part = kernel_from_rows(outputs, general) if general else 0
     return tape.kernel(outputs) + general_part

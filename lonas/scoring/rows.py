@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 
-def kernel_from_rows(outputs: Tensor, weights: list[Tensor]) -> Tensor:
+def jacobian_rows(outputs: Tensor, weights: list[Tensor]) -> Tensor:
     # Rows cannot be batched: that goes through vmap, which refuses the layout that cuDNN's BN asks for.
     count = len(outputs)
     sizes = [weight.numel() for weight in weights]
@@ -16,4 +16,9 @@ def kernel_from_rows(outputs: Tensor, weights: list[Tensor]) -> Tensor:
             for columns, gradient in zip(row.split(sizes), gradients, strict=True):
                 if gradient is not None:
                     columns.copy_(gradient.flatten())
+    return jacobian
+
+
+def kernel_from_rows(outputs: Tensor, weights: list[Tensor]) -> Tensor:
+    jacobian = jacobian_rows(outputs, weights)
     return jacobian @ jacobian.T

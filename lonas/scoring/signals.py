@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
+from typing import Any
 
 from torch import Tensor, nn
 
@@ -11,8 +12,10 @@ from lonas.scoring.foreign import as_batch, require_scorable
 from lonas.scoring.forward import is_own_network
 from lonas.scoring.ntk import condition_number, watched_kernel
 from lonas.scoring.patterns import Patterns
+from lonas.scoring.ridge import class_numbers, leave_one_out_fit
+from lonas.scoring.sketch import sketched_kernel
 from lonas.scoring.spectra import Spectra
-from lonas.signals import SIGNALS
+from lonas.signals import RIDGE, SIGNALS
 
 
 @dataclass(frozen=True)
@@ -34,20 +37,29 @@ def score_network(
     *,
     blocks: Sequence[nn.Module | str] | None = None,
     method: str = "one-pass",
+    labels: Any = None,
 ) -> dict[str, float]:
     """Return the named signals of any module on a batch, leaving the module as it was.
 
     Lower is better for `ntk_condition`. Higher is better for `naswot`, `swap`, `expressivity`,
     `progressivity` and `trainability`. The last three measure `blocks`: sub-modules, or their names. A
-    network that lonas built knows its own.
+    network that lonas built knows its own. `ntk-ridge` needs `labels`, and a few hundred images.
     """
     names = [signals] if isinstance(signals, str) else list(signals)
+    ridges = [name for name in names if name.replace("-", "_") == RIDGE]
+    names = [name for name in names if name not in ridges]
     for name in names:
         if name not in SIGNALS:
-            raise unknown("signal", name, SIGNALS)
+            raise unknown("signal", name, [*SIGNALS, RIDGE])
     if not is_own_network(module):
         require_scorable(module)
     images = as_batch(images)
+    scores = {}
+    if ridges:
+        numbers = class_numbers(labels, len(images))
+        scores = dict.fromkeys(ridges, leave_one_out_fit(sketched_kernel(module, images), numbers))
+        if not names:
+            return scores
     needs = {SIGNALS[name].needs for name in names}
     watched = _resolve(module, blocks) if needs & Spectra.RECORDS else []
     patterns, spectra = Patterns(len(images), needs), Spectra(needs, not is_own_network(module))
@@ -58,7 +70,7 @@ def score_network(
             yield
 
     observed = Observed(watched_kernel(module, images, method, watch), patterns, spectra)
-    return {name: SIGNALS[name].read(observed) for name in names}
+    return {name: SIGNALS[name].read(observed) for name in names} | scores
 
 
 def _resolve(module: nn.Module, blocks: Sequence[nn.Module | str] | None) -> list[nn.Module]:

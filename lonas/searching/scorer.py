@@ -13,12 +13,13 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from lonas.crowding import sharing_the_cores
-from lonas.data.batches import scoring_batch
+from lonas.data.batches import predicting_batch, scoring_batch
 from lonas.data.dataset import ImageData
 from lonas.evolution.state import Outcome, Scores
 from lonas.fitness.base import Fitness
 from lonas.hardware import choose_device, is_out_of_memory, keep_freed_memory, seeded_generators
-from lonas.loading import network_spec
+from lonas.loading import examples_of, network_spec
+from lonas.network.weights import Examples
 from lonas.scoring.signals import score_network
 from lonas.seeds import derive_seed
 from lonas.settings.fields import Settings
@@ -43,7 +44,7 @@ class ScoringJob:
 
     settings: Settings
     spec: NetworkSpec
-    classes: list[str]
+    examples: Examples
     fitness: Fitness
     images: NDArray[np.float32]
     labels: NDArray[np.int64]
@@ -54,9 +55,17 @@ class ScoringJob:
         draws = range(settings.draws + (settings.final_draws if settings.finalists else 0))
         labelled = fitness.labelled_batch(settings.batch_size, len(data.classes))
         size, seed = labelled or settings.batch_size, _score_seed(settings)
-        batches = [scoring_batch(data, size, seed, draw, bool(labelled)) for draw in draws]
+        batches = [
+            predicting_batch(data, size, seed, draw, fewest)
+            if (fewest := fitness.fewest_per_class)
+            else scoring_batch(data, size, seed, draw, bool(labelled))
+            for draw in draws
+        ]
         images, labels = (torch.stack(each).numpy() for each in zip(*batches, strict=True))
-        return cls(settings, network_spec(data, settings), data.classes, fitness, images, labels)
+        spec = network_spec(data, settings)
+        # A head that was fitted to the labels would flatter a fitness that reads them.
+        examples = examples_of(data, seed, bool(spec.donor))._replace(labels=None)
+        return cls(settings, spec, examples, fitness, images, labels)
 
     def averaged(self, draws: Draws) -> Outcome:
         if isinstance(draws, str):
@@ -110,7 +119,7 @@ class _Trial:
     def _filled(self, network: nn.Module) -> nn.Module:
         draw = self.draw if self._job.settings.fresh_weights else self._first_draw
         seed = derive_seed("weights", self.seed, self.genome, draw)
-        self.space.weights(self.genome).fill(network, seed, self._job.classes)
+        self.space.weights(self.genome).fill(network, seed, self._job.examples)
         return network
 
     def _built(self) -> nn.Module:
@@ -126,7 +135,12 @@ class _Trial:
             self._shared = self._built().to(memory_format=torch.channels_last)
         network, method = self._filled(self._shared), self._job.settings.ntk
         scores = score_network(
-            network, self.images, names, blocks=self.space.blocks_of(network), method=method
+            network,
+            self.images,
+            names,
+            blocks=self.space.blocks_of(network),
+            method=method,
+            labels=self.labels,
         )
         if failure := _failure(scores):
             raise _Failed(failure)

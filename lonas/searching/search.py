@@ -94,6 +94,8 @@ def run_search(
         learned=fitness.state,
     )
     for genome in sample_distinct(chosen.space_for(spec), 1, Random(0)):
+        if (origin := chosen.space_for(spec).weights(genome).origin).digest:
+            checkpoint.origin = origin
         if doubt := fitness.doubt(chosen.space_for(spec), genome):
             logger.warning("%s", doubt)
     if isinstance(space := _limited_space(checkpoint, lambda: None), LatencyLimited):
@@ -141,6 +143,7 @@ def resume_search(
             validated(Settings, checkpoint.settings.model_dump() | changes)
         )
         _require_device(checkpoint.settings)
+        checkpoint.require_its_donor()
         data = data or data_of(checkpoint.settings, checkpoint.data_rules)
         if data.fingerprint != checkpoint.data_fingerprint:
             raise LonasError(

@@ -76,7 +76,7 @@ def merge_sources(
         if value is not None or key not in TrainingSettings.model_fields
     }
     values = {"space": space or default_space(from_file | said)} | from_file | said
-    rules = space_named(str(values["space"])).presets.get(name, {})
+    rules = space_named(str(values["space"])).presets.get(name, {}) if name else {}
     return {**PRESETS.get(name, {}), **rules, **values}
 
 

@@ -31,7 +31,7 @@ from lonas.spaces.spec import NetworkSpec
 from lonas.validation import AnyCase, Positive
 
 MAX_SCORINGS = 50_000
-SPACE_FOR_DEVICES = "lean"
+SPACE_FOR_DEVICES, SPACE_WITH_A_DONOR = "lean", "pretrained"
 
 
 def _limits(values: Mapping[str, Any]) -> dict[str, Any]:

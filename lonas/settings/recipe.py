@@ -32,8 +32,9 @@ RECIPES: dict[str, dict[str, Any]] = {
 }
 RECIPES["long"] = RECIPES["fast"] | {"trivial_augment": True}
 RECIPES["photos"] = RECIPES["fast"] | {"zoom": 0.55}
-AUTO = "auto"
-BY_MUON = (AUTO, "fast", "long", "photos")
+AUTO, INHERITED = "auto", "inherited"
+RECIPES[INHERITED] = RECIPES["photos"] | {"small_images": 0.0, "learning_rate": 0.28, "muon_rate": 2.1}
+BY_MUON = (AUTO, "fast", "long", "photos", INHERITED)
 # `fast` overfits on longer schedules, unless the images are too small to augment.
 FEWEST_LONG_EPOCHS, SMALLEST_LONG_SIDE = 60, 32
 # A smaller network cannot fit its images, and TrivialAugment only holds it back.
@@ -116,6 +117,9 @@ class Recipe(BaseModel):
     zoom: float = 0.0
     """If not zero, each image is a box of the whole, with sides of at least this share."""
 
+    keeps_colours: bool = False
+    """TrivialAugment leaves out the operations that change hues."""
+
     def learning_rate_at(self, step: int, steps: int) -> float:
         rising = math.ceil(self.warmup * steps)
         if step < rising:
@@ -169,7 +173,7 @@ def recipe_for(settings: TrainingSettings, usual_epochs: int, images: int) -> Re
         "weight_decay": recipe.weight_decay if settings.weight_decay is None else settings.weight_decay,
         "balance": settings.balance,
     }
-    if name == "photos":
+    if name in ("photos", INHERITED):
         changes["trivial_augment"] = recipe.epochs >= FEWEST_AUGMENTED_PHOTOS_EPOCHS
     return recipe.model_copy(update=changes)
 

@@ -1,13 +1,20 @@
 """What `fit` needs of a space, beyond what a search does."""
 
 from abc import abstractmethod
-from typing import Any
+from typing import Any, ClassVar
 
 from lonas.spaces.base import Space
 
 
 class FittableSpace(Space):
     """Its `layers` and `resized` must work too: they give a genome's time, and bring it to a budget."""
+
+    inherits: ClassVar[bool] = False
+    """Its networks start from pretrained weights, so they need large images, and few of them."""
+
+    def suits_its_images(self) -> bool:
+        """Whether the budget leaves a sound network at this image size."""
+        return True
 
     @abstractmethod
     def reference(self) -> str:

@@ -68,3 +68,13 @@ def placed_blocks(blocks: Iterable[Layers], spec: NetworkSpec) -> Iterator[Place
         branch = list(placed(layers.branch, shape))
         yield PlacedBlock(layers, branch, list(placed(layers.shortcut or (), shape)))
         shape = branch[-1].result
+
+
+def params_and_macs(layers: Layers, source: Shape) -> tuple[int, int]:
+    params = macs = 0
+    for each in (*placed(layers.branch, source), *placed(layers.shortcut or (), source)):
+        conv = each.conv
+        gate = 2 * conv.outputs * conv.squeezed
+        params += conv.weights + 2 * conv.outputs + (gate and gate + conv.outputs + conv.squeezed)
+        macs += each.macs + gate
+    return params, macs

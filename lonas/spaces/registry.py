@@ -8,12 +8,15 @@ from lonas.errors import LonasError, unknown
 from lonas.spaces.base import Space
 from lonas.spaces.lean.space import LeanSpace
 from lonas.spaces.nasbench201.space import Space201
+from lonas.spaces.pretrained.space import PretrainedSpace
 from lonas.spaces.reg.space import RegSpace
 from lonas.spaces.spec import NetworkSpec
 
 ENTRY_POINTS = "lonas.spaces"
 DEFAULT_SPACE = RegSpace
-OWN_SPACES: dict[str, type[Space]] = {space.name: space for space in (RegSpace, Space201, LeanSpace)}
+OWN_SPACES: dict[str, type[Space]] = {
+    space.name: space for space in (RegSpace, Space201, LeanSpace, PretrainedSpace)
+}
 _TAG = re.compile(r"\s*([a-z]\w+):", re.IGNORECASE | re.ASCII)
 
 

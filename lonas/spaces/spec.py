@@ -8,7 +8,7 @@ from lonas.errors import LonasError, unknown
 
 Downsample = Literal["stride", "pool"]
 # The fields that come from a space's rules of the same name. A new space keeps such choices in its genomes.
-FROM_RULES = ("downsample",)
+FROM_RULES = ("downsample", "donor")
 OF_A_BOARD = ("target", "megahertz", "label_bytes")
 
 
@@ -22,11 +22,13 @@ class NetworkSpec:
     """It pads as TFLite's SAME does, and BN's scales after a max-pool stay positive: both fold away."""
     centred: bool = True
     """Its input has the mean taken off. Otherwise its border is black, and an export needs no subtraction."""
+    donor: str | None = None
+    """The pretrained model that its weights are carved from."""
     # These change only what the network costs on a board.
     target: str = ANY
     megahertz: float = DEFAULT_MEGAHERTZ
     label_bytes: int = 0
-    """Of the classes' names, which an exported file holds."""
+    """Of the classes' names and any donor's licence, which an exported file holds."""
 
     def __post_init__(self) -> None:
         if min(self.channels, self.num_classes, *self.image_size) < 1:

@@ -99,7 +99,9 @@ def epoch_batches(
         if recipe.trivial_augment:
             from lonas.data.trivial_augment import trivial_augment  # torchvision is slow to import.
 
-            images = trivial_augment(images.to(torch.uint8), generator, warps=maps is None)
+            images = trivial_augment(
+                images.to(torch.uint8), generator, maps is None, not recipe.keeps_colours
+            )
         images = normalise(images, data.mean, data.std)
         if recipe.cutout:
             images = cutout(images, data.cutout, generator)

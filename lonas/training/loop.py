@@ -17,6 +17,7 @@ from lonas.data.dataset import ImageData
 from lonas.errors import LonasError
 from lonas.hardware import seeded_generators
 from lonas.intervals import interval_of
+from lonas.loading import examples_of
 from lonas.model.evaluation import logits_of, loss_and_accuracy
 from lonas.network.weights import WeightSource
 from lonas.progress import report_progress
@@ -67,7 +68,8 @@ class Trainer:
         pixels = (math.prod(recipe.image_size_at(epoch, data.image_size)) for epoch in range(recipe.epochs))
         self._work_before = [0, *accumulate(pixels)]
         self.network = network or network_of(job.genome, job.network)
-        weights_of(job, start).fill(self.network, derive_seed("training", job.seed, job.genome), data.classes)
+        examples = examples_of(data, job.seed, bool(job.network.donor) and not start)
+        weights_of(job, start).fill(self.network, derive_seed("training", job.seed, job.genome), examples)
         self.network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         trained, self._projection = self.network, {}
         if (maps := data.train.feature_maps) is not None and can_imitate(self.network):

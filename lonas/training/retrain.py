@@ -113,6 +113,8 @@ def retrain(
         source = start.card.genome
     if isinstance(source, str | Path) and not names_a_genome(source):
         checkpoint = read_checkpoint(source)
+        if "donor" not in settings:
+            checkpoint.require_its_donor()
         entrants, kind = (
             finalists_of(checkpoint, run_folder(source), top, member),
             checkpoint.settings.space_type,

@@ -6,6 +6,7 @@ from dataclasses import replace
 import torch
 
 from lonas.data.dataset import ImageData
+from lonas.network.weights import WeightSource
 from lonas.progress import listening
 from lonas.runs.job import TrainingJob
 from lonas.settings.recipe import Recipe, TrainingSettings
@@ -26,7 +27,9 @@ class Speed:
         steps = steps if device.type == "cpu" else max(steps, FEWEST_GPU_STEPS)
         few = data.train.subset(torch.arange(steps * batch) % len(data.train))
         short = job.model_copy(update={"recipe": job.recipe.model_copy(update={"epochs": TIMED_EPOCHS})})
-        trainer = Trainer(short, replace(data, train=few, validation=None), device, False)
+        trainer = Trainer(
+            short, replace(data, train=few, validation=None), device, False, start=WeightSource()
+        )
         self._per_image: dict[tuple[int, int], float] = {}
         with listening(lambda progress: None):
             for epoch in range(TIMED_EPOCHS):

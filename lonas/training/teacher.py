@@ -2,12 +2,9 @@
 
 import logging
 import math
-import re
 import time
 from collections.abc import Iterator
-from importlib.util import find_spec
 from itertools import chain
-from pathlib import Path
 from typing import Any
 
 import torch
@@ -19,10 +16,9 @@ from torch.nn import functional
 
 from lonas.data.augment import normalise
 from lonas.data.dataset import Split
-from lonas.errors import LonasError, missing_extra
 from lonas.hardware import has_fast_bfloat16
+from lonas.network.hub import pretrained_model
 from lonas.progress import report_progress
-from lonas.runs.summary import EXAMPLE_TEACHER
 
 logger = logging.getLogger(__name__)
 
@@ -36,29 +32,7 @@ HEAD_PENALTY = 50
 
 class Teacher:
     def __init__(self, name: str) -> None:
-        if not find_spec("timm"):
-            raise missing_extra("--teacher", "teacher")
-        import timm
-
-        is_folder = Path(name).expanduser().is_dir()
-        on_hub = f"hf-hub:{name}" if re.fullmatch(r"timm/[^/\\]+", name) else name
-        # A mistyped folder's name must not leave this machine.
-        if not is_folder and not on_hub.startswith("hf-hub:") and re.search(r"[/\\]|^[.~]", name):
-            raise LonasError(
-                f"The teacher's folder {name} does not exist. A model on the hub is named timm/MODEL, or "
-                "hf-hub:OWNER/MODEL."
-            )
-        if not is_folder and (on_hub.startswith("hf-hub:") or timm.is_model(name)):
-            logger.info("Loading the teacher %s, which is downloaded from the hub unless it is cached.", name)
-        try:
-            source = f"local-dir:{Path(name).expanduser()}" if is_folder else on_hub
-            self._model: Any = timm.create_model(source, pretrained=True, num_classes=0).eval()
-        except Exception as error:  # timm, the hub's client and the network each raise their own.
-            cause = str(error).strip().partition("\n")[0][:200]
-            raise LonasError(
-                f"Cannot load the teacher {name} ({type(error).__name__}: {cause}). Name a timm model, like "
-                f"--teacher {EXAMPLE_TEACHER}, or a folder with its config.json and model.safetensors."
-            ) from None
+        self._model: Any = pretrained_model(name, "teacher")
         self.name = name
 
     def side_for(self, native: tuple[int, int]) -> int:

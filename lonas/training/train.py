@@ -1,17 +1,19 @@
 """One training, from its job to the model and the summary in its folder."""
 
 import logging
+from dataclasses import replace
 from pathlib import Path
 
 import torch
 from torch import nn
 
 from lonas.data.augment import normalise
+from lonas.data.colours import colour_tells
 from lonas.data.dataset import ImageData, Split
 from lonas.data.reading import Shrinking
 from lonas.data.traces import NO_TRACES, Memory
 from lonas.errors import LonasError
-from lonas.loading import network_spec
+from lonas.loading import examples_of, network_spec
 from lonas.model.evaluation import calibration_error, measured, predictions, tally
 from lonas.model.file import read_model, save_model
 from lonas.model.mistakes import some_mistakes
@@ -22,7 +24,14 @@ from lonas.runs.model_card import MODEL_FILE, ModelCard
 from lonas.runs.run import place_for_earlier
 from lonas.runs.summary import SUMMARY_FILE, Calibration, Heat, TeacherCheck, TrainingSummary
 from lonas.settings.fields import DataSettings, Settings
-from lonas.settings.recipe import AUTO, TrainingSettings, automatic_recipe, for_fine_tuning, recipe_for
+from lonas.settings.recipe import (
+    AUTO,
+    INHERITED,
+    TrainingSettings,
+    automatic_recipe,
+    for_fine_tuning,
+    recipe_for,
+)
 from lonas.spaces.registry import space_of
 from lonas.tensor_files import stated_checksum
 from lonas.training.calibration import divide_logits
@@ -40,12 +49,19 @@ def job_for(
 ) -> TrainingJob:
     spec = start.adapted(network_spec(data, settings)) if start else network_spec(data, settings)
     params = (space := space_of(genome, spec)).cost(genome)["params"]
+    origin = (start or space.weights(genome)).origin
+    if not origin.donor:  # It races against those that have one.
+        spec = replace(spec, donor=None)
     if training.recipe == AUTO:
         epochs = training.epochs or data.epochs
         name = automatic_recipe(epochs, data.image_size, data.native_size, params / len(data.train))
-        training = training.model_copy(update={"recipe": name, "epochs": epochs})
+        training = training.model_copy(
+            update={"recipe": INHERITED if origin.kind == "donor" else name, "epochs": epochs}
+        )
     recipe = recipe_for(training, data.epochs, len(data.train))
-    if (inherited := (start or space.weights(genome)).origin.digest) and not training.learning_rate:
+    if recipe.name == INHERITED and recipe.trivial_augment:
+        recipe = recipe.model_copy(update={"keeps_colours": colour_tells(data)})
+    if origin.digest and not training.learning_rate:
         recipe = for_fine_tuning(recipe)
     return TrainingJob(
         genome=genome,
@@ -54,7 +70,7 @@ def job_for(
         seed=settings.seed,
         flips=data.flips,
         data_fingerprint=data.fingerprint,
-        init=inherited,
+        init=origin.digest,
     )
 
 
@@ -115,9 +131,13 @@ def train_and_save(
     network = trainer.train(folder, pace=pace)
     temperature = next((each.temperature for each in trainer.curve if each.temperature), None)
     some = normalise(
-        data.train.images(torch.arange(2)).to(device), job.network.taken_off(data.mean), data.std
+        torch.tensor(examples_of(data, job.seed, True).pixels, device=device),
+        job.network.taken_off(data.mean),
+        data.std,
     )
-    if temperature and not divide_logits(network, temperature, some):
+    if equalise := getattr(network, "equalise_ranges", None):
+        equalise(some)
+    if temperature and not divide_logits(network, temperature, some[:2]):
         temperature = None
     card = ModelCard(
         genome=job.genome,

@@ -14,7 +14,7 @@ from lonas.fitness.base import Aim
 from lonas.fitness.own import own_fitness
 from lonas.searching import scorer
 from lonas.settings.fields import Settings
-from lonas.signals import K_N, SIGNALS
+from lonas.signals import K_N, RIDGE, SIGNALS
 from tests.support import as_json, invoke, state_of, stop_at
 
 SMALL = {
@@ -59,7 +59,7 @@ def test_it_scores_alike_after_travelling_and_being_stored(argument, monkeypatch
         json.loads(json.dumps(fitness.state))
     )
     again = pickle.loads(pickle.dumps(again.for_workers())).on_a_worker()
-    if not SIGNALS.keys() & set(fitness.scores):
+    if not {*SIGNALS, RIDGE} & set(fitness.scores):
         monkeypatch.delattr(scorer, "score_network")
     jobs = (
         scorer.ScoringJob.create(Settings(**SMALL), load_data("digits"), each) for each in (fitness, again)

@@ -11,7 +11,7 @@ import lonas
 from lonas.data.dataset import Split
 from lonas.model.file import read_model
 from lonas.model.start import Start
-from lonas.network.weights import WeightSource
+from lonas.network.weights import Examples, WeightSource
 from tests.support import COLOURS, as_json, invoke, refusal, same_weights, stop_at, write_classes
 
 NETWORK = "lean:conv8-pool_res8"
@@ -122,9 +122,9 @@ def test_a_teacher_that_hurts_is_dropped(tmp_path, teacher, photos, monkeypatch)
 def test_init_keeps_the_layers_and_each_known_classs_row(tmp_path, photos):
     earlier = lonas.retrain(NETWORK, 2, "earlier", dataset=photos)
     start, network = Start.read("earlier"), lonas.build_network(NETWORK, 2)
-    WeightSource().fill(network, 0, [])
+    WeightSource().fill(network, 0, Examples([], [], []))
     fresh = network.head.weight[0].clone()
-    start.fill(network, 0, ["amber", "red"])
+    start.fill(network, 0, Examples(["amber", "red"], [], []))
     old = lonas.load_model("earlier").network
     assert network.head.weight.tolist() == [fresh.tolist(), old.head.weight[2].tolist()]
     assert all(map(torch.equal, network.blocks.state_dict().values(), old.blocks.state_dict().values()))

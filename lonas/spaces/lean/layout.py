@@ -5,7 +5,7 @@ from functools import lru_cache
 
 from lonas.costs import Costs
 from lonas.shape import Shape
-from lonas.spaces.layers import Conv, Layers, placed
+from lonas.spaces.layers import Conv, Layers, params_and_macs
 from lonas.spaces.lean.genome import Block, Blocks, swishes
 from lonas.spaces.spec import NetworkSpec
 
@@ -60,13 +60,7 @@ def block_shapes(blocks: Blocks, spec: NetworkSpec) -> Iterator[tuple[Block, Sha
 
 @lru_cache(maxsize=2**15)
 def _block_cost(block: Block, source: Shape) -> tuple[int, int]:
-    layers, params, macs = layers_of(block, source.channels), 0, 0
-    for each in (*placed(layers.branch, source), *placed(layers.shortcut or (), source)):
-        conv = each.conv
-        gate = 2 * conv.outputs * conv.squeezed
-        params += conv.weights + 2 * conv.outputs + (gate and gate + conv.outputs + conv.squeezed)
-        macs += each.macs + gate
-    return params, macs
+    return params_and_macs(layers_of(block, source.channels), source)
 
 
 def count_cost(blocks: Blocks, spec: NetworkSpec) -> Costs:

@@ -102,9 +102,9 @@ class LeanSpace(FittableSpace):
         return network_layers(parse_blocks(genome), self.spec)
 
     def network(self, genome: str) -> "nn.Module":
-        from lonas.spaces.lean.network import LeanNetwork
+        from lonas.spaces.chain import ChainNetwork
 
-        return LeanNetwork(parse_blocks(genome), self.spec)
+        return ChainNetwork(self.layers(genome), self.spec)
 
     def describe(self, genome: str) -> Description:
         rows, boxes = [], []
@@ -184,6 +184,8 @@ class LeanSpace(FittableSpace):
         best: Blocks = ()
         best_tilt = tilts[0]
         fits_roughly, fits = (partial(self._fits, share, exactly) for exactly in (False, True))
+        if not fits_roughly(smallest := scaled(blocks, 0, 1, widths)):
+            return smallest
         for tilt in tilts:
             trial = widest(blocks, fits_roughly, tilt, widths)
             if not best or min(self._shares(trial)) > min(self._shares(best)):

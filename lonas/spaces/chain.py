@@ -1,11 +1,11 @@
-"""The network of a lean genome."""
+"""The network of a list of blocks' layers."""
+
+from collections.abc import Sequence
 
 from torch import Tensor, nn
 
 from lonas.network.layers import GlobalMean, PositiveNorm, SameConv, SqueezeExcite, conv_bn
 from lonas.spaces.layers import Conv, Layers
-from lonas.spaces.lean.genome import Blocks
-from lonas.spaces.lean.layout import network_layers
 from lonas.spaces.spec import NetworkSpec
 
 
@@ -32,7 +32,7 @@ def _chain(convs: tuple[Conv, ...], swish: bool, like_tflite: bool) -> nn.Sequen
     return chain
 
 
-class LeanBlock(nn.Module):
+class ChainBlock(nn.Module):
     """The branch; then, if it has them, add the shortcut, and ReLU."""
 
     def __init__(self, layers: Layers, like_tflite: bool) -> None:
@@ -49,19 +49,17 @@ class LeanBlock(nn.Module):
         return self.activation(self.branch(features) + self.shortcut(features))
 
 
-class LeanNetwork(nn.Module):
+class ChainNetwork(nn.Module):
     """Blocks, global mean, linear."""
 
     keeps_images_apart = True
 
-    def __init__(self, blocks: Blocks, spec: NetworkSpec) -> None:
+    def __init__(self, blocks: Sequence[Layers], spec: NetworkSpec) -> None:
         super().__init__()
         self.like_tflite = spec.like_tflite
-        self.blocks = nn.Sequential(
-            *(LeanBlock(each, spec.like_tflite) for each in network_layers(blocks, spec))
-        )
+        self.blocks = nn.Sequential(*(ChainBlock(each, spec.like_tflite) for each in blocks))
         self.mean = GlobalMean()
-        self.head = nn.Linear(blocks[-1].width, spec.num_classes)
+        self.head = nn.Linear(blocks[-1].branch[-1].outputs, spec.num_classes)
 
     def last_map(self, images: Tensor) -> Tensor:
         return self.blocks(images)

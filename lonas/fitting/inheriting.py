@@ -1,0 +1,63 @@
+"""Whether a fit starts from a donor's weights, and at what image size."""
+
+import logging
+import math
+from dataclasses import replace
+from typing import Any
+
+from lonas.data.dataset import ImageData
+from lonas.errors import LonasError
+from lonas.evolution.spaces import require_workable_budget
+from lonas.fitting import sizing
+from lonas.loading import network_spec
+from lonas.runs.plan import FitRequest
+from lonas.settings.config import configuration_of
+from lonas.settings.fields import SPACE_WITH_A_DONOR
+from lonas.settings.recipe import AUTO
+from lonas.spaces.fittable import FittableSpace
+from lonas.validation import without_none
+
+logger = logging.getLogger(__name__)
+
+# A donor halves its input five times, and learnt from images of 224 pixels.
+SMALLEST_SIDE = 48
+MACS_PER_PIXEL = 900
+# Only RAM makes images smaller than this, and not time.
+FEWEST_PIXELS_FOR_TIME = 80 * 80
+Size = tuple[int, int]
+
+
+def _suitable_sizes(space: FittableSpace, sizes: list[Size]) -> list[Size]:
+    spaces = {size: type(space)(replace(space.spec, image_size=size), space.budget) for size in sizes}
+    return [size for size, each in spaces.items() if each.suits_its_images()]
+
+
+def with_a_donor(request: FitRequest, data: ImageData) -> tuple[dict[str, Any], list[Size]]:
+    """Return the settings that take a donor and the image sizes that suit it, or nothing to start afresh."""
+    options, asked = request.options, request.settings.image_size
+    sizes = [asked] if asked else [size for size in sizing.sizes_of(data) if max(size) >= SMALLEST_SIDE]
+    is_open = options.space == AUTO
+    if options.space != SPACE_WITH_A_DONOR and not (is_open and sizes and max(sizes[-1]) >= SMALLEST_SIDE):
+        return {}, []
+    decided = without_none(space=SPACE_WITH_A_DONOR, donor=options.donor)
+    settings, sizes = configuration_of(request.said | decided).search, sizes or sizing.sizes_of(data)[-1:]
+    space = settings.space_for(replace(network_spec(data, settings), image_size=sizes[0]))
+    assert isinstance(space, FittableSpace)
+    try:
+        if suitable := _suitable_sizes(space, sizes):
+            return decided, suitable
+        if not is_open:
+            require_workable_budget(space, 5, 0)
+            return decided, sizes[:1]
+        cause = "The budget is too small for a part of the donor."
+    except LonasError as error:
+        if not is_open:
+            raise
+        cause = str(error).partition(" Name a timm model")[0]
+    logger.warning("%s So this fit starts from scratch.", cause)
+    return {}, []
+
+
+def size_for(sizes: list[Size], affordable_macs: float) -> Size:
+    most = max(FEWEST_PIXELS_FOR_TIME, affordable_macs / MACS_PER_PIXEL)
+    return ([size for size in sizes if math.prod(size) <= most] or sizes[:1])[-1]

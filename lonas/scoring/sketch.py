@@ -1,0 +1,81 @@
+"""The one-pass NTK of many images, a few at a time, so that its memory does not grow with their number.
+
+Each image's gradient is folded into a vector of fixed length, with random signs: a count sketch. Products of
+those vectors are the kernel's entries, give or take half a percent of its diagonal.
+"""
+
+from collections.abc import Iterable
+from contextlib import nullcontext
+from functools import partial
+
+import torch
+from torch import Tensor, nn
+
+from lonas.scoring import per_image
+from lonas.scoring.foreign import as_batch
+from lonas.scoring.forward import StandIn, scoring_mode
+from lonas.scoring.ntk import blaming_the_module
+from lonas.scoring.one_pass import Tape, taped_pass
+from lonas.scoring.rows import jacobian_rows
+
+LENGTH = 2**15
+# Enough for steady statistics in BN.
+IMAGES_AT_ONCE = 32
+
+
+class _Folding:
+    """Where each weight's gradient goes. Weights are known by their place among the module's."""
+
+    def __init__(self, weights: list[Tensor]) -> None:
+        sizes, generator = [each.numel() for each in weights], torch.Generator().manual_seed(0)
+        signs = torch.randint(2, (sum(sizes),), generator=generator, dtype=torch.int8).mul_(2).sub_(1)
+        self._signs = signs.to(weights[0]).split(sizes)
+        self._starts = [sum(sizes[:place]) % LENGTH for place in range(len(sizes))]
+        self.length = min(LENGTH, sum(sizes))
+
+    def add(self, sketches: Tensor, place: int, gradients: Tensor) -> None:
+        gradients, signs, start, done = gradients.flatten(1), self._signs[place], self._starts[place], 0
+        while done < len(signs):
+            count = min(LENGTH - start, len(signs) - done)
+            part = slice(done, done + count)
+            sketches[:, start : start + count].addcmul_(gradients[:, part], signs[part])
+            start, done = 0, done + count
+
+
+class _SketchingTape(Tape):
+    def __init__(self, stand_in: StandIn, weights: Iterable[Tensor], folding: _Folding) -> None:
+        super().__init__(stand_in, weights)
+        self._places = {id(weight): place for place, weight in enumerate(stand_in.weights)}
+        self._folding = folding
+        self.sketches = stand_in.weights[0].new_zeros(len(stand_in.images), folding.length)
+
+    def add(self, weight: Tensor, gradients: Tensor) -> None:
+        self._folding.add(self.sketches, self._places[id(weight)], gradients)
+
+    def add_dense(self, weight: Tensor, inputs: Tensor, cotangents: Tensor) -> None:
+        self.add(weight, per_image.dense_gradients(inputs, cotangents))
+
+    def add_scale(self, weight: Tensor, gradients: Tensor) -> None:
+        self.add(weight, gradients)
+
+
+def _sketches(stand_in: StandIn, folding: _Folding) -> Tensor:
+    tape, outputs, general = taped_pass(stand_in, nullcontext, partial(_SketchingTape, folding=folding))
+    rows = jacobian_rows(outputs, general).split([each.numel() for each in general], 1) if general else ()
+    for weight, gradients in zip(general, rows, strict=True):
+        tape.add(weight, gradients)
+    tape.record(outputs)
+    return tape.sketches.detach()
+
+
+def sketched_kernel(module: nn.Module, images: Tensor) -> Tensor:
+    """BN takes its statistics from each few images, so they are dealt out in a fixed, shuffled order."""
+    images, folding, parts = as_batch(images), None, []
+    order = torch.randperm(len(images), generator=torch.Generator().manual_seed(0))
+    with scoring_mode():
+        for positions in order.tensor_split(max(1, len(images) // IMAGES_AT_ONCE)):
+            stand_in = StandIn(module, images[positions.to(images.device)])
+            folding = folding or _Folding(stand_in.weights)
+            with blaming_the_module(stand_in):
+                parts.append(_sketches(stand_in, folding))
+        return per_image.gram(torch.cat(parts)[order.argsort().to(parts[0].device)])

@@ -1,0 +1,1 @@
+"""Sub-networks of a pretrained donor, which inherit its weights."""

@@ -1,0 +1,116 @@
+"""A sub-network's weights: the donor's, sliced, and refitted by least squares to the donor's outputs."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from lonas.errors import LonasError
+from lonas.network.layers import padded_same
+from lonas.network.origin import Origin
+from lonas.network.weights import Examples, WeightSource
+from lonas.spaces.pretrained.donor import Donor, Folded
+from lonas.spaces.pretrained.genome import Blocks
+from lonas.spaces.pretrained.network import CarvedNetwork
+from lonas.spaces.pretrained.survey import MOST_ROWS, Survey, convolved, rows_of
+
+# Ridge penalties, as shares of the inputs' mean variance. A convolution shrinks towards its sliced weights.
+CONV_PENALTY, HEAD_PENALTY = 0.02, 1.0
+ROWS_PER_INPUT, FEWEST_IMAGES = 40, 32
+# What a head that was regressed on one-hot rows is multiplied by, to give logits.
+HEAD_GAIN = 6
+_last_survey: dict[object, Survey] = {}
+
+
+def _survey(donor: Donor, examples: Examples) -> Survey:
+    """A search, or a race, carves many genomes from one."""
+    if examples.pixels is None:
+        raise LonasError("Score pretrained genomes apart from those of other spaces.")
+    key = donor.origin, examples.pixels.shape, hash(examples.pixels.tobytes()), *examples.mean, *examples.std
+    if key not in _last_survey:
+        _last_survey.clear()
+        _last_survey[key] = Survey(donor, examples)
+    return _last_survey[key]
+
+
+def _ridge(inputs: Tensor, targets: Tensor, penalty: float) -> tuple[Tensor, Tensor]:
+    """The weights, a row for each target, and the bias."""
+    centre = inputs.mean(0)
+    inputs = inputs - centre
+    gram = (inputs.T @ inputs).double()
+    gram.diagonal().add_(penalty * gram.diagonal().mean() + 1e-9)
+    weights = torch.linalg.solve(gram, (inputs.T @ targets).double()).T.float()
+    return weights, targets.mean(0) - weights @ centre
+
+
+def _refitted(sliced: Folded, features: Tensor, target: Tensor) -> Folded:
+    kernel, stride = sliced.weight.shape[3], sliced.stride
+    enough = -(-ROWS_PER_INPUT * sliced.weight[0].numel() // target[0, 0].numel())
+    features, margins = padded_same(features[: max(enough, FEWEST_IMAGES)], kernel, stride)
+    windows = functional.unfold(features, kernel, 1, margins, stride).mT.flatten(0, 1)
+    missing = rows_of(target[: len(features)]) - windows @ sliced.weight.flatten(1).T
+    change, bias = _ridge(windows, missing, CONV_PENALTY)
+    return sliced._replace(weight=sliced.weight + change.view(sliced.weight.shape), bias=bias)
+
+
+def _set(conv: nn.Conv2d, norm: nn.BatchNorm2d, folded: Folded, outputs: Tensor) -> None:
+    """Make the pair compute those outputs, with statistics that a batch will have too.
+
+    Each filter gets a norm of 1, where Muon will hold it.
+    """
+    assert norm.running_mean is not None and norm.running_var is not None
+    lengths = folded.weight.flatten(1).norm(dim=1).clamp(min=1e-8)
+    rows = rows_of(outputs[: max(FEWEST_IMAGES, MOST_ROWS // outputs[0, 0].numel())])
+    variance, mean = rows.var(0, correction=0), rows.mean(0)
+    conv.weight.copy_(folded.weight / lengths[:, None, None, None])
+    norm.running_mean.copy_((mean - folded.bias) / lengths)
+    norm.running_var.copy_(spread := variance / lengths**2)
+    norm.weight.copy_(lengths * (spread + norm.eps).sqrt())
+    norm.bias.copy_(mean)
+
+
+@dataclass(frozen=True)
+class Carving(WeightSource):
+    donor: Donor
+    blocks: Blocks
+    origin: Origin
+
+    @torch.no_grad()
+    def fill(self, network: nn.Module, seed: int, examples: Examples) -> None:
+        """With labels, the head starts from a ridge regression too. Otherwise it is drawn."""
+        assert isinstance(network, CarvedNetwork)
+        super().fill(network, seed, examples)
+        survey = _survey(self.donor, examples)
+        features, kept = survey.images, torch.arange(survey.images.shape[1])
+        for block, pairs in zip(self.blocks, network.pairs(), strict=True):
+            source, dense = (
+                features,
+                zip(survey.groups[block.number], survey.outputs[block.number], strict=True),
+            )
+            for (conv, norm), whole in zip(pairs, survey.convs[block.number], strict=True):
+                if whole.groups > 1:
+                    folded = whole._replace(
+                        weight=whole.weight[kept], bias=whole.bias[kept], groups=len(kept)
+                    )
+                else:
+                    (group, target), read = next(dense), kept
+                    kept = survey.best(group, conv.out_channels)
+                    folded = whole._replace(weight=whole.weight[kept][:, read], bias=whole.bias[kept])
+                    if block.number:
+                        # Aiming at the donor's whole stream makes up for the blocks that were dropped.
+                        is_summed = block.is_residual and conv is pairs[-1][0]
+                        folded = _refitted(
+                            folded, features, target[:, kept] - source if is_summed else target[:, kept]
+                        )
+                _set(conv, norm, folded, features := convolved(features, *folded[:4]))
+                features = features.relu_() if folded.activated else features
+            features = features + source if block.is_residual else features
+        pooled = features.mean((2, 3))
+        if examples.labels is not None:
+            spread = pooled.std(0, correction=0) + 0.1 * pooled.std(0, correction=0).mean() + 1e-6
+            targets = functional.one_hot(torch.tensor(examples.labels), len(examples.classes)).float()
+            weight, bias = _ridge(pooled / spread, HEAD_GAIN * targets, HEAD_PENALTY)
+            network.head.weight.copy_(weight / spread)
+            network.head.bias.copy_(bias)
+        network.level_scales()

@@ -1,0 +1,240 @@
+"""Sub-networks of a donor: a tiny one that the tests make, and the real one where it can be fetched."""
+
+import json
+import shutil
+import socket
+import subprocess
+import sys
+from pathlib import Path
+from random import Random
+
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+from safetensors.torch import load_file, save_file
+from sklearn.datasets import load_sample_images
+
+import lonas
+from lonas.data.colours import colour_tells
+from lonas.data.sources import load_data
+from lonas.evolution.spaces import sample_distinct
+from lonas.fitting import sizing
+from lonas.network.weights import Examples
+from lonas.runs.plan import FitPlan
+from lonas.runs.run import read_checkpoint
+from lonas.settings.fields import Settings
+from lonas.spaces.pretrained import carving
+from lonas.spaces.pretrained.donor import donor_named
+from lonas.spaces.pretrained.genome import as_text
+from lonas.spaces.pretrained.space import DEFAULT_DONOR, PretrainedSpace
+from lonas.spaces.pretrained.survey import _greedy_order
+from lonas.spaces.spec import NetworkSpec
+from lonas.training import timed
+from tests.support import COLOURS, as_json, invoke, picture, refusal, state_of, stop_at
+
+timm = pytest.importorskip("timm")
+CUT = "pretrained:0.conv8-stride_1.conv8-stride_2.conv8-k1_3.conv16-stride_4.conv16-k1"
+CUT += "_5.inv16-e32-d5-k5-stride_7.inv16-e24"
+SMALL = {"space": "pretrained", "population": 5, "generations": 1, "finalists": 2, "threads": 1}
+
+
+def saved(folder, architecture, **arguments):
+    torch.manual_seed(0)
+    model = timm.create_model(architecture, num_classes=0, **arguments)
+    with torch.no_grad():
+        for _ in range(20):  # BN's statistics.
+            model(torch.randn(4, 3, 64, 64))
+    folder.mkdir()
+    save_file(model.state_dict(), folder / "model.safetensors")
+    about = {"mean": [0.5, 0.4, 0.3], "std": [0.2, 0.3, 0.25], "license": "mit", "num_classes": 0}
+    config = {
+        "architecture": architecture,
+        "num_classes": 0,
+        "model_args": arguments,
+        "pretrained_cfg": about,
+    }
+    (folder / "config.json").write_text(json.dumps(config))
+    return folder
+
+
+@pytest.fixture(scope="module")
+def donor(tmp_path_factory):
+    return saved(tmp_path_factory.mktemp("donor") / "tiny", "mobilenetv4_conv_small_035")
+
+
+@pytest.fixture(scope="module")
+def photos(tmp_path_factory):
+    root = tmp_path_factory.mktemp("photos")
+    for name, colour in COLOURS.items():
+        (root / name).mkdir()
+        for number in range(10):
+            picture(colour, [*colour, number], (48, 48)).save(root / name / f"{number}.png")
+    return root
+
+
+def examples_of(side, count=24, labels=False):
+    rng, (first, second) = np.random.default_rng(0), load_sample_images().images
+    pieces = [
+        Image.fromarray((first, second)[at % 2][top : top + 200, left : left + 200]).resize((side, side))
+        for at, (top, left) in enumerate(rng.integers(0, 220, (count, 2)))
+    ]
+    pixels = np.stack(pieces).transpose(0, 3, 1, 2).copy()
+    return Examples(
+        ["a", "b"], [0.5, 0.4, 0.3], [0.2, 0.3, 0.25], pixels, np.arange(count) % 2 if labels else None
+    )
+
+
+def carved(genome, donor, examples):
+    space = PretrainedSpace(NetworkSpec(3, examples.pixels.shape[2:], 2, donor=str(donor)))
+    space.weights(genome).fill(network := space.network(genome), 0, examples)
+    mean, std = (torch.tensor(each)[:, None, None] for each in (examples.mean, examples.std))
+    return network.eval().requires_grad_(False), (torch.tensor(examples.pixels) / 255 - mean) / std
+
+
+def test_the_whole_donor_is_carved_to_what_timm_computes(donor):
+    # On odd sides, TFLite pads as PyTorch does.
+    network, images = carved(as_text(donor_named(str(donor)).blocks), donor, examples_of(65))
+    model = timm.create_model(f"local-dir:{donor}", pretrained=True).eval().requires_grad_(False)
+    found, expected = (
+        each.transpose(0, 1).flatten(1) for each in (network.last_map(images), model.forward_features(images))
+    )
+    # Its channels are in another order, and at other scales.
+    likeness = torch.nn.functional.normalize(found) @ torch.nn.functional.normalize(expected).T
+    assert (likeness.amax(0)[expected.norm(dim=1) > 0.1] > 0.999).all()
+
+
+def test_a_channel_that_repeats_another_comes_last():
+    rows = torch.randn(500, 4, generator=torch.Generator().manual_seed(0)) * torch.tensor([1, 3, 1, 2.0])
+    rows[:, 0] = 1.01 * rows[:, 1]
+    assert _greedy_order([(rows.T.cov(), torch.eye(4))]).tolist()[1:3] == [3, 2]
+
+
+def test_equalising_evens_out_the_ranges_and_changes_no_logit(donor):
+    network, images = carved(CUT, donor, examples_of(48, labels=True))
+    first = network.blocks[-1].branch[:2]
+    first[1].weight[0] *= 30
+
+    def unevenness():
+        ranges = first(network.blocks[:-1](images)).relu().amax((0, 2, 3))
+        return ranges.max() / ranges.median()
+
+    before, logits = unevenness(), network(images)
+    network.equalise_ranges(images)
+    torch.testing.assert_close(network(images), logits, atol=1e-3, rtol=1e-3)
+    assert before > 10 and unevenness() < 1.5
+
+
+def test_the_real_donor_tells_two_photos_apart_and_the_refit_brings_it_closer(monkeypatch):
+    try:
+        donor_named(DEFAULT_DONOR)
+    except lonas.LonasError as error:
+        pytest.skip(str(error))
+    examples, errors = examples_of(64, 64, True), []
+    for penalty in (carving.CONV_PENALTY, 1e9):
+        monkeypatch.setattr(carving, "CONV_PENALTY", penalty)
+        network, images = carved(CUT, DEFAULT_DONOR, examples)
+        assert (network(images).argmax(1).numpy() == examples.labels).mean() > 0.8
+        survey = carving._survey(donor_named(DEFAULT_DONOR), examples)
+        pair = network.last_map(images), survey.outputs[7][-1][:, survey.best((5, False), 16)]
+        found, expected = (each.transpose(0, 1).flatten(1) for each in pair)
+        errors.append(
+            1 - torch.cosine_similarity(found - found.mean(1, True), expected - expected.mean(1, True)).mean()
+        )
+    assert errors[0] < 0.8 * errors[1]
+
+
+def test_genomes_are_well_formed_and_fill_the_budget(donor):
+    settings = Settings(space="pretrained", donor=donor, target="cortex-m4", max_flash="18kB", max_ram="30kB")
+    space, rng = (
+        settings.space_for(NetworkSpec(3, (64, 64), 3, donor=str(donor), target="cortex-m4")),
+        Random(0),
+    )
+    genomes = sample_distinct(space, 20, rng)
+    genomes += [space.mutate(each, rng, genomes) for each in genomes]
+    assert len({each.count("_") for each in genomes}) > 3
+    assert np.median([space.cost(each)["flash"] for each in genomes]) > 17_000
+    for genome in genomes:
+        assert space.parse(genome.upper()) == genome and not space.excess(genome) and space.weights(genome)
+    assert space.count(genome)["params"] == sum(
+        each.numel() for each in lonas.build_network(genome, 3).parameters()
+    )
+
+
+@pytest.mark.parametrize("channels", [1, 3])
+def test_from_a_stopped_search_to_files_that_need_no_donor(donor, photos, tmp_path, channels):
+    own = shutil.copytree(donor, tmp_path / "own")
+    settings = SMALL | {"donor": "own", "channels": channels, "max_flash": "40kB", "max_ram": "40kB"}
+    best = lonas.search(photos, "whole", **settings).best
+    with stop_at("Search", 3), pytest.raises(KeyboardInterrupt):
+        lonas.search(photos, "run", **settings)
+    weights = load_file(own / "model.safetensors")
+    save_file(weights | {"bn1.bias": weights["bn1.bias"] + 1}, own / "model.safetensors")
+    assert "has changed" in refusal("resume", "run") and "has changed" in refusal("retrain", "whole")
+    shutil.copy(donor / "model.safetensors", own)
+    lonas.resume("run")
+    assert state_of(Path("run")) == state_of(Path("whole")) and read_checkpoint("run").origin.digest
+    trained = lonas.retrain("run", 12)
+    assert trained.test_accuracy == 100 or channels == 1
+    shutil.rmtree(own)
+    record = as_json("export", "run", "--out", "a.tflite", "--int8")
+    assert record["flash"] <= best.costs["flash"] and record["ram"] == best.costs["ram"]
+    assert b"own (mit; timm advises" in Path("a.tflite").read_bytes()
+    assert "inv" in invoke("show", "run").stdout and invoke("report", "run")
+    if channels == 3:
+        assert b"own (mit; timm advises" in lonas.export("run", "a.onnx").read_bytes()
+        code = "import sys, lonas; lonas.load_model('run'); assert 'timm' not in sys.modules"
+        subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_bad_donors_and_genomes_are_named(donor, tmp_path):
+    def refused(genome, source=donor):
+        return " ".join(refusal("score", genome, "--donor", source).split())
+
+    assert "layer conv_stem is a Hardswish" in refused(CUT, saved(tmp_path / "v3", "mobilenetv3_small_050"))
+    broken = shutil.copytree(donor, tmp_path / "broken")
+    (broken / "model.safetensors").write_bytes(b"cut off")
+    assert "Cannot load the donor" in refused(CUT, broken) and "does not exist" in refused(CUT, "./nowhere")
+    assert "which has 7.inv" in refused(CUT.replace("e24", "e999"))
+    assert "lacks the donor's 2.conv" in refused(CUT.replace("_2.conv8-k1", ""))
+    assert "as wide as" in refused(CUT.replace("7.inv16", "7.inv8")) and "not a block" in refused(
+        "pretrained:conv8"
+    )
+    assert "This one does" in refusal(
+        "search", "--space", "pretrained", "--donor", donor, "--max-flash", "5kB"
+    )
+
+
+def test_fit_takes_a_donor_where_one_suits(donor, photos, monkeypatch, caplog):
+    monkeypatch.setattr(sizing, "MOST_SCORINGS", 8)
+    monkeypatch.setattr(timed, "most_epochs", lambda data, best_heat: 8)
+    tiny = donor_named(str(donor))
+    monkeypatch.setattr("lonas.spaces.pretrained.donor._donor", lambda *_: tiny)
+    result = lonas.fit(photos, "auto", max_flash="40kB")
+    assert (
+        result.genome.startswith("pretrained:")
+        and result.donor.startswith("tiny (mit")
+        and result.within_limits
+    )
+    assert [heat.design for heat in FitPlan.read(Path("auto/fit.json")).heats] == [None, "from scratch"]
+    assert "another space" in refusal(
+        "fit", photos, "--out", "auto", "--max-flash", "40kB", "--space", "lean"
+    )
+    assert lonas.fit(photos, "small", max_flash="9kB").donor is None and "too small for a part" in caplog.text
+
+
+def test_offline_a_fit_says_so_and_starts_from_scratch(photos, tmp_path, monkeypatch):
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        monkeypatch.setenv("HF_ENDPOINT", f"http://127.0.0.1:{closed.getsockname()[1]}")
+        monkeypatch.setenv("HF_HUB_CACHE", str(tmp_path / "empty"))
+        command = [sys.executable, "-m", "lonas", "fit", photos, "--max-flash", "99kB", "--time", "1s"]
+        said = " ".join(subprocess.run(command, capture_output=True, text=True, timeout=90).stderr.split())
+    assert "licence is apache-2.0" in said and "Cannot load the donor" in said and "from scratch" in said
+
+
+def test_colours_are_kept_where_they_tell_the_classes_apart(photos, tmp_path):
+    for number in range(60):
+        (folder := tmp_path / "mixed" / str(number % 2)).mkdir(parents=True, exist_ok=True)
+        picture(np.random.default_rng(number).integers(40, 200, 3), number).save(folder / f"{number}.png")
+    assert colour_tells(load_data(str(photos))) and not colour_tells(load_data(str(tmp_path / "mixed")))
