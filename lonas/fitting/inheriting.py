@@ -23,7 +23,10 @@ logger = logging.getLogger(__name__)
 SMALLEST_SIDE = 48
 MACS_PER_PIXEL = 900
 # Only RAM makes images smaller than this, and not time.
-FEWEST_PIXELS_FOR_TIME = 80 * 80
+FEWEST_PIXELS_FOR_TIME = 96 * 96
+GOOD_EPOCHS = 35
+# Training from scratch catches up with many epochs, or many images.
+EPOCHS_TO_CATCH_UP, IMAGES_PER_CLASS_TO_CATCH_UP = 300, 300
 Size = tuple[int, int]
 
 
@@ -56,6 +59,10 @@ def with_a_donor(request: FitRequest, data: ImageData) -> tuple[dict[str, Any], 
         cause = str(error).partition(" Name a timm model")[0]
     logger.warning("%s So this fit starts from scratch.", cause)
     return {}, []
+
+
+def scratch_could_win(data: ImageData, epochs: float) -> bool:
+    return epochs >= EPOCHS_TO_CATCH_UP or len(data.train) >= IMAGES_PER_CLASS_TO_CATCH_UP * len(data.classes)
 
 
 def size_for(sizes: list[Size], affordable_macs: float) -> Size:

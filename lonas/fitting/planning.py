@@ -14,7 +14,7 @@ from lonas.evolution.engine import round_seed
 from lonas.evolution.spaces import require_workable_budget
 from lonas.fitness.registry import fitness_named
 from lonas.fitting import sizing
-from lonas.fitting.inheriting import size_for, with_a_donor
+from lonas.fitting.inheriting import GOOD_EPOCHS, size_for, with_a_donor
 from lonas.fitting.limits import Limits
 from lonas.hardware import choose_device
 from lonas.loading import announced, network_spec, quietly_read
@@ -98,9 +98,8 @@ def first_plan(
         rivals = {job.genome: Rival(design=None, latency=costs.get("latency"))}
     else:
         slowness = speed.per_image / sizing.work_model().seconds_per_image(space, job.genome)
-        macs = (
-            space.cost(job.genome)["macs"] * speed.epochs_in(seconds, job.recipe) / sizing.good_epochs(data)
-        )
+        good_epochs = GOOD_EPOCHS if inheriting else sizing.good_epochs(data)
+        macs = space.cost(job.genome)["macs"] * speed.epochs_in(seconds, job.recipe) / good_epochs
         size = (
             size_for(sizes, macs)
             if sizes

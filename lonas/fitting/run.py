@@ -123,7 +123,7 @@ def _require_leave_to_start_again(
 
 def _in_words(plan: FitPlan, data: ImageData, clock: Clock) -> str:
     settings, options = plan.settings, plan.request.options
-    rivals = "one from scratch" if sizing.inherits(settings) else "the hand designs"
+    rivals = "each other" if sizing.inherits(settings) else "the hand designs"
     search = (
         f"score up to {settings.plan.scorings} networks within {settings.budget} "
         f"(about {short_duration(sizing.search_share(settings) * clock.left)}); race the best against "

@@ -11,6 +11,7 @@ from lonas.evolution.spaces import sample_distinct
 from lonas.fitness.base import Aim
 from lonas.fitness.registry import fitness_named
 from lonas.fitting import sizing
+from lonas.fitting.inheriting import scratch_could_win
 from lonas.fitting.planning import limits_for
 from lonas.fitting.request import of_this_machine
 from lonas.report.page import write_report
@@ -129,7 +130,8 @@ class Steps:
             for name in space.designs
             if not space.excess(genome := unruled.resized(type(space)(space.spec).parse(name)))
         }
-        if sizing.inherits(plan.settings) and plan.request.options.space == AUTO and count > 1:
+        is_open = sizing.inherits(plan.settings) and plan.request.options.space == AUTO
+        if is_open and count > 1 and scratch_could_win(self._data, epochs / timed.RACE_SHARE):
             unruled, designs = self._from_scratch(space)
         # With no guess from the fitness, the earlier is the better.
         limits, worth = (

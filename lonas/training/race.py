@@ -19,7 +19,7 @@ from lonas.model.file import Classifier
 from lonas.network.weights import WeightSource
 from lonas.runs.job import TrainingJob
 from lonas.runs.summary import Heat
-from lonas.settings.recipe import BY_MUON, TrainingSettings, for_fine_tuning, recipe_for
+from lonas.settings.recipe import BY_MUON, INHERITED, TrainingSettings, for_fine_tuning, recipe_for
 from lonas.training.loop import Trainer
 from lonas.training.older import races_as_run_before
 
@@ -105,7 +105,9 @@ class Race:
 
     def _shortened(self, job: TrainingJob, epochs: int, settings: TrainingSettings) -> TrainingJob:
         # Each heat is a whole short schedule: accuracy in the middle of a long one is mostly noise.
-        changes = {"recipe": "fast" if settings.recipe in BY_MUON else "quick", "epochs": epochs}
+        name = "fast" if settings.recipe in BY_MUON else "quick"
+        # Inherited weights do badly on the small images of `fast`.
+        changes = {"recipe": INHERITED if job.recipe.name == INHERITED else name, "epochs": epochs}
         recipe = recipe_for(settings.model_copy(update=changes), epochs, len(self._data.train))
         return job.as_heat(for_fine_tuning(recipe) if job.init else recipe)
 
