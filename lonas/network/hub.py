@@ -45,10 +45,10 @@ def pretrained_model(name: str, role: str, caution: str | None = None) -> Any:
             f"The {role}'s folder {name} does not exist. A model on the hub is named timm/MODEL, or "
             "hf-hub:OWNER/MODEL."
         )
+    known = None
     if not is_folder and (on_hub.startswith("hf-hub:") or timm.is_model(name)):
-        known = None
         with suppress(RuntimeError):  # An unknown tag, which the download then reports.
-            known = timm.get_pretrained_cfg(name.removeprefix("timm/"))
+            known = timm.get_pretrained_cfg(name.removeprefix("hf-hub:").removeprefix("timm/"))
         terms = f" Its licence is {(known and known.license) or 'on its page'}, and {caution}." * bool(
             caution
         )
@@ -60,10 +60,13 @@ def pretrained_model(name: str, role: str, caution: str | None = None) -> Any:
             _require_within_reach(on_hub.removeprefix("hf-hub:"))
         with torch.random.fork_rng(devices=[]):
             source = f"local-dir:{Path(name).expanduser()}" if is_folder else on_hub
-            return timm.create_model(source, pretrained=True, num_classes=0).eval()
+            model: Any = timm.create_model(source, pretrained=True, num_classes=0).eval()
     except Exception as error:  # timm, the hub's client and the network each raise their own.
         cause = str(error).strip().partition("\n")[0][:200]
         raise LonasError(
             f"Cannot load the {role} {name} ({type(error).__name__}: {cause}). Name a timm model, like "
             f"--{role} {EXAMPLES[role]}, or a folder with its config.json and model.safetensors."
         ) from None
+    if known and not model.pretrained_cfg.get("license"):  # The hub's copy of the settings may leave it out.
+        model.pretrained_cfg["license"] = known.license
+    return model

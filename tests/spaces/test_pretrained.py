@@ -130,6 +130,7 @@ def test_the_real_donor_tells_two_photos_apart_and_the_refit_brings_it_closer(mo
         donor_named(DEFAULT_DONOR)
     except lonas.LonasError as error:
         pytest.skip(str(error))
+    assert "(apache-2.0; " in donor_named(DEFAULT_DONOR).origin.donor
     examples, errors = examples_of(64, 64, True), []
     for penalty in (carving.CONV_PENALTY, 1e9):
         monkeypatch.setattr(carving, "CONV_PENALTY", penalty)
