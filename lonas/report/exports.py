@@ -61,7 +61,7 @@ def export_record(export: Export) -> dict[str, Any]:
     return about | {"classes": export.record.card.classes} | export.record.model_dump(include=_FIGURES)
 
 
-def export_summary(export: Export) -> str:
+def export_summary(export: Export, with_speed: bool = True) -> str:
     path, record, status = export
     if status != "current":
         cause = "is of an earlier model" if status == "outdated" else "does not match its checksum"
@@ -70,7 +70,9 @@ def export_summary(export: Export) -> str:
     arena = f", with an arena of {format_size(record.ram)} in TFLite Micro" if record.ram else ""
     lines = [f"Saved {path}: {precision}, {format_size(record.flash)}{arena}."]
     lines += [arenas_in_words(record.arenas)] if record.arenas else []
-    lines += filter(None, [speed_in_words(record.instructions, record.megahertz, record.target)])
+    lines += filter(
+        None, [with_speed and speed_in_words(record.instructions, record.megahertz, record.target)]
+    )
     if donor := record.card.origin and record.card.origin.donor:
         lines.append(f"Its weights come from {donor}.")
     lines.append(f"Beside it: {', '.join(each.name for each in export.files[1:])}.")

@@ -127,13 +127,16 @@ def write_report(subject: Subject) -> Path:
         if subject.search
         else {"name": subject.folder.absolute().name, "best": None}
     )
+    fit = _fit_part(subject)
     page = environment.get_template("page.html").render(
         folder=quoted(subject.folder),
         checkpoint=subject.search,
         trainings=list(map(_training_part, subject.trainings)),
         others={each.folder.name: training_status(each) for each in subject.others},
-        exports=[export_summary(each._replace(path=Path(each.path.name))) for each in subject.exports],
-        fit=_fit_part(subject),
+        exports=[
+            export_summary(each._replace(path=Path(each.path.name)), not fit) for each in subject.exports
+        ],
+        fit=fit,
         span=span,
         **search,
     )

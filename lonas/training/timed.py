@@ -121,7 +121,7 @@ class TimedCourse(Course):
         steps = int(timed_images / job.recipe.batch_size / TIMED_EPOCHS)
         if steps > 1 or job.recipe.name != first.recipe.name:
             speed = Speed(job, data, self.device, min(8, max(1, steps)))
-        passes = TEST_PASSES * len(data.test) + self.closing_passes
+        passes = (TEST_PASSES if data.tolerates_rough_shrinking else 1) * len(data.test) + self.closing_passes
         plan.closing_seconds += passes * FORWARD_SHARE * speed.per_image
         affordable = speed.epochs_in(clock.left - plan.closing_seconds, job.recipe)
         training = self._with(recipe=job.recipe.name, epochs=max(1, math.floor(min(most, affordable + 0.9))))
