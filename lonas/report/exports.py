@@ -70,9 +70,7 @@ def export_summary(export: Export, with_speed: bool = True) -> str:
     arena = f", with an arena of {format_size(record.ram)} in TFLite Micro" if record.ram else ""
     lines = [f"Saved {path}: {precision}, {format_size(record.flash)}{arena}."]
     lines += [arenas_in_words(record.arenas)] if record.arenas else []
-    lines += filter(
-        None, [with_speed and speed_in_words(record.instructions, record.megahertz, record.target)]
-    )
+    lines += filter(None, [speed_in_words(record.instructions, record.megahertz, record.target)] * with_speed)
     if donor := record.card.origin and record.card.origin.donor:
         lines.append(f"Its weights come from {donor}.")
     lines.append(f"Beside it: {', '.join(each.name for each in export.files[1:])}.")
