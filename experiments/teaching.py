@@ -15,7 +15,7 @@ from lonas.data.dataset import ImageData, Split
 from lonas.data.splits import hold_out
 from lonas.hardware import keep_freed_memory
 from lonas.loading import data_of, with_other_views
-from lonas.runs.summary import EXAMPLE_TEACHER
+from lonas.network.origin import EXAMPLE_TEACHER
 from lonas.settings.fields import Settings
 from lonas.training.teacher import Teacher
 from lonas.training.teaching import Tutor

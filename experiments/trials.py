@@ -22,12 +22,8 @@ from lonas.spaces.spec import NetworkSpec
 from lonas.training.loop import Trainer
 
 CPU = torch.device("cpu")
-# For tuning: the share of the training images that validate, and the share of the rest that train.
-TUNING_SHARES = {
-    "cifar10-tuning": (0.1, 1),
-    "flowers-tuning": (0.25, 1),
-    "flowers-few": (0.25, 0.14),
-}
+# For tuning: the share of the training images that validate.
+TUNING_SHARES = {"cifar10-tuning": 0.1, "flowers-tuning": 0.25}
 
 
 @cache
@@ -44,11 +40,8 @@ def data_named(name: str, flowers: Path) -> ImageData:
 
 def for_tuning(data: ImageData, name: str) -> ImageData:
     """Put validation images in the place of the test images."""
-    validating, training = TUNING_SHARES[name]
-    train, validation = hold_out(data.train, validating, "validation")
-    return replace(
-        data, train=train if training == 1 else hold_out(train, training, "few")[1], test=validation
-    )
+    train, validation = hold_out(data.train, TUNING_SHARES[name], "validation")
+    return replace(data, train=train, test=validation)
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from lonas.data.dataset import ImageData
+from lonas.data.shapes import Size
 from lonas.errors import LonasError
 from lonas.evolution.spaces import require_workable_budget
 from lonas.fitting import sizing
@@ -27,7 +28,6 @@ FEWEST_PIXELS_FOR_TIME = 96 * 96
 GOOD_EPOCHS = 35
 # Training from scratch catches up with many epochs, or many images.
 EPOCHS_TO_CATCH_UP, IMAGES_PER_CLASS_TO_CATCH_UP = 300, 300
-Size = tuple[int, int]
 
 
 def _suitable_sizes(space: FittableSpace, sizes: list[Size]) -> list[Size]:

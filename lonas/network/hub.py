@@ -10,14 +10,12 @@ from typing import Any
 import torch
 
 from lonas.errors import LonasError, missing_extra
+from lonas.network.origin import DEFAULT_DONOR, EXAMPLE_TEACHER
 
 logger = logging.getLogger(__name__)
 
 SECONDS_TO_ANSWER = 4
-EXAMPLES = {
-    "teacher": "timm/vit_small_patch14_dinov2.lvd142m",
-    "donor": "timm/mobilenetv4_conv_small.e2400_r224_in1k",
-}
+EXAMPLES = {"teacher": EXAMPLE_TEACHER, "donor": DEFAULT_DONOR}
 
 
 def _require_within_reach(repository: str) -> None:

@@ -3,6 +3,8 @@
 from pydantic import BaseModel, ConfigDict
 
 LONGEST_NOTE = 200
+DEFAULT_DONOR = "timm/mobilenetv4_conv_small.e2400_r224_in1k"
+EXAMPLE_TEACHER = "timm/vit_small_patch14_dinov2.lvd142m"
 
 
 class Origin(BaseModel):

@@ -13,7 +13,6 @@ SUMMARY_FILE = "training.json"
 TOLERATED_LOSS = 3
 # Stands for a design's name in a race against inherited weights.
 FROM_SCRATCH = "from scratch"
-EXAMPLE_TEACHER = "timm/vit_small_patch14_dinov2.lvd142m"
 
 
 class Epoch(BaseModel):

@@ -1,8 +1,10 @@
 """A network as plain layers, from which its features and its footprint on a device are worked out."""
 
 from collections.abc import Iterable, Iterator
+from functools import lru_cache
 from typing import NamedTuple
 
+from lonas.costs import Costs
 from lonas.shape import Shape
 from lonas.spaces.spec import NetworkSpec
 
@@ -70,11 +72,23 @@ def placed_blocks(blocks: Iterable[Layers], spec: NetworkSpec) -> Iterator[Place
         shape = branch[-1].result
 
 
-def params_and_macs(layers: Layers, source: Shape) -> tuple[int, int]:
-    params = macs = 0
-    for each in (*placed(layers.branch, source), *placed(layers.shortcut or (), source)):
+@lru_cache(maxsize=2**15)
+def _block_cost(layers: Layers, source: Shape) -> tuple[int, int, Shape]:
+    """Its parameters, its MACs and its output."""
+    params, macs, branch = 0, 0, list(placed(layers.branch, source))
+    for each in (*branch, *placed(layers.shortcut or (), source)):
         conv = each.conv
         gate = 2 * conv.outputs * conv.squeezed
         params += conv.weights + 2 * conv.outputs + (gate and gate + conv.outputs + conv.squeezed)
         macs += each.macs + gate
-    return params, macs
+    return params, macs, branch[-1].result
+
+
+def chain_cost(blocks: Iterable[Layers], spec: NetworkSpec) -> Costs:
+    """Of the blocks, a global mean and a linear layer."""
+    params, macs, shape = 0, 0, Shape(spec.channels, *spec.image_size)
+    for layers in blocks:
+        own_params, own_macs, shape = _block_cost(layers, shape)
+        params, macs = params + own_params, macs + own_macs
+    head = shape.channels * spec.num_classes
+    return {"params": params + head + spec.num_classes, "macs": macs + head}

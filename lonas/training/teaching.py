@@ -19,9 +19,10 @@ from lonas.data.unlabelled import image_files, unlabelled_images
 from lonas.errors import LonasError
 from lonas.files import Stored
 from lonas.hardware import choose_device
+from lonas.network.origin import EXAMPLE_TEACHER
 from lonas.network.weights import WeightSource
 from lonas.runs.job import TrainingJob
-from lonas.runs.summary import EXAMPLE_TEACHER, TeacherCheck
+from lonas.runs.summary import TeacherCheck
 from lonas.seeds import derive_seed
 from lonas.settings.fields import Settings
 from lonas.settings.recipe import TrainingSettings

@@ -20,6 +20,7 @@ from lonas.data.colours import colour_tells
 from lonas.data.sources import load_data
 from lonas.evolution.spaces import sample_distinct
 from lonas.fitting import sizing
+from lonas.network.origin import DEFAULT_DONOR
 from lonas.network.weights import Examples
 from lonas.runs.plan import FitPlan
 from lonas.runs.run import read_checkpoint
@@ -27,7 +28,7 @@ from lonas.settings.fields import Settings
 from lonas.spaces.pretrained import carving
 from lonas.spaces.pretrained.donor import donor_named
 from lonas.spaces.pretrained.genome import as_text
-from lonas.spaces.pretrained.space import DEFAULT_DONOR, PretrainedSpace
+from lonas.spaces.pretrained.space import PretrainedSpace
 from lonas.spaces.pretrained.survey import _greedy_order
 from lonas.spaces.spec import NetworkSpec
 from lonas.training import timed

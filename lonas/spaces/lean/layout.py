@@ -5,13 +5,14 @@ from functools import lru_cache
 
 from lonas.costs import Costs
 from lonas.shape import Shape
-from lonas.spaces.layers import Conv, Layers, params_and_macs
+from lonas.spaces.layers import Conv, Layers, chain_cost
 from lonas.spaces.lean.genome import Block, Blocks, swishes
 from lonas.spaces.spec import NetworkSpec
 
 SE_REDUCTION = 4
 
 
+@lru_cache(maxsize=2**15)
 def layers_of(block: Block, inputs: int) -> Layers:
     width, keeps_shape = block.width, inputs == block.width and not block.halvings
 
@@ -58,14 +59,5 @@ def block_shapes(blocks: Blocks, spec: NetworkSpec) -> Iterator[tuple[Block, Sha
         yield block, shape, (shape := shape.then(block.width, 2**block.halvings))
 
 
-@lru_cache(maxsize=2**15)
-def _block_cost(block: Block, source: Shape) -> tuple[int, int]:
-    return params_and_macs(layers_of(block, source.channels), source)
-
-
 def count_cost(blocks: Blocks, spec: NetworkSpec) -> Costs:
-    params, macs = zip(
-        *(_block_cost(block, source) for block, source, _ in block_shapes(blocks, spec)), strict=True
-    )
-    head = blocks[-1].width * spec.num_classes
-    return {"params": sum(params) + head + spec.num_classes, "macs": sum(macs) + head}
+    return chain_cost(map(layers_of, blocks, (spec.channels, *(block.width for block in blocks))), spec)

@@ -12,9 +12,10 @@ from pydantic import Field, field_validator
 
 from lonas.costs import Costs
 from lonas.errors import LonasError
+from lonas.network.origin import DEFAULT_DONOR
 from lonas.spaces.base import Box, Description, Rules
 from lonas.spaces.fittable import FittableSpace
-from lonas.spaces.layers import Layers, params_and_macs, placed_blocks
+from lonas.spaces.layers import Layers, chain_cost, placed_blocks
 from lonas.spaces.pretrained.genome import Blocks, as_text, network_layers, parse_blocks
 from lonas.spaces.pretrained.variation import Variation
 from lonas.spaces.spec import NetworkSpec
@@ -25,7 +26,6 @@ if TYPE_CHECKING:
     from lonas.network.weights import WeightSource
     from lonas.spaces.pretrained.donor import Donor
 
-DEFAULT_DONOR = "timm/mobilenetv4_conv_small.e2400_r224_in1k"
 SMALLEST_SHARE_OF_A_FRONT = 1 / 16
 REFERENCE_SCALE, TRIES = 0.6, 100
 CAPTION = (
@@ -68,12 +68,7 @@ class PretrainedSpace(FittableSpace):
         return network_layers(parse_blocks(genome), self.spec.channels)
 
     def count(self, genome: str) -> Costs:
-        blocks = placed_blocks(layers := self.layers(genome), self.spec)
-        params, macs = zip(
-            *(params_and_macs(each.layers, each.branch[0].source) for each in blocks), strict=True
-        )
-        head = layers[-1].branch[-1].outputs * self.spec.num_classes
-        return {"params": sum(params) + head + self.spec.num_classes, "macs": sum(macs) + head}
+        return chain_cost(self.layers(genome), self.spec)
 
     def network(self, genome: str) -> "nn.Module":
         from lonas.spaces.pretrained.network import CarvedNetwork
