@@ -1,12 +1,10 @@
 """From a saved model to a file for a device, measured in its own runtime."""
 
 import logging
-from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
 import torch
-from torch import Tensor
 
 from lonas.boards.arena import arena_bytes
 from lonas.boards.instructions import instructions
@@ -22,6 +20,7 @@ from lonas.deploy.exported import InRuntime, exported_bytes
 from lonas.deploy.formats import format_of, require_format
 from lonas.deploy.lowering import Lowering
 from lonas.deploy.placing import HEADER, LABELS, files_of, labels_text, require_room
+from lonas.deploy.quantising import int8_bytes
 from lonas.errors import LonasError
 from lonas.files import write_together
 from lonas.loading import quietly_read
@@ -38,7 +37,6 @@ from lonas.validation import validated, without_none
 
 logger = logging.getLogger(__name__)
 
-CALIBRATION_IMAGES, CALIBRATED_AT_ONCE = 512, 16
 NOTABLE_LOSS = 1.0
 
 
@@ -107,18 +105,6 @@ def about_of(card: ModelCard) -> About:
     return About(**card.model_dump(include=set(About.model_fields)), donor=card.origin and card.origin.donor)
 
 
-def _calibration_batches(data: ImageData) -> Iterator[Tensor]:
-    order = torch.randperm(len(data.train), generator=torch.Generator().manual_seed(0))
-    drawn = data.train.subset(order[:CALIBRATION_IMAGES])
-    if not (fresh := drawn.unlike(*filter(None, [data.test]))).all():
-        logger.warning(
-            "%d of the images for calibration are also test images, and are left out.", (~fresh).sum()
-        )
-    if not fresh.any():
-        raise LonasError("Every training image is also a test image, so none can calibrate int8.")
-    return (drawn.images(each) / 255 for each in fresh.nonzero().flatten().split(CALIBRATED_AT_ONCE))
-
-
 def write_export(
     model: Path,
     out: Path,
@@ -129,8 +115,11 @@ def write_export(
     megahertz: float | None = None,
 ) -> ExportRecord:
     (classifier, card), format_name = read_model(model), str(format_of(out))
-    calibration = _calibration_batches(data) if int8 and data else None
-    content, difference = exported_bytes(classifier, about_of(card), format_name, calibration)
+    content, difference = (
+        int8_bytes(classifier, about_of(card), format_name, data)
+        if int8 and data
+        else exported_bytes(classifier, about_of(card), format_name, None)
+    )
     record = ExportRecord(
         file=out.name,
         sha256=digest_of(content),

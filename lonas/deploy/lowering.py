@@ -51,6 +51,11 @@ class Lowering(fx.Interpreter):
         with torch.no_grad():
             self.run(torch.zeros(1, *image))
 
+    @property
+    def results(self) -> set[fx.Node]:
+        """The nodes whose values an operator puts out, with all that folds into it."""
+        return set({at: node for node, at in self._positions.items() if at != IMAGE}.values())
+
     def run_node(self, node: fx.Node) -> Any:
         result = super().run_node(node)
         if node.op != "output":

@@ -21,6 +21,8 @@ from lonas.runs.export_record import About
 INPUT, OUTPUT = "images", "logits"
 # ONNX Runtime 1.17 reads nothing newer than IR 9 and opset 20.
 IR_VERSION, OPSET = 8, 18
+# Without VNNI, x86 sums pairs of products in 16 bits, which 7-bit weights cannot overflow.
+WEIGHT_STEPS = 64
 onnxruntime.disable_telemetry_events()  # Windows ignores the variable that `import lonas` sets.
 
 
@@ -74,7 +76,6 @@ def quantise(content: bytes, batches: Iterable[Tensor]) -> bytes:
     reader = SimpleNamespace(get_next=lambda: next(feeds, None))
     with unlogged(), tempfile.TemporaryDirectory() as folder:
         (path := Path(folder, "model.onnx")).write_bytes(content)
-        # Without VNNI, x86 sums pairs of products in 16 bits, which 7-bit weights cannot overflow.
         quantize_static(path, path, reader, per_channel=True, reduce_range=True)
         return path.read_bytes()
 

@@ -20,6 +20,7 @@ from lonas.runs.export_record import About
 # A few outliers can stretch a tensor's range until its other values all round alike. So unless the logits'
 # error is small beside their spread, these shares of each tensor's values are clipped in turn.
 CLIPPED_SHARES, SMALL_ERROR, JUDGED_IMAGES = (0, 1e-5, 1e-4, 1e-3), 0.04, 96
+WEIGHT_STEPS = 127
 
 
 def convert(classifier: Classifier, about: About) -> bytes:

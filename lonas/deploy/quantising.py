@@ -1,0 +1,81 @@
+"""A model's int8 file, which is mended if it strays from the model. Test images take no part."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from lonas.data.dataset import ImageData, Split
+from lonas.deploy.exported import InRuntime, exported_bytes
+from lonas.deploy.formats import converter
+from lonas.deploy.mending import mended
+from lonas.errors import LonasError
+from lonas.model.file import Classifier
+from lonas.runs.export_record import About
+
+logger = logging.getLogger(__name__)
+
+CALIBRATION_IMAGES, AT_ONCE = 512, 16
+JUDGED_TRAINING_IMAGES, JUDGED_VALIDATION_IMAGES = 128, 2_000
+MOST_POINTS_LOST = 1.5
+# Of the logits' spread. A few images show this error well, where they cannot show the loss of a point.
+MOST_ERROR = 0.06
+
+
+class _Shortfall(NamedTuple):
+    loses_too_much: bool
+    error: float
+
+
+def _drawn(split: Split, count: int) -> Split:
+    return split.subset(torch.randperm(len(split), generator=torch.Generator().manual_seed(0))[:count])
+
+
+def _batches(split: Split) -> Iterator[Tensor]:
+    return (split.images(each) / 255 for each in torch.arange(len(split)).split(AT_ONCE))
+
+
+def _calibration_images(data: ImageData) -> Split:
+    drawn = _drawn(data.train, CALIBRATION_IMAGES)
+    if not (fresh := drawn.unlike(*filter(None, [data.test]))).all():
+        logger.warning(
+            "%d of the images for calibration are also test images, and are left out.", (~fresh).sum()
+        )
+    if not fresh.any():
+        raise LonasError("Every training image is also a test image, so none can calibrate int8.")
+    return drawn.subset(fresh)
+
+
+@torch.no_grad()
+def _logits(module: nn.Module, split: Split) -> Tensor:
+    return torch.cat(list(map(module, _batches(split))))
+
+
+def int8_bytes(
+    classifier: Classifier, about: About, format_name: str, data: ImageData
+) -> tuple[bytes, float]:
+    """As `exported_bytes` does. Without validation images, some of the training images judge."""
+    calibration = _calibration_images(data)
+    judged = (
+        _drawn(data.validation, JUDGED_VALIDATION_IMAGES)
+        if data.validation
+        else _drawn(calibration, JUDGED_TRAINING_IMAGES)
+    )
+    expected = _logits(classifier, judged)
+
+    def attempt(model: Classifier) -> tuple[_Shortfall, bytes, float]:
+        content, difference = exported_bytes(model, about, format_name, _batches(calibration))
+        found = _logits(InRuntime(format_name, content), judged)
+        plain, rounded = ((each.argmax(1) == judged.labels).float().mean() for each in (expected, found))
+        error = (found - expected).square().mean().sqrt() / expected.std(correction=0).clamp(min=1e-12)
+        return _Shortfall(bool(100 * (plain - rounded) > MOST_POINTS_LOST), error.item()), content, difference
+
+    if (best := attempt(classifier))[0] > _Shortfall(False, MOST_ERROR):
+        logger.info("Int8 strays from the model, so quantisation-aware steps will mend the file.")
+        with suppress(LonasError):  # Another package's layers, whose operators are unknown.
+            weight_steps = converter(format_name).WEIGHT_STEPS
+            best = min(best, attempt(mended(classifier, calibration, data.flips, weight_steps)))
+    return best[1:]
