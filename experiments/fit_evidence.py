@@ -27,7 +27,7 @@ from lonas.loading import data_of, network_spec, with_other_views
 from lonas.runs.plan import FitPlan
 from lonas.runs.run import PLAN_FILE
 from lonas.settings.recipe import TrainingSettings, automatic_recipe
-from lonas.training.speed import FAST, Speed
+from lonas.training.speed import SHORT, Speed
 from lonas.training.train import job_for, train_and_save
 
 ROWS = "fit-runs"
@@ -55,8 +55,8 @@ def by_design(fitted: Path) -> Row:
         with suppress(LonasError):
             names[limits_for(plan.request, data).held(space.parse(name), space)[0]] = name
     for genome in names:
-        speeds[genome] = Speed(job_for(genome, data, settings, FAST), data, CPU, TIMED_STEPS)
-    fast = job_for(genome, data, settings, FAST).recipe
+        speeds[genome] = Speed(job_for(genome, data, settings, SHORT), data, CPU, TIMED_STEPS)
+    fast = job_for(genome, data, settings, SHORT).recipe
     epochs = {genome: speed.epochs_in(seconds, fast) for genome, speed in speeds.items()}
     tuning = for_tuning(data, "flowers-tuning")
     heats = {

@@ -28,7 +28,7 @@ from lonas.settings.request import with_absolute_paths
 from lonas.spaces.fittable import FittableSpace
 from lonas.spaces.registry import space_of
 from lonas.training.clock import Clock
-from lonas.training.speed import FAST, Speed
+from lonas.training.speed import SHORT, Speed
 from lonas.training.teaching import Tutor
 from lonas.training.timed import CHECK_SHARE, RACE_ENDS, RACE_SHARE
 from lonas.training.train import job_for
@@ -83,7 +83,7 @@ def first_plan(
     settings = _planned(request, decided := decided | inheriting)
     device, search_share = choose_device(settings.device), sizing.search_share(settings)
     timed = start.card.genome if start else _worth_timing(_space(settings, data), device)
-    job = job_for(timed, data, settings, FAST, start)
+    job = job_for(timed, data, settings, SHORT, start)
     space = space_of(job.genome, job.network)
     speed = Speed(job, data, device)
     overhead = OVERHEAD_SECONDS[str(settings.format)] + (

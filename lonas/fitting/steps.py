@@ -26,7 +26,7 @@ from lonas.spaces.base import Space
 from lonas.spaces.fittable import FittableSpace
 from lonas.training import timed
 from lonas.training.estimate import full_size_epochs
-from lonas.training.speed import FAST
+from lonas.training.speed import SHORT
 
 FINALISTS, MOST_RESIZED, DRAWN_FROM_SCRATCH = 3, 8, 48
 # The rehearsal includes loading the converter, which the real export need not repeat.
@@ -44,7 +44,9 @@ class Steps:
 
     @property
     def _aim(self) -> Aim:
-        recipe = recipe_for(FAST, self._data.epochs, len(self._data.train))
+        recipe = recipe_for(
+            SHORT.model_copy(update={"recipe": "fast"}), self._data.epochs, len(self._data.train)
+        )
         pixel_share = full_size_epochs(recipe, self._data.image_size) / recipe.epochs
         return Aim(
             seconds=self._plan.training_seconds / self._plan.slowness / pixel_share, work=sizing.work_model()
@@ -74,7 +76,7 @@ class Steps:
         if not plan.rivals:
             course.admit(self._rivals())
         if not plan.closing_seconds:
-            began, job = time.monotonic(), course.job(next(iter(plan.rivals)), FAST)
+            began, job = time.monotonic(), course.job(next(iter(plan.rivals)), SHORT)
             about = limits_for(plan.request, self._data).about
             untrained_file(job.genome, job.network, about, str(plan.request.settings.format))
             plan.closing_seconds = EXPORT_SHARE_OF_REHEARSAL * (time.monotonic() - began) + SECONDS_TO_REPORT

@@ -31,6 +31,10 @@ class WeightSource:
     def fill(self, network: nn.Module, seed: int, examples: Examples) -> None:
         draw_weights(network, seed)
 
+    def whole_donor(self) -> nn.Module | None:
+        """The network that these weights are a part of: from images in 0 to 1, to its last map."""
+        return None
+
 
 @torch.no_grad()
 def draw_weights(module: nn.Module, seed: int) -> None:

@@ -48,6 +48,7 @@ _IMPLIED: dict[str, Any] = {
         "light_crops": False,
         "zoom": 0.0,
         "keeps_colours": False,
+        "imitates_donor": False,
     },
 }
 

@@ -33,7 +33,7 @@ RECIPES: dict[str, dict[str, Any]] = {
 RECIPES["long"] = RECIPES["fast"] | {"trivial_augment": True}
 RECIPES["photos"] = RECIPES["fast"] | {"zoom": 0.55}
 AUTO, INHERITED = "auto", "inherited"
-RECIPES[INHERITED] = RECIPES["photos"] | {"small_images": 0.0, "learning_rate": 0.28, "muon_rate": 2.1}
+RECIPES[INHERITED] = RECIPES["photos"] | {"small_images": 0.0, "learning_rate": 0.2, "muon_rate": 2.1}
 BY_MUON = (AUTO, "fast", "long", "photos", INHERITED)
 # `fast` overfits on longer schedules, unless the images are too small to augment.
 FEWEST_LONG_EPOCHS, SMALLEST_LONG_SIDE = 60, 32
@@ -42,7 +42,7 @@ FEWEST_LONG_PARAMS_PER_IMAGE = 2
 # Zooming needs images with this many times the side that the network takes.
 FEWEST_ZOOMED_EPOCHS, SPARE_DETAIL = 30, 1.4
 # On a shorter schedule, TrivialAugment on top of the zoom loses accuracy.
-FEWEST_AUGMENTED_PHOTOS_EPOCHS = 80
+FEWEST_AUGMENTED_EPOCHS = {"photos": 80, INHERITED: 30}
 QUICK_SHARE_OF_EPOCHS = 0.1
 FEWEST_QUICK_EPOCHS = 20
 # The default epochs of `fast` are this over the square root of the number of images: 15 for CIFAR.
@@ -53,6 +53,8 @@ FEWEST_STEPS_PER_EPOCH, FEWEST_FAST_STEPS_PER_EPOCH = 16, 32
 FEWEST_MUON_STEPS = 100
 SMALLEST_BATCH = 8
 FINE_TUNING_RATE = 0.25
+# A larger part of a donor has lost less by the carving, and has more to lose by high rates.
+MOST_PARAMS_AT_FULL_RATE = 150_000
 
 
 class TrainingSettings(BaseModel):
@@ -116,9 +118,10 @@ class Recipe(BaseModel):
     """Crops reflect the border, and each image is mirrored in every other epoch, not at random."""
     zoom: float = 0.0
     """If not zero, each image is a box of the whole, with sides of at least this share."""
-
     keeps_colours: bool = False
     """TrivialAugment leaves out the operations that change hues."""
+    imitates_donor: bool = False
+    """Beside the labels, it learns the whole donor's features of each augmented image."""
 
     def learning_rate_at(self, step: int, steps: int) -> float:
         rising = math.ceil(self.warmup * steps)
@@ -173,13 +176,14 @@ def recipe_for(settings: TrainingSettings, usual_epochs: int, images: int) -> Re
         "weight_decay": recipe.weight_decay if settings.weight_decay is None else settings.weight_decay,
         "balance": settings.balance,
     }
-    if name in ("photos", INHERITED):
-        changes["trivial_augment"] = recipe.epochs >= FEWEST_AUGMENTED_PHOTOS_EPOCHS
+    if name in FEWEST_AUGMENTED_EPOCHS:
+        changes["trivial_augment"] = recipe.epochs >= FEWEST_AUGMENTED_EPOCHS[name]
     return recipe.model_copy(update=changes)
 
 
-def for_fine_tuning(recipe: Recipe) -> Recipe:
-    rates = {name: getattr(recipe, name) * FINE_TUNING_RATE for name in ("learning_rate", "muon_rate")}
+def for_fine_tuning(recipe: Recipe, carved_params: int = 0) -> Recipe:
+    share = FINE_TUNING_RATE / max(1, carved_params / MOST_PARAMS_AT_FULL_RATE)
+    rates = {name: getattr(recipe, name) * share for name in ("learning_rate", "muon_rate")}
     return recipe.model_copy(update=rates)
 
 

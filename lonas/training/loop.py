@@ -13,6 +13,8 @@ import torch
 from torch import Tensor, nn
 from torch.optim.swa_utils import get_ema_multi_avg_fn
 
+from lonas.data.augment import normalise
+from lonas.data.batches import labelled_sample
 from lonas.data.dataset import ImageData
 from lonas.errors import LonasError
 from lonas.hardware import seeded_generators
@@ -29,12 +31,14 @@ from lonas.spaces.registry import space_of
 from lonas.tensor_files import read_tensors, with_prefix, write_tensors
 from lonas.training.calibration import fitted_temperature, joining_epoch, kept_and_waiting
 from lonas.training.feed import batch_size_for, epoch_batches
+from lonas.training.guide import Guide
 from lonas.training.optimiser import Optimiser
 from lonas.training.step import GradientStep, worth_compiling
 from lonas.training.student import Student, can_imitate
 
 logger = logging.getLogger(__name__)
 
+GUIDING_IMAGES = 128
 AVERAGE_EVERY_STEPS = 4
 AVERAGED_SHARE_OF_STEPS = 0.01
 # Reading the running figures makes a GPU wait.
@@ -71,12 +75,9 @@ class Trainer:
         examples = examples_of(data, job.seed, bool(job.network.donor) and not start)
         weights_of(job, start).fill(self.network, derive_seed("training", job.seed, job.genome), examples)
         self.network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-        trained, self._projection = self.network, {}
-        if (maps := data.train.feature_maps) is not None and can_imitate(self.network):
-            trained = Student(self.network, maps.shape[1], derive_seed("projection", job.seed))
-            self._projection = trained.projection.state_dict()
-        else:
-            self._data = replace(data, train=replace(self._data.train, feature_maps=None))
+        self._guide: Guide | None = None
+        trained = self._learner()
+        self._projection = trained.projection.state_dict() if isinstance(trained, Student) else {}
         self._calibrates = calibrates
         self._kept_and_waiting = kept_and_waiting(self._data, recipe) if calibrates else None
         self._optimiser = Optimiser(trained, recipe)
@@ -93,6 +94,21 @@ class Trainer:
             trained, recipe.label_smoothing, device, compiled or pays, bool(compiled), self._optimiser
         )
         self.curve: list[Epoch] = []
+
+    def _learner(self) -> nn.Module:
+        """The network, or a student around it if a teacher's maps or the donor's are to be imitated."""
+        job, data, seed = self._job, self._data, derive_seed("projection", self._job.seed)
+        if (maps := data.train.feature_maps) is not None and can_imitate(self.network):
+            return Student(self.network, maps.shape[1], seed)
+        self._data = replace(data, train=replace(data.train, feature_maps=None))
+        if not (donor := job.recipe.imitates_donor and weights_of(job, None).whole_donor()):
+            return self.network
+        pixels = data.train.images(labelled_sample(data.train, GUIDING_IMAGES, job.seed))
+        sample = normalise(pixels.to(self._device), data.mean, data.std)
+        self._guide = Guide(donor, data, sample)
+        student = Student(self.network, self._guide.sample_maps.shape[1], seed)
+        student.fit_projection(sample, self._guide.sample_maps)
+        return student
 
     def train(self, folder: Path, task: str = "Train", pace: Pace | None = None) -> nn.Module:
         """Run the remaining epochs, and return the trained network in evaluation mode."""
@@ -145,7 +161,7 @@ class Trainer:
 
     def _step(self, step: int, batch: tuple[Tensor, ...]) -> None:
         self._optimiser.set_rates(step, self._steps)
-        self._gradients(*batch)
+        self._gradients(*batch, *([self._guide(batch[0])] if self._guide else []))
         if self._average and (self._steps - 1 - step) % AVERAGE_EVERY_STEPS == 0:
             self._update_average(list(self._average.values()), list(self._live.values()), None)
 
@@ -192,6 +208,7 @@ class Trainer:
             | with_prefix("momentum", self._optimiser.momenta)
             | with_prefix("average", self._average)
             | with_prefix("projection", self._projection)
+            | with_prefix("guide", self._guide.tensors if self._guide else {})
         )
 
     def _restore(self, path: Path) -> None:

@@ -105,9 +105,9 @@ class Race:
 
     def _shortened(self, job: TrainingJob, epochs: int, settings: TrainingSettings) -> TrainingJob:
         # Each heat is a whole short schedule: accuracy in the middle of a long one is mostly noise.
-        name = "fast" if settings.recipe in BY_MUON else "quick"
-        # Inherited weights do badly on the small images of `fast`.
-        changes = {"recipe": INHERITED if job.recipe.name == INHERITED else name, "epochs": epochs}
+        if job.recipe.name == INHERITED:  # Such weights do badly on the small images of `fast`.
+            return job.as_heat(job.recipe.model_copy(update={"epochs": epochs, "trivial_augment": False}))
+        changes = {"recipe": "fast" if settings.recipe in BY_MUON else "quick", "epochs": epochs}
         recipe = recipe_for(settings.model_copy(update=changes), epochs, len(self._data.train))
         return job.as_heat(for_fine_tuning(recipe) if job.init else recipe)
 

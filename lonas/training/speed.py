@@ -14,7 +14,8 @@ from lonas.training.loop import Trainer
 
 # These have every image size of a schedule at least twice. The first use of a size is slow.
 TIMED_EPOCHS = 12
-FAST = TrainingSettings(recipe="fast", epochs=TIMED_EPOCHS)
+# For so few epochs, `auto` is the recipe of the heats.
+SHORT = TrainingSettings(epochs=TIMED_EPOCHS)
 SECONDS_TO_SAVE = 0.01
 FORWARD_SHARE = 0.35
 # On a GPU, an epoch of one batch would mostly time the launches of its augmentation, and the wait at its end.

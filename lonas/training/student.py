@@ -2,14 +2,17 @@
 
 from typing import Any
 
+import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
 from lonas.network.layers import GlobalMean
+from lonas.network.regression import ridge, rows_of
 from lonas.network.weights import draw_weights
 
 # Beside the cross-entropy's one.
 IMITATION_WEIGHT = 4.0
+PROJECTION_PENALTY = 0.1
 
 
 def can_imitate(network: nn.Module) -> bool:
@@ -25,6 +28,15 @@ class Student(nn.Module):
         self.network, self.mean = network, GlobalMean()
         self.projection = nn.Linear(network.head.in_features, features, device=network.head.weight.device)
         draw_weights(self.projection, seed)
+
+    @torch.no_grad()
+    def fit_projection(self, images: Tensor, maps: Tensor) -> None:
+        """For inherited weights, which the gradients from a drawn projection would harm."""
+        last = self.network.eval().last_map(images)
+        wanted = functional.adaptive_avg_pool2d(maps, last.shape[2:])
+        weight, bias = ridge(rows_of(last), rows_of(wanted), PROJECTION_PENALTY)
+        self.projection.weight.copy_(weight), self.projection.bias.copy_(bias)
+        self.network.train()
 
     def forward(self, images: Tensor) -> tuple[Tensor, Tensor]:
         last = self.network.last_map(images)

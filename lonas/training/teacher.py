@@ -18,6 +18,7 @@ from lonas.data.augment import normalise
 from lonas.data.dataset import Split
 from lonas.hardware import has_fast_bfloat16
 from lonas.network.hub import pretrained_model
+from lonas.network.regression import principal_axes
 from lonas.progress import report_progress
 
 logger = logging.getLogger(__name__)
@@ -85,20 +86,15 @@ class Teacher:
                 yield pooled, functional.adaptive_avg_pool2d(last, grid).movedim(1, 3)
 
         sample = splits[0].subset(torch.arange(0, len(splits[0]), math.ceil(len(splits[0]) / SAMPLED_IMAGES)))
-        mean, axes = _principal_axes(torch.cat([last for _, last in looks(sample)]).flatten(0, 2))
+        mean, axes = principal_axes(
+            torch.cat([last for _, last in looks(sample)]).flatten(0, 2), MAP_FEATURES
+        )
         features, maps, done = [], [], 0
         for pooled, last in chain.from_iterable(map(looks, splits)):
             features.append(pooled)
             maps.append(((last - mean) @ axes).movedim(3, 1).half())
             report_progress("Teacher", done := done + len(pooled), sum(map(len, splits)))
         return torch.cat(features), torch.cat(maps)
-
-
-def _principal_axes(vectors: Tensor) -> tuple[Tensor, Tensor]:
-    """Return the mean, and the axes, scaled so that half precision holds the components."""
-    centred = vectors - (mean := vectors.mean(0))
-    axes = torch.linalg.eigh(centred.T @ centred).eigenvectors[:, -MAP_FEATURES:]
-    return mean, axes / (centred @ axes).std().clamp(min=1e-6)
 
 
 def head_probabilities(known: Tensor, labels: Tensor, features: Tensor) -> Tensor:

@@ -12,7 +12,7 @@ from lonas.settings.recipe import AUTO, TrainingSettings, can_zoom
 from lonas.training.clock import Clock, Pacer
 from lonas.training.course import Course, Rivals
 from lonas.training.loop import Pace
-from lonas.training.speed import FAST, FORWARD_SHARE, TIMED_EPOCHS, Speed
+from lonas.training.speed import FORWARD_SHARE, SHORT, TIMED_EPOCHS, Speed
 
 logger = logging.getLogger(__name__)
 
@@ -58,8 +58,8 @@ class TimedCourse(Course):
             self.plan.cuts.append(cut)
 
     def epochs_in(self, seconds: float, genome: str) -> float:
-        """By `fast`, from a timing of that very network: depthwise layers are far slower on some machines."""
-        job = self.job(genome, FAST)
+        """By the heats' recipe, from a timing of that very network: depthwise layers are far slower on some machines."""
+        job = self.job(genome, SHORT)
         if genome not in self._speeds:
             self._speeds[genome] = Speed(job, self.data, self.device)
         return self._speeds[genome].epochs_in(seconds, job.recipe)
@@ -99,7 +99,7 @@ class TimedCourse(Course):
 
     def check_epochs(self, winner: str, taught: ImageData) -> int:
         if not self.plan.check_epochs:
-            job = self.job(winner, FAST, taught)
+            job = self.job(winner, SHORT, taught)
             epochs = Speed(job, taught, self.device).epochs_in(CHECK_SHARE / 2 * self.clock.left, job.recipe)
             self.plan.check_epochs = max(1, min(round(epochs), self.data.epochs))
             self.save()
@@ -113,7 +113,7 @@ class TimedCourse(Course):
         return plan.training, Pacer(self.clock, plan.epoch_seconds, plan.closing_seconds, most)
 
     def _filling_the_time(self, winner: str, data: ImageData, most: int) -> TrainingSettings:
-        plan, clock, first = self.plan, self.clock, self.job(winner, FAST, data)
+        plan, clock, first = self.plan, self.clock, self.job(winner, SHORT, data)
         speed = Speed(first, data, self.device)
         epochs = max(1, round(min(most, speed.epochs_in(clock.left, first.recipe))))
         job = self.job(winner, self._with(epochs=epochs), data)

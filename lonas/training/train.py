@@ -59,10 +59,11 @@ def job_for(
             update={"recipe": INHERITED if origin.kind == "donor" else name, "epochs": epochs}
         )
     recipe = recipe_for(training, data.epochs, len(data.train))
-    if recipe.name == INHERITED and recipe.trivial_augment:
-        recipe = recipe.model_copy(update={"keeps_colours": colour_tells(data)})
+    if recipe.name == INHERITED and origin.kind == "donor":
+        keeps_colours = recipe.trivial_augment and colour_tells(data)
+        recipe = recipe.model_copy(update={"keeps_colours": keeps_colours, "imitates_donor": True})
     if origin.digest and not training.learning_rate:
-        recipe = for_fine_tuning(recipe)
+        recipe = for_fine_tuning(recipe, params if origin.kind == "donor" else 0)
     return TrainingJob(
         genome=genome,
         network=spec,
@@ -130,12 +131,10 @@ def train_and_save(
     trainer = Trainer(job, data, device, compiled, start=start, calibrates=data.reading.suits_boards)
     network = trainer.train(folder, pace=pace)
     temperature = next((each.temperature for each in trainer.curve if each.temperature), None)
-    some = normalise(
-        torch.tensor(examples_of(data, job.seed, True).pixels, device=device),
-        job.network.taken_off(data.mean),
-        data.std,
-    )
-    if equalise := getattr(network, "equalise_ranges", None):
+    equalise = getattr(network, "equalise_ranges", None)
+    pixels = examples_of(data, job.seed, True).pixels if equalise else data.train.images(torch.arange(2))
+    some = normalise(torch.as_tensor(pixels, device=device), job.network.taken_off(data.mean), data.std)
+    if equalise:
         equalise(some)
     if temperature and not divide_logits(network, temperature, some[:2]):
         temperature = None

@@ -9,11 +9,13 @@ from torch.nn import functional
 from lonas.errors import LonasError
 from lonas.network.layers import padded_same
 from lonas.network.origin import Origin
+from lonas.network.regression import ridge, rows_of
 from lonas.network.weights import Examples, WeightSource
 from lonas.spaces.pretrained.donor import Donor, Folded
 from lonas.spaces.pretrained.genome import Blocks
 from lonas.spaces.pretrained.network import CarvedNetwork
-from lonas.spaces.pretrained.survey import MOST_ROWS, Survey, convolved, rows_of
+from lonas.spaces.pretrained.survey import MOST_ROWS, Survey, convolved
+from lonas.spaces.pretrained.whole import WholeDonor
 
 # Ridge penalties, as shares of the inputs' mean variance. A convolution shrinks towards its sliced weights.
 CONV_PENALTY, HEAD_PENALTY = 0.02, 1.0
@@ -34,23 +36,13 @@ def _survey(donor: Donor, examples: Examples) -> Survey:
     return _last_survey[key]
 
 
-def _ridge(inputs: Tensor, targets: Tensor, penalty: float) -> tuple[Tensor, Tensor]:
-    """The weights, a row for each target, and the bias."""
-    centre = inputs.mean(0)
-    inputs = inputs - centre
-    gram = (inputs.T @ inputs).double()
-    gram.diagonal().add_(penalty * gram.diagonal().mean() + 1e-9)
-    weights = torch.linalg.solve(gram, (inputs.T @ targets).double()).T.float()
-    return weights, targets.mean(0) - weights @ centre
-
-
 def _refitted(sliced: Folded, features: Tensor, target: Tensor) -> Folded:
     kernel, stride = sliced.weight.shape[3], sliced.stride
     enough = -(-ROWS_PER_INPUT * sliced.weight[0].numel() // target[0, 0].numel())
     features, margins = padded_same(features[: max(enough, FEWEST_IMAGES)], kernel, stride)
     windows = functional.unfold(features, kernel, 1, margins, stride).mT.flatten(0, 1)
     missing = rows_of(target[: len(features)]) - windows @ sliced.weight.flatten(1).T
-    change, bias = _ridge(windows, missing, CONV_PENALTY)
+    change, bias = ridge(windows, missing, CONV_PENALTY)
     return sliced._replace(weight=sliced.weight + change.view(sliced.weight.shape), bias=bias)
 
 
@@ -75,6 +67,9 @@ class Carving(WeightSource):
     donor: Donor
     blocks: Blocks
     origin: Origin
+
+    def whole_donor(self) -> nn.Module:
+        return WholeDonor(self.donor)
 
     @torch.no_grad()
     def fill(self, network: nn.Module, seed: int, examples: Examples) -> None:
@@ -110,7 +105,7 @@ class Carving(WeightSource):
         if examples.labels is not None:
             spread = pooled.std(0, correction=0) + 0.1 * pooled.std(0, correction=0).mean() + 1e-6
             targets = functional.one_hot(torch.tensor(examples.labels), len(examples.classes)).float()
-            weight, bias = _ridge(pooled / spread, HEAD_GAIN * targets, HEAD_PENALTY)
+            weight, bias = ridge(pooled / spread, HEAD_GAIN * targets, HEAD_PENALTY)
             network.head.weight.copy_(weight / spread)
             network.head.bias.copy_(bias)
         network.level_scales()

@@ -8,6 +8,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from lonas.network.layers import padded_same
+from lonas.network.regression import rows_of
 from lonas.network.weights import Examples
 from lonas.spaces.pretrained.donor import Donor, Folded
 from lonas.spaces.pretrained.genome import Block
@@ -20,10 +21,6 @@ MOST_ROWS = 16_384
 def convolved(features: Tensor, weight: Tensor, bias: Tensor | None, stride: int, groups: int) -> Tensor:
     features, margins = padded_same(features, weight.shape[3], stride)
     return functional.conv2d(features, weight, bias, stride, margins, 1, groups)
-
-
-def rows_of(features: Tensor) -> Tensor:
-    return features.movedim(1, 3).flatten(0, 2)
 
 
 def groups_of(blocks: tuple[Block, ...]) -> Iterator[tuple[Group, ...]]:

@@ -1,0 +1,26 @@
+"""Linear layers and axes that are solved for, and not trained."""
+
+import torch
+from torch import Tensor
+
+
+def rows_of(features: Tensor) -> Tensor:
+    """A row for each position of each image's map."""
+    return features.movedim(1, 3).flatten(0, 2)
+
+
+def ridge(inputs: Tensor, targets: Tensor, penalty: float) -> tuple[Tensor, Tensor]:
+    """The weights, a row for each target, and the bias. The penalty is a share of the inputs' variance."""
+    centre = inputs.mean(0)
+    inputs = inputs - centre
+    gram = (inputs.T @ inputs).double()
+    gram.diagonal().add_(penalty * gram.diagonal().mean() + 1e-9)
+    weights = torch.linalg.solve(gram, (inputs.T @ targets).double()).T.float()
+    return weights, targets.mean(0) - weights @ centre
+
+
+def principal_axes(vectors: Tensor, count: int) -> tuple[Tensor, Tensor]:
+    """Return the mean, and the axes, scaled so that half precision holds the components."""
+    centred = vectors - (mean := vectors.mean(0))
+    axes = torch.linalg.eigh(centred.T @ centred).eigenvectors[:, -count:]
+    return mean, axes / (centred @ axes).std().clamp(min=1e-6)
