@@ -8,8 +8,9 @@ from lonas.boards.scratch import rounded_up
 
 # The flatbuffer's tables, with the most that alignment can add. `python -m experiments.boards` checks them.
 ONCE, PER_KIND, PER_OPERATOR, PER_CONSTANT = 816, 24, 124, 124
-# A convolution's weights and bias each have a float32 scale and an int64 zero point for each channel.
-PER_CHANNEL = 24
+# A convolution's weights and bias each have a float32 scale for each channel. Their int64 zero points are
+# stored once for each width.
+PER_CHANNEL, PER_ZERO_POINT = 8, 8
 
 
 @lru_cache(maxsize=2**16)
@@ -27,4 +28,6 @@ def _constants_bytes(operator: Operator) -> int:
 
 def flash_bytes(operators: Sequence[Operator], label_bytes: int) -> int:
     kinds = len({each.name for each in operators})
-    return ONCE + label_bytes + PER_KIND * kinds + sum(map(_bytes_of, operators))
+    widths = {each.result.channels for each in operators if each.name in (CONV, DEPTHWISE)}
+    shared = ONCE + label_bytes + PER_KIND * kinds + PER_ZERO_POINT * sum(widths)
+    return shared + sum(map(_bytes_of, operators))

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import flatbuffers
 import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 from ai_edge_litert.tools import flatbuffer_utils
@@ -95,6 +96,21 @@ class _AlignedBuffer(schema.BufferT):  # type: ignore[misc]
         return super().Pack(builder)
 
 
+class _SharingBuilder(flatbuffers.Builder):  # type: ignore[misc]
+    """Weights and biases have an int64 zero point of 0 for each channel. Those of one width share a list."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._zeros: dict[int, int] = {}
+
+    def CreateNumpyVector(self, values: Any) -> Any:
+        if values.dtype != np.int64 or values.any():
+            return super().CreateNumpyVector(values)
+        if len(values) not in self._zeros:
+            self._zeros[len(values)] = super().CreateNumpyVector(values)
+        return self._zeros[len(values)]
+
+
 def packed(model: Any) -> bytes:
     graph = model.subgraphs[0]
     for step in graph.operators:
@@ -108,4 +124,6 @@ def packed(model: Any) -> bytes:
         _AlignedBuffer(None if each.data is None else np.frombuffer(bytes(each.data), np.uint8))
         for each in model.buffers
     ]
-    return bytes(flatbuffer_utils.convert_object_to_bytearray(model))
+    builder = _SharingBuilder()
+    builder.Finish(model.Pack(builder), file_identifier=b"TFL3")
+    return bytes(builder.Output())
