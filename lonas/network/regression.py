@@ -2,6 +2,11 @@
 
 import torch
 from torch import Tensor
+from torch.nn import functional
+
+HEAD_PENALTY = 1.0
+# What a regression on one-hot rows is multiplied by, to give logits.
+HEAD_GAIN = 6
 
 
 def rows_of(features: Tensor) -> Tensor:
@@ -24,3 +29,12 @@ def principal_axes(vectors: Tensor, count: int) -> tuple[Tensor, Tensor]:
     centred = vectors - (mean := vectors.mean(0))
     axes = torch.linalg.eigh(centred.T @ centred).eigenvectors[:, -count:]
     return mean, axes / (centred @ axes).std().clamp(min=1e-6)
+
+
+def ridge_head(features: Tensor, labels: Tensor, classes: int) -> tuple[Tensor, Tensor]:
+    """The weights and the bias that give logits from a row of features."""
+    spread = features.std(0, correction=0)
+    spread += 0.1 * spread.mean() + 1e-6
+    targets = HEAD_GAIN * functional.one_hot(labels, classes).float()
+    weight, bias = ridge(features / spread, targets, HEAD_PENALTY)
+    return weight / spread, bias

@@ -13,8 +13,6 @@ import torch
 from torch import Tensor, nn
 from torch.optim.swa_utils import get_ema_multi_avg_fn
 
-from lonas.data.augment import normalise
-from lonas.data.batches import labelled_sample
 from lonas.data.dataset import ImageData
 from lonas.errors import LonasError
 from lonas.hardware import seeded_generators
@@ -38,7 +36,6 @@ from lonas.training.student import Student, can_imitate
 
 logger = logging.getLogger(__name__)
 
-GUIDING_IMAGES = 128
 AVERAGE_EVERY_STEPS = 4
 AVERAGED_SHARE_OF_STEPS = 0.01
 # Reading the running figures makes a GPU wait.
@@ -103,11 +100,9 @@ class Trainer:
         self._data = replace(data, train=replace(data.train, feature_maps=None))
         if not (donor := job.recipe.imitates_donor and weights_of(job, None).whole_donor()):
             return self.network
-        pixels = data.train.images(labelled_sample(data.train, GUIDING_IMAGES, job.seed))
-        sample = normalise(pixels.to(self._device), data.mean, data.std)
-        self._guide = Guide(donor, data, sample)
-        student = Student(self.network, self._guide.sample_maps.shape[1], seed)
-        student.fit_projection(sample, self._guide.sample_maps)
+        self._guide = Guide(donor, data, job.seed, self._device)
+        student = Student(self.network, self._guide.sample[1].shape[1], seed)
+        student.fit_projection(*self._guide.sample)
         return student
 
     def train(self, folder: Path, task: str = "Train", pace: Pace | None = None) -> nn.Module:
@@ -161,7 +156,7 @@ class Trainer:
 
     def _step(self, step: int, batch: tuple[Tensor, ...]) -> None:
         self._optimiser.set_rates(step, self._steps)
-        self._gradients(*batch, *([self._guide(batch[0])] if self._guide else []))
+        self._gradients(*(self._guide(*batch) if self._guide else batch))
         if self._average and (self._steps - 1 - step) % AVERAGE_EVERY_STEPS == 0:
             self._update_average(list(self._average.values()), list(self._live.values()), None)
 

@@ -9,7 +9,7 @@ from torch.nn import functional
 from lonas.errors import LonasError
 from lonas.network.layers import padded_same
 from lonas.network.origin import Origin
-from lonas.network.regression import ridge, rows_of
+from lonas.network.regression import ridge, ridge_head, rows_of
 from lonas.network.weights import Examples, WeightSource
 from lonas.spaces.pretrained.donor import Donor, Folded
 from lonas.spaces.pretrained.genome import Blocks
@@ -17,11 +17,9 @@ from lonas.spaces.pretrained.network import CarvedNetwork
 from lonas.spaces.pretrained.survey import MOST_ROWS, Survey, convolved
 from lonas.spaces.pretrained.whole import WholeDonor
 
-# Ridge penalties, as shares of the inputs' mean variance. A convolution shrinks towards its sliced weights.
-CONV_PENALTY, HEAD_PENALTY = 0.02, 1.0
+# A convolution shrinks towards its sliced weights.
+CONV_PENALTY = 0.02
 ROWS_PER_INPUT, FEWEST_IMAGES = 40, 32
-# What a head that was regressed on one-hot rows is multiplied by, to give logits.
-HEAD_GAIN = 6
 _last_survey: dict[object, Survey] = {}
 
 
@@ -101,11 +99,9 @@ class Carving(WeightSource):
                 _set(conv, norm, folded, features := convolved(features, *folded[:4]))
                 features = features.relu_() if folded.activated else features
             features = features + source if block.is_residual else features
-        pooled = features.mean((2, 3))
         if examples.labels is not None:
-            spread = pooled.std(0, correction=0) + 0.1 * pooled.std(0, correction=0).mean() + 1e-6
-            targets = functional.one_hot(torch.tensor(examples.labels), len(examples.classes)).float()
-            weight, bias = ridge(pooled / spread, HEAD_GAIN * targets, HEAD_PENALTY)
-            network.head.weight.copy_(weight / spread)
-            network.head.bias.copy_(bias)
+            weight, bias = ridge_head(
+                features.mean((2, 3)), torch.tensor(examples.labels), len(examples.classes)
+            )
+            network.head.weight.copy_(weight), network.head.bias.copy_(bias)
         network.level_scales()
