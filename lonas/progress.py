@@ -49,4 +49,4 @@ def rough_duration(seconds: float) -> str:
 
 
 def short_duration(seconds: float) -> str:
-    return f"{seconds:.0f} s" if seconds < 90 else rough_duration(seconds)
+    return f"{seconds:.0f} s" if seconds < 120 else rough_duration(seconds)

@@ -116,3 +116,17 @@ def train_and_validation(data: ImageData, share: float = VALIDATION_SHARE) -> tu
     if not data.reading.finds_copies:
         return hold_out(data.train, share, "validation")
     return hold_out_groups(data.train, share, "validation", data.inherited)
+
+
+def with_validation_joined(data: ImageData) -> ImageData:
+    """For a training after which nothing is left to choose. Copies of test images stay out."""
+    if not (validation := data.validation):
+        return data
+    train, test_traces = data.train, NO_TRACES if data.test.traces is None else data.test.traces
+    added = validation.subset(validation.unlike(data.test) & ~seen_in(validation, test_traces))
+    names = [name for name in ("rows", "labels", "groups") if getattr(train, name) is not None]
+    joined = {name: torch.cat([getattr(train, name), getattr(added, name)]) for name in names}
+    traces = (
+        None if train.traces is None or added.traces is None else np.concatenate([train.traces, added.traces])
+    )
+    return replace(data, train=replace(train, **joined, traces=traces), validation=None)

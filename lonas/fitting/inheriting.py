@@ -7,10 +7,12 @@ from typing import Any
 
 from lonas.data.dataset import ImageData
 from lonas.data.shapes import Size
+from lonas.data.splits import VALIDATION_SHARE
 from lonas.errors import LonasError
 from lonas.evolution.spaces import require_workable_budget
 from lonas.fitting import sizing
 from lonas.loading import network_spec
+from lonas.network.hub import CannotLoad
 from lonas.runs.plan import FitRequest
 from lonas.settings.config import configuration_of
 from lonas.settings.fields import SPACE_WITH_A_DONOR
@@ -25,7 +27,8 @@ SMALLEST_SIDE = 48
 MACS_PER_PIXEL = 900
 # Only RAM makes images smaller than this, and not time.
 FEWEST_PIXELS_FOR_TIME = 96 * 96
-GOOD_EPOCHS = 35
+GOOD_EPOCHS, FEWEST_EPOCHS, FEWEST_WHOLE_EPOCHS = 20, 12, 5
+FEWEST_RACE_IMAGES = 500
 # Training from scratch catches up with many epochs, or many images.
 EPOCHS_TO_CATCH_UP, IMAGES_PER_CLASS_TO_CATCH_UP = 300, 300
 
@@ -35,10 +38,14 @@ def _suitable_sizes(space: FittableSpace, sizes: list[Size]) -> list[Size]:
     return [size for size, each in spaces.items() if each.suits_its_images()]
 
 
+def large_sizes(data: ImageData) -> list[Size]:
+    return [size for size in sizing.sizes_of(data) if max(size) >= SMALLEST_SIDE]
+
+
 def with_a_donor(request: FitRequest, data: ImageData) -> tuple[dict[str, Any], list[Size]]:
     """Return the settings that take a donor and the image sizes that suit it, or nothing to start afresh."""
     options, asked = request.options, request.settings.image_size
-    sizes = [asked] if asked else [size for size in sizing.sizes_of(data) if max(size) >= SMALLEST_SIDE]
+    sizes = [asked] if asked else large_sizes(data)
     is_open = options.space == AUTO
     if options.space != SPACE_WITH_A_DONOR and not (is_open and sizes and max(sizes[-1]) >= SMALLEST_SIDE):
         return {}, []
@@ -56,7 +63,7 @@ def with_a_donor(request: FitRequest, data: ImageData) -> tuple[dict[str, Any], 
     except LonasError as error:
         if not is_open:
             raise
-        cause = str(error).partition(" Name a timm model")[0]
+        cause = error.cause if isinstance(error, CannotLoad) else str(error)
     logger.warning("%s So this fit starts from scratch.", cause)
     return {}, []
 
@@ -65,6 +72,24 @@ def scratch_could_win(data: ImageData, epochs: float) -> bool:
     return epochs >= EPOCHS_TO_CATCH_UP or len(data.train) >= IMAGES_PER_CLASS_TO_CATCH_UP * len(data.classes)
 
 
-def size_for(sizes: list[Size], affordable_macs: float) -> Size:
-    most = max(FEWEST_PIXELS_FOR_TIME, affordable_macs / MACS_PER_PIXEL)
-    return ([size for size in sizes if math.prod(size) <= most] or sizes[:1])[-1]
+def can_tell_finalists_apart(data: ImageData) -> bool:
+    """A race on fewer validation images would be noisier than the fitness that it overrules."""
+    return (len(data.validation or ()) or VALIDATION_SHARE * len(data.train)) >= FEWEST_RACE_IMAGES
+
+
+def sizes_in_time(sizes: list[Size], work: float) -> list[Size]:
+    """`work` is the MACs of a network that the time would train for one epoch."""
+    most = max(FEWEST_PIXELS_FOR_TIME, work / GOOD_EPOCHS / MACS_PER_PIXEL)
+    return [size for size in sizes if math.prod(size) <= most] or sizes[:1]
+
+
+def macs_of_a_part(size: Size, work: float) -> int:
+    """A larger part keeps more of the donor, which is worth more than the epochs that it costs."""
+    return max(sizing.macs_for(size, work / GOOD_EPOCHS), int(float(f"{work / FEWEST_EPOCHS:.2g}")))
+
+
+def size_for_the_whole(sizes: list[Size], pixel_epochs: float) -> Size | None:
+    """None if the time would leave it only small images."""
+    affordable = [size for size in sizes if FEWEST_WHOLE_EPOCHS * math.prod(size) <= pixel_epochs]
+    least = min(FEWEST_PIXELS_FOR_TIME * 3 // 4, math.prod(sizes[-1]))
+    return affordable[-1] if affordable and math.prod(affordable[-1]) >= least else None

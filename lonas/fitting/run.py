@@ -123,15 +123,20 @@ def _require_leave_to_start_again(
 
 def _in_words(plan: FitPlan, data: ImageData, clock: Clock) -> str:
     settings, options = plan.settings, plan.request.options
-    rivals = "each other" if sizing.inherits(settings) else "the hand designs"
     search = (
         f"score up to {settings.plan.scorings} networks within {settings.budget} "
-        f"(about {short_duration(sizing.search_share(settings) * clock.left)}); race the best against "
-        f"{rivals}, if {short_duration(RACE_SHARE * clock.left)} is enough for that; "
+        f"(about {short_duration(sizing.search_share(settings) * clock.left)}); "
     )
+    if not sizing.inherits(settings):
+        search += (
+            f"race the best against the hand designs, if {short_duration(RACE_SHARE * clock.left)} is enough "
+            "for that; "
+        )
+    if plan.rivals:
+        search = "" if options.init else "take the whole donor, which no limit rules out; "
     return (
         f"Plan for {short_duration(clock.total)}, at {data.image_size[0]}×{data.image_size[1]} pixels: "
-        f"{search * (not options.init)}{'check the teacher; ' * bool(options.teacher)}train for the rest; "
+        f"{search}{'check the teacher; ' * bool(options.teacher)}train for the rest; "
         f"and write {'int8' if options.int8 else 'float'} {plan.export_name}."
     )
 
@@ -184,6 +189,7 @@ def run_fit(
                     folder,
                     start,
                     tutor,
+                    joins_validation=plan.joins_validation,
                     plan=plan,
                     plan_name=PLAN_FILE,
                     clock=clock,

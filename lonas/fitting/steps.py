@@ -11,7 +11,7 @@ from lonas.evolution.spaces import sample_distinct
 from lonas.fitness.base import Aim
 from lonas.fitness.registry import fitness_named
 from lonas.fitting import sizing
-from lonas.fitting.inheriting import scratch_could_win
+from lonas.fitting.inheriting import FEWEST_EPOCHS, can_tell_finalists_apart, scratch_could_win
 from lonas.fitting.planning import limits_for
 from lonas.fitting.request import of_this_machine
 from lonas.report.page import write_report
@@ -33,14 +33,15 @@ FINALISTS, MOST_RESIZED, DRAWN_FROM_SCRATCH = 3, 8, 48
 EXPORT_SHARE_OF_REHEARSAL, SECONDS_TO_REPORT = 0.4, 3.5
 # An export runs the test images by the model and by the file, and some images calibrate.
 TEST_PASSES, CALIBRATION_PASSES = 2, 1_000
+# The int8 file of inherited weights usually needs mending.
+MENDING_PASSES = 3_000
 
 
 class Steps:
     def __init__(self, plan: FitPlan, course: timed.TimedCourse) -> None:
         self._plan, self._course, self._data, self._clock = plan, course, course.data, course.clock
-        course.closing_passes = (
-            TEST_PASSES * len(self._data.test) + CALIBRATION_PASSES * plan.request.options.int8
-        )
+        int8_passes = CALIBRATION_PASSES + MENDING_PASSES * sizing.inherits(plan.settings)
+        course.closing_passes = TEST_PASSES * len(self._data.test) + int8_passes * plan.request.options.int8
 
     @property
     def _aim(self) -> Aim:
@@ -80,7 +81,7 @@ class Steps:
             about = limits_for(plan.request, self._data).about
             untrained_file(job.genome, job.network, about, str(plan.request.settings.format))
             plan.closing_seconds = EXPORT_SHARE_OF_REHEARSAL * (time.monotonic() - began) + SECONDS_TO_REPORT
-        if len(plan.rivals) == 1 and not course.start:
+        if len(plan.rivals) == 1 and not (course.start or sizing.inherits(plan.settings)):
             course.note("There is no race: the time allows heats for only one network, the search's best.")
         course.run({genome: rival.design for genome, rival in plan.rivals.items()})
         write_export(
@@ -96,7 +97,10 @@ class Steps:
         best = finalists[0]
         epochs = self._course.epochs_in((1 - timed.RACE_SHARE) * self._clock.left, best)
         share = epochs * len(self._data.train) / (self._aim.images_for(space, best) or 1)
-        if share >= sizing.STARVED_SHARE or epochs >= sizing.good_epochs(self._data):
+        good_epochs = (
+            FEWEST_EPOCHS if sizing.inherits(self._plan.settings) else sizing.good_epochs(self._data)
+        )
+        if share >= sizing.STARVED_SHARE or epochs >= good_epochs:
             return space, finalists
         macs = int(space.cost(best)["macs"] * min(1, max(share, 1 / sizing.MOST_SHRINKING)))
         smaller = space.within(space.budget.capped({"macs": macs}))
@@ -135,6 +139,8 @@ class Steps:
         is_open = sizing.inherits(plan.settings) and plan.request.options.space == AUTO
         if is_open and count > 1 and scratch_could_win(self._data, epochs / timed.RACE_SHARE):
             unruled, designs = self._from_scratch(space)
+        if sizing.inherits(plan.settings) and not can_tell_finalists_apart(self._data):
+            count = min(count, 1 + len(designs))
         # With no guess from the fitness, the earlier is the better.
         limits, worth = (
             limits_for(plan.request, self._data, finalists[0]),

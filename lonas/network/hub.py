@@ -18,6 +18,18 @@ SECONDS_TO_ANSWER = 4
 EXAMPLES = {"teacher": EXAMPLE_TEACHER, "donor": DEFAULT_DONOR}
 
 
+class CannotLoad(LonasError):
+    def __init__(self, role: str, cause: str) -> None:
+        super().__init__(role, cause)
+        self.role, self.cause = role, cause
+
+    def __str__(self) -> str:
+        return (
+            f"{self.cause} Name a timm model, like --{self.role} {EXAMPLES[self.role]}, or a folder with its "
+            "config.json and model.safetensors."
+        )
+
+
 def _require_within_reach(repository: str) -> None:
     """Offline, a download would try again for minutes."""
     import huggingface_hub as hub
@@ -61,10 +73,7 @@ def pretrained_model(name: str, role: str, caution: str | None = None) -> Any:
             model: Any = timm.create_model(source, pretrained=True, num_classes=0).eval()
     except Exception as error:  # timm, the hub's client and the network each raise their own.
         cause = str(error).strip().partition("\n")[0][:200]
-        raise LonasError(
-            f"Cannot load the {role} {name} ({type(error).__name__}: {cause}). Name a timm model, like "
-            f"--{role} {EXAMPLES[role]}, or a folder with its config.json and model.safetensors."
-        ) from None
+        raise CannotLoad(role, f"Cannot load the {role} {name} ({type(error).__name__}: {cause}).") from None
     if known and not model.pretrained_cfg.get("license"):  # The hub's copy of the settings may leave it out.
         model.pretrained_cfg["license"] = known.license
     return model

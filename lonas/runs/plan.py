@@ -85,6 +85,8 @@ class FitPlan(Timetable):
     training_seconds: float
     """As first foreseen."""
     search_until: float | None = None
+    joins_validation: bool = False
+    """A fit of release 0.2 did not train on its validation images, and carries on without them."""
     finished: bool = False
 
     @property

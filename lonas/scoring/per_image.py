@@ -11,6 +11,8 @@ from lonas.scoring.forward import channels_last
 Pair = tuple[int, int]
 VECTOR_WIDTH = 8
 CACHED_ELEMENTS = 2**21
+# oneDNN has no fast gradient for a wider kernel.
+WIDEST_FAST_DEPTHWISE = 3
 
 
 @dataclass(frozen=True, slots=True)
@@ -73,6 +75,8 @@ def conv_gradients(inputs: Tensor, cotangents: Tensor, geometry: ConvGeometry, m
     images, fan_out, height, width = cotangents.shape
     if not inputs.is_cpu or height * width <= 4:
         return _gradients_from_patches(inputs, cotangents, geometry)
+    if geometry.groups == inputs.shape[1] == fan_out and max(geometry.kernel) > WIDEST_FAST_DEPTHWISE:
+        return _depthwise_gradients(inputs, cotangents, geometry)
     groups = geometry.groups // merged
     shape = (inputs.shape[1] // groups, *geometry.kernel)
 
@@ -95,6 +99,21 @@ def conv_gradients(inputs: Tensor, cotangents: Tensor, geometry: ConvGeometry, m
         blocks = gradients.reshape(-1, merged, side, merged, side, *geometry.kernel)
         gradients = blocks.diagonal(dim1=1, dim2=3).movedim(-1, 1)
     return gradients.reshape(images, fan_out, -1, *geometry.kernel)
+
+
+def _depthwise_gradients(inputs: Tensor, cotangents: Tensor, geometry: ConvGeometry) -> Tensor:
+    """One product for each place in the kernel."""
+    (pad_y, pad_x), (height, width) = geometry.padding, cotangents.shape[2:]
+    padded, (down, across) = functional.pad(inputs, (pad_x, pad_x, pad_y, pad_y)), geometry.stride
+    tops, lefts = (
+        range(0, side * gap, gap) for side, gap in zip(geometry.kernel, geometry.dilation, strict=True)
+    )
+    sums = [
+        (padded[:, :, top::down, left::across][:, :, :height, :width] * cotangents).sum((2, 3))
+        for top in tops
+        for left in lefts
+    ]
+    return torch.stack(sums, 2).unflatten(2, (1, *geometry.kernel))
 
 
 def _gradients_from_patches(inputs: Tensor, cotangents: Tensor, geometry: ConvGeometry) -> Tensor:

@@ -20,6 +20,10 @@ class FittableSpace(Space):
     def reference(self) -> str:
         """A genome of middling speed that is small enough to time at once. It stands for a winner."""
 
+    def whole(self) -> str | None:
+        """A genome that leaves nothing to search for, if the budget and the time allow it."""
+        return None
+
     def rules_for_fit(self) -> dict[str, Any]:
         """Rules that the user has left open, and that this budget calls for."""
         return {}

@@ -1,11 +1,13 @@
 """From rivals to a saved model: race them, check a teacher, and train the winner."""
 
+import logging
 from dataclasses import dataclass
 from pathlib import Path
 
 import torch
 
 from lonas.data.dataset import ImageData
+from lonas.data.splits import with_validation_joined
 from lonas.hardware import choose_device
 from lonas.loading import with_other_views
 from lonas.model.start import Start
@@ -17,6 +19,8 @@ from lonas.training.loop import Pace
 from lonas.training.race import Race
 from lonas.training.teaching import Tutor
 from lonas.training.train import finished_summary, job_for, train_and_save
+
+logger = logging.getLogger(__name__)
 
 CHECKS_IN_A_TRAINING = 4
 # Each genome, with its name if it is a hand design.
@@ -35,6 +39,8 @@ class Course:
     tutor: Tutor | None = None
     held_out: float | None = None
     """The share of the training images that were made the validation split."""
+    joins_validation: bool = False
+    """After the race, the data's own validation images train too."""
 
     @property
     def device(self) -> torch.device:
@@ -50,6 +56,9 @@ class Course:
     def run(self, rivals: Rivals) -> TrainingSummary:
         """The caller holds the folder's lock. The same call carries on."""
         winner, heats = self.race(rivals)
+        if self.joins_validation and self.data.validation:
+            logger.info("The %d validation images now train too.", len(self.data.validation))
+            self.data, self.held_out = with_validation_joined(self.data), 0
         self.data = with_other_views(self.data, self.may_zoom(winner))
         data, check, digest = self._taught(winner)
         training, pace = self.schedule(winner, data)

@@ -58,7 +58,7 @@ class TimedCourse(Course):
             self.plan.cuts.append(cut)
 
     def epochs_in(self, seconds: float, genome: str) -> float:
-        """By the heats' recipe, from a timing of that very network: depthwise layers are far slower on some machines."""
+        """Of heats, from a timing of that very network: depthwise layers are far slower on some machines."""
         job = self.job(genome, SHORT)
         if genome not in self._speeds:
             self._speeds[genome] = Speed(job, self.data, self.device)

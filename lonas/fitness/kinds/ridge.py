@@ -25,7 +25,7 @@ class Ridge(Fitness):
 
     @property
     def images_per_scoring(self) -> int:
-        return 2 * IMAGES
+        return IMAGES
 
 
 def fitnesses() -> list[Fitness]:

@@ -52,7 +52,7 @@ def _set(conv: nn.Conv2d, norm: nn.BatchNorm2d, folded: Folded, outputs: Tensor)
     assert norm.running_mean is not None and norm.running_var is not None
     lengths = folded.weight.flatten(1).norm(dim=1).clamp(min=1e-8)
     rows = rows_of(outputs[: max(FEWEST_IMAGES, MOST_ROWS // outputs[0, 0].numel())])
-    variance, mean = rows.var(0, correction=0), rows.mean(0)
+    variance = (rows - (mean := rows.mean(0))).square_().mean(0)  # Several times as fast as `var`.
     conv.weight.copy_(folded.weight / lengths[:, None, None, None])
     norm.running_mean.copy_((mean - folded.bias) / lengths)
     norm.running_var.copy_(spread := variance / lengths**2)

@@ -131,6 +131,9 @@ class PretrainedSpace(FittableSpace):
         )
         return as_text(self._variation.scaled(kept, REFERENCE_SCALE))
 
+    def whole(self) -> str:
+        return as_text(self._donor.blocks)
+
     @cached_property
     def _donor(self) -> "Donor":
         from lonas.spaces.pretrained.donor import donor_named
