@@ -65,14 +65,14 @@ def most_macs(photos: Path, seed: int) -> Row:
 def searched(photos: Path, seed: int) -> Row:
     """As `fit` would search, with time for so many scorings."""
     with tempfile.TemporaryDirectory() as folder:
-        plan = search_of(SCORINGS) | {"finalists": 0, "threads": 1, "seed": seed}
-        return trained(photos, lonas.search(photos, folder, **BUDGET | plan).best.genome)
+        plan: dict[str, Any] = BUDGET | search_of(SCORINGS) | {"finalists": 0, "threads": 1, "seed": seed}
+        return trained(photos, lonas.search(photos, folder, **plan).best.genome)
 
 
 def scores(photos: Path, genome: str, number: int) -> Row:
     settings, data, space = prepared(photos)
     job = ScoringJob.create(settings, data, fitness_named(settings.fitness))
-    network: Any = space.network(genome).to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    network: Any = space.network(genome).to(memory_format=torch.channels_last)
     space.weights(genome).fill(network, number, job.examples)
     images, labels, row = torch.tensor(job.images[0]), torch.tensor(job.labels[0]), {}
     seconds = seconds_for(lambda: row.update(lonas.score_network(network, images, RIDGE, labels=labels)), CPU)

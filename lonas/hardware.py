@@ -4,7 +4,7 @@ import ctypes
 import platform
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 
 import torch
 
@@ -99,3 +99,8 @@ def with_own_torch_state() -> Iterator[None]:
         torch.autocast("cuda", enabled=False),
     ):
         yield
+
+
+def in_fast_precision(device: torch.device) -> AbstractContextManager[object]:
+    """For a model that is only run."""
+    return torch.autocast(device.type, torch.bfloat16) if has_fast_bfloat16(device) else nullcontext()

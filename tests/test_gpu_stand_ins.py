@@ -13,6 +13,7 @@ import lonas
 from lonas.data.sources import load_data
 from lonas.hardware import is_out_of_memory
 from lonas.model.evaluation import images_at_once, probabilities
+from lonas.scoring.sketch import sketched_kernel
 from lonas.searching.scorer import Scorer
 from lonas.settings.recipe import RECIPES
 from lonas.signals import SIGNALS
@@ -21,7 +22,16 @@ from lonas.training import loop
 from tests import stand_ins
 from tests.scoring.oracle import oracle_kernel, relative_error
 from tests.scoring.zoo import specimen
-from tests.support import GENOME, TINY, job_for, refusal, same_weights, state_of, write_classes
+from tests.support import (
+    EVERY_LEAN_BLOCK,
+    GENOME,
+    TINY,
+    job_for,
+    refusal,
+    same_weights,
+    state_of,
+    write_classes,
+)
 
 META = torch.device("meta")
 
@@ -56,6 +66,13 @@ def test_scoring_keeps_to_the_modules_device(name, method):
     with stand_ins.OneDevice() as mode:
         lonas.score_network(module, images, list(SIGNALS), method=method)
     assert mode.on_meta > 100
+
+
+def test_the_sketch_keeps_to_the_modules_device():
+    module = lonas.build_network(EVERY_LEAN_BLOCK).to(META)
+    with stand_ins.OneDevice() as mode:
+        kernel = sketched_kernel(module, torch.zeros(64, 3, 8, 8, device=META))
+    assert kernel.shape == (64, 64) and mode.on_meta > 100
 
 
 @pytest.mark.filterwarnings("ignore:.*copying from a non-meta")

@@ -13,6 +13,7 @@ from torch import Tensor, fx, nn
 from lonas.boards.operators import AVERAGE_POOL, CONV, DEPTHWISE, IMAGE, LINEAR, MAX_POOL, Graph
 from lonas.errors import LonasError
 from lonas.model.file import Classifier
+from lonas.network.channels import LayerTracer
 from lonas.network.layers import GlobalMean, SameConv
 from lonas.shape import Shape
 
@@ -24,18 +25,12 @@ def _bias(layer: nn.Conv2d | nn.Linear) -> Tensor:
     return torch.zeros(len(layer.weight)) if layer.bias is None else layer.bias
 
 
-class _Tracer(fx.Tracer):
-    def is_leaf_module(self, module: nn.Module, name: str) -> bool:
-        is_known = isinstance(module, nn.Conv2d | nn.BatchNorm2d | GlobalMean)
-        return is_known or super().is_leaf_module(module, name)
-
-
 class Lowering(fx.Interpreter):
     """Runs the network once, and adds its operators on the way. Everything is known by its position."""
 
     def __init__(self, classifier: Classifier) -> None:
         try:
-            traced = _Tracer().trace(classifier.network)
+            traced = LayerTracer().trace(classifier.network)
         except (fx.proxy.TraceError, TypeError) as error:
             raise LonasError(f"This network cannot be traced for TFLite: {error}. Export ONNX.") from error
         super().__init__(classifier.network, graph=traced)

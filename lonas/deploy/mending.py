@@ -12,9 +12,10 @@ from lonas.data.views import shifted
 from lonas.deploy.lowering import Lowering
 from lonas.hardware import with_own_torch_state
 from lonas.model.file import Classifier
+from lonas.network.channels import equalise_ranges
 from lonas.progress import report_progress
 
-STEPS, BATCH = 60, 16
+STEPS, BATCH, EQUALISING_IMAGES = 60, 16, 128
 # Of each tensor's own size, at the first step.
 RATE = 0.0003
 ACTIVATION_STEPS = 255
@@ -51,9 +52,11 @@ class _Rounded(fx.Interpreter):
 
 @with_own_torch_state()
 def mended(classifier: Classifier, train: Split, flips: bool, weight_steps: int) -> Classifier:
-    """It needs no labels. `weight_steps` is the largest whole number that the format stores for a weight."""
+    """Its channels are evened out first. `weight_steps` is the largest number stored for a weight."""
     learner = copy.deepcopy(classifier).requires_grad_()
     rounded, generator = _Rounded(learner, weight_steps), torch.Generator().manual_seed(0)
+    some = train.images(torch.arange(min(len(train), EQUALISING_IMAGES))) / 255
+    equalise_ranges(learner.network, (some - learner.mean) / learner.std)
     optimiser = torch.optim.Adam(
         {"params": each, "lr": RATE * each.detach().square().mean().sqrt().item()}
         for each in learner.parameters()

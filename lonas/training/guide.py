@@ -7,7 +7,7 @@ from torch.nn import functional
 from lonas.data.augment import normalise
 from lonas.data.batches import labelled_sample
 from lonas.data.dataset import ImageData
-from lonas.hardware import has_fast_bfloat16
+from lonas.hardware import in_fast_precision
 from lonas.network.regression import principal_axes, ridge_head, rows_of
 
 # A donor learnt from larger images, and gives better features for enlarged ones, though they show no more.
@@ -45,7 +45,7 @@ class Guide:
     @torch.no_grad()
     def _last_map(self, images: Tensor) -> Tensor:
         enlarged = functional.interpolate(images * self._std + self._mean, self._size, mode="bilinear")
-        with torch.autocast(images.device.type, torch.bfloat16, enabled=has_fast_bfloat16(images.device)):
+        with in_fast_precision(images.device):
             return self._donor(enlarged).float()
 
     def _components(self, maps: Tensor) -> Tensor:

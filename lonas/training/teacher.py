@@ -16,7 +16,7 @@ from torch.nn import functional
 
 from lonas.data.augment import normalise
 from lonas.data.dataset import Split
-from lonas.hardware import has_fast_bfloat16
+from lonas.hardware import in_fast_precision
 from lonas.network.hub import pretrained_model
 from lonas.network.regression import principal_axes
 from lonas.progress import report_progress
@@ -54,7 +54,7 @@ class Teacher:
         model = self._model.to(device, memory_format=torch.channels_last)
         images = functional.interpolate(images.to(device).float(), (side, side), mode="bilinear")
         images = normalise(images, model.pretrained_cfg["mean"], model.pretrained_cfg["std"])
-        with torch.autocast(device.type, torch.bfloat16, enabled=has_fast_bfloat16(device)):
+        with in_fast_precision(device):
             last = model.forward_features(images.contiguous(memory_format=torch.channels_last))
             pooled = model.forward_head(last)
         if not isinstance(last, Tensor):  # CrossViT and CoaT have a branch for each scale.

@@ -18,6 +18,7 @@ from lonas.model.evaluation import calibration_error, measured, predictions, tal
 from lonas.model.file import read_model, save_model
 from lonas.model.mistakes import some_mistakes
 from lonas.model.start import Start
+from lonas.network.channels import equalise_ranges
 from lonas.progress import rough_duration
 from lonas.runs.job import TrainingJob
 from lonas.runs.model_card import MODEL_FILE, ModelCard
@@ -131,11 +132,11 @@ def train_and_save(
     trainer = Trainer(job, data, device, compiled, start=start, calibrates=data.reading.suits_boards)
     network = trainer.train(folder, pace=pace)
     temperature = next((each.temperature for each in trainer.curve if each.temperature), None)
-    equalise = getattr(network, "equalise_ranges", None)
-    pixels = examples_of(data, job.seed, True).pixels if equalise else data.train.images(torch.arange(2))
+    is_carved = bool(job.network.donor)
+    pixels = examples_of(data, job.seed, True).pixels if is_carved else data.train.images(torch.arange(2))
     some = normalise(torch.as_tensor(pixels, device=device), job.network.taken_off(data.mean), data.std)
-    if equalise:
-        equalise(some)
+    if is_carved:
+        equalise_ranges(network, some)
     if temperature and not divide_logits(network, temperature, some[:2]):
         temperature = None
     card = ModelCard(

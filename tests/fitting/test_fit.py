@@ -1,4 +1,5 @@
 import re
+import shutil
 import signal
 import time
 from pathlib import Path
@@ -16,6 +17,7 @@ from lonas.fitting import sizing
 from lonas.fitting.limits import Limits
 from lonas.fitting.planning import _worth_timing, first_plan
 from lonas.fitting.request import read_fit_request
+from lonas.model.file import read_model
 from lonas.report.training import race_verdict
 from lonas.runs.export_record import About
 from lonas.runs.plan import FitPlan, TimeSpent
@@ -27,7 +29,17 @@ from lonas.training import timed
 from lonas.training.clock import Clock, Pacer
 from lonas.training.loop import Trainer
 from lonas.training.race import Race
-from tests.support import as_json, invoke, job_for, refusal, start, wait_until, write_classes
+from tests.support import (
+    COLOURS,
+    as_json,
+    invoke,
+    job_for,
+    picture,
+    refusal,
+    start,
+    wait_until,
+    write_classes,
+)
 
 pytest.importorskip("ai_edge_litert")
 
@@ -263,3 +275,16 @@ def test_a_fit_for_a_frame_rate_checks_its_final_file(tmp_path, few_steps, monke
     monkeypatch.setattr("lonas.deploy.exporting.instructions", lambda operators: 10**6)
     lonas.export("fast")
     assert not lonas.fit(photos, "fast", **limits).within_limits
+
+
+def test_validation_images_train_at_last_apart_from_copies_of_test_images(tmp_path, few_steps):
+    for name, colour in COLOURS.items():
+        for number, split in enumerate(["train"] * 6 + ["val"] * 4 + ["test"] * 3):
+            (folder := tmp_path / "photos" / split / name).mkdir(parents=True, exist_ok=True)
+            picture(colour, [*colour, number]).save(folder / f"{number}.png")
+    shutil.copy(tmp_path / "photos/test/red/12.png", tmp_path / "photos/val/red")
+    result = lonas.fit(tmp_path / "photos", "run", max_flash="12kB")
+    assert {heat.images for heat in FitPlan.read(Path("run/fit.json")).heats} <= {12, 13}
+    assert len(read_model("run")[0].memory.own) == 30 and result.test_images == 9
+    (tmp_path / "photos/val/red/12.png").unlink()
+    assert "trained on every image" in refusal("evaluate", "run", "--dataset", tmp_path / "photos/val")

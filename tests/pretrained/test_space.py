@@ -1,8 +1,6 @@
 """Sub-networks of a donor: a tiny one that the tests make, and the real one where it can be fetched."""
 
-import json
 import shutil
-import socket
 import subprocess
 import sys
 from pathlib import Path
@@ -16,13 +14,10 @@ from safetensors.torch import load_file, save_file
 from sklearn.datasets import load_sample_images
 
 import lonas
-from lonas.data.colours import colour_tells
-from lonas.data.sources import load_data
 from lonas.evolution.spaces import sample_distinct
-from lonas.fitting import sizing
+from lonas.network.channels import equalise_ranges
 from lonas.network.origin import DEFAULT_DONOR
 from lonas.network.weights import Examples
-from lonas.runs.plan import FitPlan
 from lonas.runs.run import read_checkpoint
 from lonas.settings.fields import Settings
 from lonas.spaces.pretrained import carving
@@ -31,47 +26,8 @@ from lonas.spaces.pretrained.genome import as_text
 from lonas.spaces.pretrained.space import PretrainedSpace
 from lonas.spaces.pretrained.survey import _greedy_order
 from lonas.spaces.spec import NetworkSpec
-from lonas.training import timed
-from tests.support import COLOURS, as_json, invoke, picture, refusal, state_of, stop_at
-
-timm = pytest.importorskip("timm")
-CUT = "pretrained:0.conv8-stride_1.conv8-stride_2.conv8-k1_3.conv16-stride_4.conv16-k1"
-CUT += "_5.inv16-e32-d5-k5-stride_7.inv16-e24"
-SMALL = {"space": "pretrained", "population": 5, "generations": 1, "finalists": 2, "threads": 1}
-
-
-def saved(folder, architecture, **arguments):
-    torch.manual_seed(0)
-    model = timm.create_model(architecture, num_classes=0, **arguments)
-    with torch.no_grad():
-        for _ in range(20):  # BN's statistics.
-            model(torch.randn(4, 3, 64, 64))
-    folder.mkdir()
-    save_file(model.state_dict(), folder / "model.safetensors")
-    about = {"mean": [0.5, 0.4, 0.3], "std": [0.2, 0.3, 0.25], "license": "mit", "num_classes": 0}
-    config = {
-        "architecture": architecture,
-        "num_classes": 0,
-        "model_args": arguments,
-        "pretrained_cfg": about,
-    }
-    (folder / "config.json").write_text(json.dumps(config))
-    return folder
-
-
-@pytest.fixture(scope="module")
-def donor(tmp_path_factory):
-    return saved(tmp_path_factory.mktemp("donor") / "tiny", "mobilenetv4_conv_small_035")
-
-
-@pytest.fixture(scope="module")
-def photos(tmp_path_factory):
-    root = tmp_path_factory.mktemp("photos")
-    for name, colour in COLOURS.items():
-        (root / name).mkdir()
-        for number in range(10):
-            picture(colour, [*colour, number], (48, 48)).save(root / name / f"{number}.png")
-    return root
+from tests.pretrained.support import CUT, SMALL, saved, timm
+from tests.support import as_json, invoke, refusal, state_of, stop_at
 
 
 def examples_of(side, count=24, labels=False):
@@ -121,7 +77,7 @@ def test_equalising_evens_out_the_ranges_and_changes_no_logit(donor):
         return ranges.max() / ranges.median()
 
     before, logits = unevenness(), network(images)
-    network.equalise_ranges(images)
+    equalise_ranges(network, images)
     torch.testing.assert_close(network(images), logits, atol=1e-3, rtol=1e-3)
     assert before > 10 and unevenness() < 1.5
 
@@ -207,36 +163,10 @@ def test_bad_donors_and_genomes_are_named(donor, tmp_path):
     )
 
 
-def test_fit_takes_a_donor_where_one_suits(donor, photos, monkeypatch, caplog):
-    monkeypatch.setattr(sizing, "MOST_SCORINGS", 8)
-    monkeypatch.setattr(timed, "most_epochs", lambda data, best_heat: 8)
-    tiny = donor_named(str(donor))
-    monkeypatch.setattr("lonas.spaces.pretrained.donor._donor", lambda *_: tiny)
-    result = lonas.fit(photos, "auto", max_flash="40kB")
-    assert (
-        result.genome.startswith("pretrained:")
-        and result.donor.startswith("tiny (mit")
-        and result.within_limits
-    )
-    assert [heat.design for heat in FitPlan.read(Path("auto/fit.json")).heats] == [None, "from scratch"]
-    assert "another space" in refusal(
-        "fit", photos, "--out", "auto", "--max-flash", "40kB", "--space", "lean"
-    )
-    assert lonas.fit(photos, "small", max_flash="9kB").donor is None and "too small for a part" in caplog.text
-
-
-def test_offline_a_fit_says_so_and_starts_from_scratch(photos, tmp_path, monkeypatch):
-    with socket.socket() as closed:
-        closed.bind(("127.0.0.1", 0))
-        monkeypatch.setenv("HF_ENDPOINT", f"http://127.0.0.1:{closed.getsockname()[1]}")
-        monkeypatch.setenv("HF_HUB_CACHE", str(tmp_path / "empty"))
-        command = [sys.executable, "-m", "lonas", "fit", photos, "--max-flash", "99kB", "--time", "1s"]
-        said = " ".join(subprocess.run(command, capture_output=True, text=True, timeout=90).stderr.split())
-    assert "licence is apache-2.0" in said and "Cannot load the donor" in said and "from scratch" in said
-
-
-def test_colours_are_kept_where_they_tell_the_classes_apart(photos, tmp_path):
-    for number in range(60):
-        (folder := tmp_path / "mixed" / str(number % 2)).mkdir(parents=True, exist_ok=True)
-        picture(np.random.default_rng(number).integers(40, 200, 3), number).save(folder / f"{number}.png")
-    assert colour_tells(load_data(str(photos))) and not colour_tells(load_data(str(tmp_path / "mixed")))
+def test_workers_find_the_same_front_which_spans_sizes(donor, photos):
+    settings = SMALL | {"donor": donor, "max_flash": "60kB", "pareto": "flash", "finalists": 0}
+    alone, helped = (lonas.search(photos, f"run{count}", **settings, workers=count) for count in (1, 2))
+    assert [each.genome for each in alone.history] == [each.genome for each in helped.history]
+    assert helped.best.scores == pytest.approx(alone.best.scores)
+    sizes = [each.costs["flash"] for each in alone.history]
+    assert 2 * min(sizes) < max(sizes) <= 60_000

@@ -1,0 +1,70 @@
+"""An int8 file that strays from its model is mended."""
+
+import pytest
+import torch
+
+import lonas
+from lonas.data.sources import load_data
+from lonas.deploy import quantising
+from lonas.deploy.exported import InRuntime
+from lonas.model.file import read_model
+from lonas.network.channels import equalise_ranges
+from lonas.runs.export_record import About
+from tests.support import EVERY_LEAN_BLOCK, GENOME
+
+pytest.importorskip("ai_edge_litert")
+pytest.importorskip("onnxruntime")
+
+
+@pytest.fixture(scope="module")
+def digits(tmp_path_factory):
+    return lonas.retrain("lean:conv16_sep16_conv16", 6, tmp_path_factory.mktemp("digits")).model_path
+
+
+def error_of(classifier, format_name):
+    data = load_data("digits")
+    content, _ = quantising.int8_bytes(classifier, About(classes=data.classes), format_name, data)
+    images = data.test.images(torch.arange(len(data.test))) / 255
+    with torch.no_grad():
+        return (InRuntime(format_name, content)(images) - classifier(images)).square().mean().sqrt().item()
+
+
+@pytest.mark.parametrize("format_name", ["tflite", "onnx"])
+def test_mending_brings_the_file_closer_on_other_images_and_leaves_the_model(
+    digits, format_name, monkeypatch
+):
+    classifier = read_model(digits)[0].requires_grad_(False)
+    first, second = (classifier.network.blocks[at].branch for at in (0, 1))
+    # One channel is so wide that the others get only a few steps.
+    first[1].weight[0] *= 60
+    first[1].bias[0] *= 60
+    second[0].weight[0] /= 60
+    before = [each.clone() for each in classifier.parameters()]
+    mended = error_of(classifier, format_name)
+    monkeypatch.setattr(quantising, "mended", lambda model, *_: model)
+    assert mended < 0.8 * error_of(classifier, format_name)
+    assert all(map(torch.equal, before, classifier.parameters()))
+
+
+def test_a_faithful_file_is_left_alone(digits, monkeypatch):
+    monkeypatch.delattr(quantising, "mended")
+    assert error_of(read_model(digits)[0], "tflite") < 0.15
+
+
+@pytest.mark.parametrize("genome", [EVERY_LEAN_BLOCK, GENOME])
+def test_evening_out_any_networks_channels_changes_no_logit(genome):
+    torch.manual_seed(0)
+    network, images = (
+        lonas.build_network(genome).double().requires_grad_(False),
+        torch.randn(8, 3, 16, 16).double(),
+    )
+    norms = [each for each in network.modules() if isinstance(each, torch.nn.BatchNorm2d)]
+    for norm in norms:
+        norm.weight.uniform_(0.2, 3), norm.bias.normal_()
+    before, scales = network.eval()(images), [each.weight.clone() for each in norms]
+    equalise_ranges(network, images)
+    torch.testing.assert_close(network(images), before)
+    assert (
+        sum(not torch.equal(norm.weight, each) for norm, each in zip(norms, scales, strict=True))
+        > len(norms) / 3
+    )

@@ -1,0 +1,87 @@
+"""The recipe for inherited weights."""
+
+from pathlib import Path
+from unittest import mock
+
+import numpy as np
+import pytest
+import torch
+
+import lonas
+from lonas.data.colours import colour_tells
+from lonas.data.sources import load_data
+from lonas.settings.fields import Settings
+from lonas.settings.recipe import TrainingSettings
+from lonas.spaces.pretrained.donor import donor_named
+from lonas.spaces.pretrained.genome import as_text
+from lonas.spaces.pretrained.whole import WholeDonor
+from lonas.training import step
+from lonas.training.loop import Trainer
+from lonas.training.train import job_for
+from tests import stand_ins
+from tests.pretrained.support import CUT, timm
+from tests.support import picture, same_weights, stop_at
+
+
+def job_of(genome, photos, donor, epochs):
+    settings = Settings(dataset=str(photos), space="pretrained", donor=donor)
+    return job_for(genome, data := load_data(str(photos)), settings, TrainingSettings(epochs=epochs)), data
+
+
+@pytest.mark.parametrize("channels", [1, 3])
+def test_the_guide_is_the_donor_that_timm_computes(donor, channels):
+    model, images = (
+        timm.create_model(f"local-dir:{donor}", pretrained=True).eval(),
+        torch.rand(2, channels, 64, 64),
+    )
+    mean, std = torch.tensor([[0.5, 0.4, 0.3], [0.2, 0.3, 0.25]])[..., None, None]
+    expected = model.forward_features((images - mean) / std)
+    torch.testing.assert_close(WholeDonor(donor_named(str(donor)))(images), expected, atol=1e-3, rtol=1e-3)
+
+
+def test_a_part_learns_the_donors_features(donor, photos):
+    job, data = job_of(CUT, photos, donor, 12)
+    errors = []
+
+    def noting(guessed, maps, real=step.imitation_loss):
+        errors.append(real(guessed, maps))
+        return errors[-1]
+
+    with mock.patch.object(step, "imitation_loss", noting):
+        Trainer(job, data, torch.device("cpu")).train(Path())
+    assert len(errors) == 36 and sum(errors[-6:]) < 0.9 * sum(errors[:6])
+
+
+def test_a_stopped_fine_tuning_ends_with_the_same_weights(donor, photos):
+    options = {"dataset": photos, "donor": donor}
+    lonas.retrain(CUT, 4, "whole", **options)
+    with stop_at("Train", 7), pytest.raises(KeyboardInterrupt):
+        lonas.retrain(CUT, 4, "stopped", **options)
+    lonas.retrain(CUT, 4, "stopped", **options)
+    assert same_weights("whole", "stopped")
+
+
+@pytest.mark.filterwarnings("ignore:.*copying from a non-meta")
+def test_the_guide_keeps_to_its_device(donor, photos):
+    job, data = job_of(CUT, photos, donor, 2)
+    with (
+        stand_ins.OneDevice() as mode,
+        mock.patch.object(torch.Tensor, "tolist", lambda own: own.cpu().numpy().tolist()),
+    ):
+        Trainer(job, data, torch.device("meta")).run_epoch()
+    assert mode.on_meta > 100
+
+
+def test_a_larger_part_gets_lower_rates(donor, photos, monkeypatch):
+    monkeypatch.setattr("lonas.settings.recipe.MOST_PARAMS_AT_FULL_RATE", 20_000)
+    genomes = CUT, as_text(donor_named(str(donor)).blocks)
+    small, whole = (job_of(each, photos, donor, 2)[0].recipe for each in genomes)
+    assert whole.muon_rate / small.muon_rate == pytest.approx(whole.learning_rate / small.learning_rate)
+    assert whole.muon_rate < small.muon_rate / 5
+
+
+def test_colours_are_kept_where_they_tell_the_classes_apart(photos, tmp_path):
+    for number in range(60):
+        (folder := tmp_path / "mixed" / str(number % 2)).mkdir(parents=True, exist_ok=True)
+        picture(np.random.default_rng(number).integers(40, 200, 3), number).save(folder / f"{number}.png")
+    assert colour_tells(load_data(str(photos))) and not colour_tells(load_data(str(tmp_path / "mixed")))
