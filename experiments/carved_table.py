@@ -18,6 +18,7 @@ from experiments.trials import CPU
 from lonas.data.dataset import ImageData
 from lonas.deploy.exporting import write_export
 from lonas.evolution.spaces import sample_distinct
+from lonas.fitness.kinds.ridge import capacity
 from lonas.fitness.registry import fitness_named
 from lonas.fitting.sizing import search_of
 from lonas.hardware import keep_freed_memory
@@ -82,6 +83,7 @@ def scores(photos: Path, genome: str, number: int) -> Row:
     step, targets = GradientStep(network.train(), 0, CPU), torch.eye(len(data.classes))[labels]
     batch = images.contiguous(memory_format=torch.channels_last), targets
     return row | {
+        "carved": row[RIDGE] + capacity(space, genome),
         "last_features": leave_one_out_fit(features @ features.T, labels),
         "training_steps": seconds / min(seconds_for(partial(step, *batch), CPU) for _ in range(2)),
     }
@@ -93,7 +95,7 @@ def summary() -> dict[str, Any]:
         own = {arm: [row for row in runs if (row["data"], row["arm"]) == (name, arm)] for arm in ARMS}
         scored = {row["genome"]: row for row in read_lines(SCORES) if row["data"] == name}
         drawn = [row | scored[row["genome"]] for row in own["random"]]
-        signs = {RIDGE: 1, "macs": 1, "last_features": 1, K_N: -1}
+        signs = {"carved": 1, RIDGE: 1, "macs": 1, "last_features": 1, K_N: -1}
         figures[name] = {arm: mean(row["int8"] for row in own[arm]) for arm in ARMS} | {
             "tau": {
                 key: kendalltau([sign * row[key] for row in drawn], [row["int8"] for row in drawn])[0]

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, Protocol, Self
 
 from pydantic import BaseModel
 
+from lonas.boards.targets import ANY
 from lonas.evolution.ranking import Ranking
 from lonas.evolution.state import Scores
 from lonas.signals import SIGNALS
@@ -50,6 +51,11 @@ class Aim(BaseModel):
         return self.seconds / self.work.seconds_per_image(space, genome) if self.seconds else self.images
 
 
+def times_each_genome(given: Mapping[str, Any]) -> bool:
+    """Under a limit on this machine's latency, a screen would have to time all that it breeds."""
+    return bool(given.get("max_latency")) and str(given.get("target") or ANY).strip().lower() == ANY
+
+
 @dataclass(frozen=True)
 class Fitness:
     """As it stands, it ranks by signals and costs. A subclass overrides what it does differently."""
@@ -81,6 +87,10 @@ class Fitness:
     def screen(self, space: Space) -> Callable[[str], float] | None:
         """A quick guess at a genome's merit, which needs no history."""
         return None
+
+    @property
+    def has_a_screen(self) -> bool:
+        return type(self).screen is not Fitness.screen
 
     def doubt(self, space: Space, genome: str) -> str | None:
         """Refuse a space that it cannot judge, or return a warning for a genome that it judges badly."""

@@ -137,15 +137,13 @@ class Steps:
             if not space.excess(genome := unruled.resized(type(space)(space.spec).parse(name)))
         }
         is_open = sizing.inherits(plan.settings) and plan.request.options.space == AUTO
+        # With no guess from the fitness, the earlier is the better.
+        worth = checkpoint.fitness.screen(space) or _alike
         if is_open and count > 1 and scratch_could_win(self._data, epochs / timed.RACE_SHARE):
-            unruled, designs = self._from_scratch(space)
+            (unruled, designs), worth = self._from_scratch(space), _alike
         if sizing.inherits(plan.settings) and not can_tell_finalists_apart(self._data):
             count = min(count, 1 + len(designs))
-        # With no guess from the fitness, the earlier is the better.
-        limits, worth = (
-            limits_for(plan.request, self._data, finalists[0]),
-            checkpoint.fitness.screen(space) or _alike,
-        )
+        limits = limits_for(plan.request, self._data, finalists[0])
         admitted = limits.first_held(finalists, space, min(FINALISTS, (count + 1) // 2))
         admitted |= limits.first_held(
             sorted(designs, key=worth, reverse=True), unruled, count - len(admitted)

@@ -21,7 +21,7 @@ def typical_score(data: ImageData, settings: Settings, space: FittableSpace) -> 
         return -math.inf
     job = ScoringJob.create(settings, data, fitness_named(settings.fitness))
     draws = Scorer(job, choose_device(settings.device))(Scoring(genome, range(1)))
-    return -math.inf if isinstance(draws, str) else draws[0][job.fitness.scores[0]]
+    return -math.inf if isinstance(draws, str) else draws[0][job.fitness.scores[-1]]
 
 
 def climbed(

@@ -220,7 +220,7 @@ class Settings(DataSettings):
             ):
                 flags = f"--max-latency and --target {TIMED}" if cost.stands_for else f"--max-{name}"
                 raise ValueError(f"a search by {name} needs {flags}")
-        if self.screen > 1 and not self.space_type.encoding:
+        if self.screen > 1 and not (self.space_type.encoding or fitness_named(self.fitness).has_a_screen):
             raise ValueError(f"screen needs an encoding, and the {self.space} space has none")
         return self
 

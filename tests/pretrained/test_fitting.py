@@ -92,4 +92,4 @@ def test_fine_grain_gets_a_size_that_shows_it(tiny_by_default, tmp_path, caplog)
         data = load_data(settings.dataset, image_size=(side, side))
         return typical_score(data, settings, settings.space_for(network_spec(data, settings)))
 
-    assert score(96) > 0.5 > score(48)
+    assert score(96) > score(48) + 0.6

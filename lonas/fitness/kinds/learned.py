@@ -5,10 +5,9 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, Self
 
-from lonas.boards.targets import ANY
 from lonas.evolution.ranking import Ranking
 from lonas.evolution.state import Scores
-from lonas.fitness.base import Aim, Fitness, Trial
+from lonas.fitness.base import Aim, Fitness, Trial, times_each_genome
 from lonas.fitness.features import architecture_features, signal_features
 from lonas.fitness.learned_fit import LearnedFit, shipped_fit
 from lonas.spaces.base import Space
@@ -34,9 +33,7 @@ class Learned(Fitness):
         return signals | {self.name: self.accuracy(trial.space, trial.genome, signals)}
 
     def defaults(self, given: Mapping[str, Any]) -> dict[str, Any]:
-        # Under a limit on this machine's latency, each genome that is bred has to be timed.
-        is_timed = given.get("max_latency") and str(given.get("target") or ANY).strip().lower() == ANY
-        return {"draws": 1, "screen": 1 if is_timed else SCREEN}
+        return {"draws": 1, "screen": 1 if times_each_genome(given) else SCREEN}
 
     def screen(self, space: Space) -> Callable[[str], float]:
         return partial(self.accuracy, space)

@@ -1,15 +1,23 @@
 """How well ridge regression with a network's NTK predicts the user's labels."""
 
-from collections.abc import Mapping
+import math
+from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any
 
+from lonas.errors import LonasError
 from lonas.evolution.ranking import Ranking
-from lonas.fitness.base import Fitness
+from lonas.evolution.state import Scores
+from lonas.fitness.base import Fitness, Trial, times_each_genome
 from lonas.signals import RIDGE
+from lonas.spaces.base import Space
 
 IMAGES = 320
 # Leaving one image out must leave others of its class, so a batch of many classes has only some of them.
 FEWEST_PER_CLASS = 5
+# Chosen by the validation accuracy of the networks in results/carved-runs.jsonl.
+MACS_WEIGHT, DEPTH_WEIGHT = 0.15, 0.05
+SCREEN = 4
 
 
 class Ridge(Fitness):
@@ -28,5 +36,34 @@ class Ridge(Fitness):
         return IMAGES
 
 
+class Carved(Ridge):
+    """The kernel shows what a part of a donor knows already. MACs and depth show what it can still learn."""
+
+    def score(self, trial: Trial) -> Scores:
+        signals = trial.signals([RIDGE])
+        return signals | {self.name: signals[RIDGE] + capacity(trial.space, trial.genome)}
+
+    @property
+    def scores(self) -> tuple[str, ...]:
+        return RIDGE, self.name
+
+    def defaults(self, given: Mapping[str, Any]) -> dict[str, Any]:
+        return super().defaults(given) | {"screen": 1 if times_each_genome(given) else SCREEN}
+
+    def screen(self, space: Space) -> Callable[[str], float]:
+        return partial(capacity, space)
+
+    def doubt(self, space: Space, genome: str) -> None:
+        if not getattr(space, "inherits", False):
+            raise LonasError(
+                f"--fitness {self.name} is for --space pretrained. ntk-ridge serves every space."
+            )
+
+
+def capacity(space: Space, genome: str) -> float:
+    depth = sum(len(block.branch) > 1 for block in space.layers(genome))
+    return MACS_WEIGHT * math.log(space.count(genome)["macs"] / 1e6) + DEPTH_WEIGHT * math.log(max(1, depth))
+
+
 def fitnesses() -> list[Fitness]:
-    return [Ridge("ntk-ridge", Ranking((RIDGE,)))]
+    return [Ridge("ntk-ridge", Ranking((RIDGE,))), Carved("carved", Ranking(("carved",)))]

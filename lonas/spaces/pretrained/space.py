@@ -50,7 +50,7 @@ class PretrainedSpace(FittableSpace):
     Rules = PretrainedRules
     microcontroller_rules = MappingProxyType({})
     can_be_like_tflite = True
-    default_fitness = "ntk-ridge"
+    default_fitness = "carved"
     inherits = True
 
     def __init__(self, spec: NetworkSpec | None = None, *rest: Any, **named: Any) -> None:

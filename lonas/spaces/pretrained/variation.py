@@ -6,12 +6,21 @@ from random import Random
 
 from lonas.spaces.pretrained.genome import Block, Blocks
 
+# Widths under twice the step go in half steps: the first layer sets the RAM, and so the image size.
 STEP = 8
 KEPT_SHARE = 0.35
 BISECTIONS = 8
 Fits = Callable[[Blocks], bool]
 # A block's place in a genome, and whether its inner width is meant.
 Gene = tuple[int, bool]
+
+
+def _step(width: float) -> int:
+    return STEP // 2 if width < 2 * STEP else STEP
+
+
+def _rounded(width: float) -> int:
+    return max(STEP, _step(width) * round(width / _step(width)))
 
 
 class Variation:
@@ -24,12 +33,12 @@ class Variation:
         for at, block in enumerate(blocks):
             whole = self._donor[block.number]
             width, inner = (
-                min(most, STEP * max(1, round(each / STEP)))
+                min(most, _rounded(each))
                 for each, most in ((block.width, whole.width), (block.inner, whole.inner))
             )
-            blocks[at] = block._replace(
-                width=blocks[at - 1].width if block.is_residual else width, inner=inner
-            )
+            width = blocks[at - 1].width if block.is_residual else width
+            # A thinner block would count as depth, and do nothing.
+            blocks[at] = block._replace(width=width, inner=max(inner, min(whole.inner, _rounded(width / 2))))
         return tuple(blocks)
 
     def _genes(self, blocks: Blocks) -> list[Gene]:
@@ -40,7 +49,7 @@ class Variation:
         """By at least a step."""
         (at, is_inner), changed = gene, list(blocks)
         old = blocks[at].inner if is_inner else blocks[at].width
-        new = max(1, old + int(math.copysign(max(STEP, abs(factor - 1) * old), factor - 1)))
+        new = max(1, old + int(math.copysign(max(_step(old * factor), abs(factor - 1) * old), factor - 1)))
         changed[at] = blocks[at]._replace(inner=new) if is_inner else blocks[at]._replace(width=new)
         return self._within_the_donor(changed)
 
