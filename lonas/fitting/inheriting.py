@@ -26,7 +26,9 @@ logger = logging.getLogger(__name__)
 SMALLEST_SIDE = 48
 MACS_PER_PIXEL = 900
 # Only RAM makes images smaller than this, and not time.
-FEWEST_PIXELS_FOR_TIME = 96 * 96
+FEWEST_PIXELS_FOR_TIME = 112 * 112
+# With less time than it needs at this size, a part of the donor does better than the whole.
+FEWEST_WHOLE_PIXELS = 72 * 96
 GOOD_EPOCHS, FEWEST_EPOCHS, FEWEST_WHOLE_EPOCHS = 20, 12, 5
 FEWEST_RACE_IMAGES = 500
 # Training from scratch catches up with many epochs, or many images.
@@ -91,5 +93,5 @@ def macs_of_a_part(size: Size, work: float) -> int:
 def size_for_the_whole(sizes: list[Size], pixel_epochs: float) -> Size | None:
     """None if the time would leave it only small images."""
     affordable = [size for size in sizes if FEWEST_WHOLE_EPOCHS * math.prod(size) <= pixel_epochs]
-    least = min(FEWEST_PIXELS_FOR_TIME * 3 // 4, math.prod(sizes[-1]))
+    least = min(FEWEST_WHOLE_PIXELS, math.prod(sizes[-1]))
     return affordable[-1] if affordable and math.prod(affordable[-1]) >= least else None

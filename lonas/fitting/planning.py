@@ -86,6 +86,8 @@ class _Planner:
         self._decided |= {"flips": data.flips}  # At another size, the images might decide otherwise.
         inheriting, self._sizes = ({}, []) if start else with_a_donor(request, data)
         self._decided |= inheriting
+        if self._sizes:  # A timing of tiny images would say little of these.
+            self.data = at_size(data, sizes_in_time(self._sizes, 0)[-1])
         self._device, self._search_share = choose_device(asked.device), sizing.search_share(self._settings)
         self._overhead = OVERHEAD_SECONDS[str(asked.format)] + (
             math.ceil(tutor.seconds_needed(data, self._device)) if tutor else 0

@@ -33,7 +33,7 @@ RECIPES: dict[str, dict[str, Any]] = {
 RECIPES["long"] = RECIPES["fast"] | {"trivial_augment": True}
 RECIPES["photos"] = RECIPES["fast"] | {"zoom": 0.55}
 AUTO, INHERITED = "auto", "inherited"
-RECIPES[INHERITED] = RECIPES["photos"] | {"small_images": 0.0, "learning_rate": 0.2, "muon_rate": 2.1}
+RECIPES[INHERITED] = RECIPES["photos"] | {"small_images": 0.0, "learning_rate": 0.12, "muon_rate": 2.1}
 BY_MUON = (AUTO, "fast", "long", "photos", INHERITED)
 # `fast` overfits on longer schedules, unless the images are too small to augment.
 FEWEST_LONG_EPOCHS, SMALLEST_LONG_SIDE = 60, 32
@@ -43,6 +43,8 @@ FEWEST_LONG_PARAMS_PER_IMAGE = 2
 FEWEST_ZOOMED_EPOCHS, SPARE_DETAIL = 30, 1.4
 # On a shorter schedule, TrivialAugment on top of the zoom loses accuracy.
 FEWEST_AUGMENTED_EPOCHS = {"photos": 80, INHERITED: 30}
+# Where colour tells the classes apart, it takes longer to pay, even with the hues left alone.
+FEWEST_AUGMENTED_EPOCHS_BY_COLOUR = 100
 QUICK_SHARE_OF_EPOCHS = 0.1
 FEWEST_QUICK_EPOCHS = 20
 # The default epochs of `fast` are this over the square root of the number of images: 15 for CIFAR.
@@ -52,6 +54,8 @@ FEWEST_STEPS_PER_EPOCH, FEWEST_FAST_STEPS_PER_EPOCH = 16, 32
 # Below this many steps, Muon's rate stops growing.
 FEWEST_MUON_STEPS = 100
 SMALLEST_BATCH = 8
+# Inherited weights need few steps, and larger batches use the cores far better.
+INHERITED_BATCH, FEWEST_INHERITED_STEPS_PER_EPOCH = 24, 6
 FINE_TUNING_RATE = 0.25
 # A larger part of a donor has lost less by the carving, and has more to lose by high rates.
 MOST_PARAMS_AT_FULL_RATE = 150_000
@@ -167,6 +171,8 @@ def recipe_for(settings: TrainingSettings, usual_epochs: int, images: int) -> Re
     )
     fewest_steps = FEWEST_FAST_STEPS_PER_EPOCH if name in BY_MUON else FEWEST_STEPS_PER_EPOCH
     batch_size = min(recipe.batch_size, max(SMALLEST_BATCH, images // fewest_steps))
+    if name == INHERITED:
+        batch_size = max(batch_size, min(INHERITED_BATCH, images // FEWEST_INHERITED_STEPS_PER_EPOCH))
     usual_rate = recipe.learning_rate * batch_size / recipe.batch_size
     rate = settings.learning_rate or usual_rate
     changes = {
@@ -179,6 +185,11 @@ def recipe_for(settings: TrainingSettings, usual_epochs: int, images: int) -> Re
     if name in FEWEST_AUGMENTED_EPOCHS:
         changes["trivial_augment"] = recipe.epochs >= FEWEST_AUGMENTED_EPOCHS[name]
     return recipe.model_copy(update=changes)
+
+
+def sparing_colours(recipe: Recipe) -> Recipe:
+    is_long = recipe.epochs >= FEWEST_AUGMENTED_EPOCHS_BY_COLOUR
+    return recipe.model_copy(update={"trivial_augment": is_long, "keeps_colours": is_long})
 
 
 def for_fine_tuning(recipe: Recipe, carved_params: int = 0) -> Recipe:

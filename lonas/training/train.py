@@ -32,6 +32,7 @@ from lonas.settings.recipe import (
     automatic_recipe,
     for_fine_tuning,
     recipe_for,
+    sparing_colours,
 )
 from lonas.spaces.registry import space_of
 from lonas.tensor_files import stated_checksum
@@ -61,8 +62,9 @@ def job_for(
         )
     recipe = recipe_for(training, data.epochs, len(data.train))
     if recipe.name == INHERITED and origin.kind == "donor":
-        keeps_colours = recipe.trivial_augment and colour_tells(data)
-        recipe = recipe.model_copy(update={"keeps_colours": keeps_colours, "imitates_donor": True})
+        recipe = recipe.model_copy(update={"imitates_donor": True})
+        if recipe.trivial_augment and colour_tells(data):
+            recipe = sparing_colours(recipe)
     if origin.digest and not training.learning_rate:
         recipe = for_fine_tuning(recipe, params if origin.kind == "donor" else 0)
     return TrainingJob(
