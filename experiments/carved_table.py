@@ -50,6 +50,9 @@ def prepared(photos: Path) -> tuple[Settings, ImageData, Space]:
 def trained(photos: Path, genome: str) -> Row:
     settings, data, space = prepared(photos)
     job = job_for(genome, data, settings, TrainingSettings(epochs=TRAINED_IMAGES // len(data.train)))
+    # Every row has the same training, whatever the recipe's defaults are.
+    batch = len(data.train) // 32
+    job.recipe = job.recipe.model_copy(update={"batch_size": batch, "learning_rate": 0.05 * batch / 128})
     (folder := WORK / "carved" / f"{photos.name}-{derive_seed(genome):x}").mkdir(parents=True, exist_ok=True)
     train_and_save(job, data, settings, folder, CPU, False, [])
     record = write_export(folder, folder / "model.tflite", data, True, False)

@@ -59,6 +59,8 @@ INHERITED_BATCH, FEWEST_INHERITED_STEPS_PER_EPOCH = 24, 6
 FINE_TUNING_RATE = 0.25
 # A larger part of a donor has lost less by the carving, and has more to lose by high rates.
 MOST_PARAMS_AT_FULL_RATE = 150_000
+# One that is nearly the whole has less to learn from it than from the epochs that this would cost.
+MOST_IMITATING_PARAMS = 600_000
 
 
 class TrainingSettings(BaseModel):

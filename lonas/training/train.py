@@ -28,6 +28,7 @@ from lonas.settings.fields import DataSettings, Settings
 from lonas.settings.recipe import (
     AUTO,
     INHERITED,
+    MOST_IMITATING_PARAMS,
     TrainingSettings,
     automatic_recipe,
     for_fine_tuning,
@@ -62,7 +63,7 @@ def job_for(
         )
     recipe = recipe_for(training, data.epochs, len(data.train))
     if recipe.name == INHERITED and origin.kind == "donor":
-        recipe = recipe.model_copy(update={"imitates_donor": True})
+        recipe = recipe.model_copy(update={"imitates_donor": params <= MOST_IMITATING_PARAMS})
         if recipe.trivial_augment and colour_tells(data):
             recipe = sparing_colours(recipe)
     if origin.digest and not training.learning_rate:
