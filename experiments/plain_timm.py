@@ -16,8 +16,8 @@ from torchvision.transforms import v2
 from lonas.network.origin import DEFAULT_DONOR
 
 BATCH, WARMUP, SMALLEST_AREA = 32, 0.15, 0.3
-# Chosen on the validation images of clothing and flowers.
-SIDE, RATE = 160, 0.001
+# Chosen on the validation images of clothing.
+SIDE, RATE = 208, 0.0004
 
 
 def main() -> None:
