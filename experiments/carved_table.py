@@ -78,9 +78,10 @@ def scores(photos: Path, genome: str, number: int) -> Row:
     job = ScoringJob.create(settings, data, fitness_named(settings.fitness))
     network: Any = space.network(genome).to(memory_format=torch.channels_last)
     space.weights(genome).fill(network, number, job.examples)
-    images, labels, row = torch.tensor(job.images[0]), torch.tensor(job.labels[0]), {}
-    seconds = seconds_for(lambda: row.update(lonas.score_network(network, images, RIDGE, labels=labels)), CPU)
-    row |= lonas.score_network(network, images[:32], K_N)
+    images, labels = torch.tensor(job.images[0]), torch.tensor(job.labels[0])
+    score = partial(lonas.score_network, network, images, RIDGE, labels=labels)
+    row = score() | lonas.score_network(network, images[:32], K_N)
+    seconds = seconds_for(score, CPU)
     with torch.no_grad():
         features = torch.cat([network.eval().last_map(each).mean((2, 3)) for each in images.split(32)])
     step, targets = GradientStep(network.train(), 0, CPU), torch.eye(len(data.classes))[labels]

@@ -128,7 +128,8 @@ class Space(ABC):
     def layers(self, genome: str) -> list[Layers]:
         """Private: only lonas's own spaces of convolution chains have it."""
         raise LonasError(
-            f"The learned fitness, --max-flash and --max-ram serve the lean and reg spaces, not {self.name}."
+            f"The learned fitness, carved, --max-flash and --max-ram serve the lean, pretrained and reg "
+            f"spaces, not {self.name}."
         )
 
     def operators(self, genome: str) -> list[Operator]:

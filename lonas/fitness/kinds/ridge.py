@@ -5,7 +5,6 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
 
-from lonas.errors import LonasError
 from lonas.evolution.ranking import Ranking
 from lonas.evolution.state import Scores
 from lonas.fitness.base import Fitness, Trial, times_each_genome
@@ -53,11 +52,11 @@ class Carved(Ridge):
     def screen(self, space: Space) -> Callable[[str], float]:
         return partial(capacity, space)
 
-    def doubt(self, space: Space, genome: str) -> None:
-        if not getattr(space, "inherits", False):
-            raise LonasError(
-                f"--fitness {self.name} is for --space pretrained. ntk-ridge serves every space."
-            )
+    def doubt(self, space: Space, genome: str) -> str | None:
+        if getattr(space, "inherits", False):
+            return None
+        space.layers(genome)
+        return f"--fitness {self.name} was tuned for --space pretrained. Here, ntk-ridge may do better."
 
 
 def capacity(space: Space, genome: str) -> float:
