@@ -1,11 +1,14 @@
 """Linear layers and axes that are solved for, and not trained."""
 
+import math
+
 import torch
 from torch import Tensor
 from torch.nn import functional
 
 HEAD_PENALTY = 1.0
-# What a regression on one-hot rows is multiplied by, to give logits.
+# What a regression on one-hot rows is multiplied by, to give logits. Past ten classes, it grows with the
+# logarithm of their number, or the probabilities would go flat.
 HEAD_GAIN = 6
 
 
@@ -35,6 +38,6 @@ def ridge_head(features: Tensor, labels: Tensor, classes: int) -> tuple[Tensor, 
     """The weights and the bias that give logits from a row of features."""
     spread = features.std(0, correction=0)
     spread += 0.1 * spread.mean() + 1e-6
-    targets = HEAD_GAIN * functional.one_hot(labels, classes).float()
+    targets = HEAD_GAIN * max(1, math.log10(classes)) * functional.one_hot(labels, classes).float()
     weight, bias = ridge(features / spread, targets, HEAD_PENALTY)
     return weight / spread, bias

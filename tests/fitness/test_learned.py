@@ -99,7 +99,7 @@ def test_it_serves_reg_and_says_when_it_extrapolates(config):
     fit, space = shipped_fit(), space_of("resnet8")
     assert fit.extrapolation(space, space.parse("plain-cnn")) is None
     assert "parameters" in fit.extrapolation(space, "lean:conv512_conv512")
-    assert "lean and reg" in refusal("search", "--space", "nasbench201", "--fitness", "learned")
+    assert "pretrained and reg" in refusal("search", "--space", "nasbench201", "--fitness", "learned")
 
 
 @pytest.mark.parametrize(
