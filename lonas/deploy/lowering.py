@@ -31,7 +31,7 @@ class Lowering(fx.Interpreter):
     def __init__(self, classifier: Classifier) -> None:
         try:
             traced = LayerTracer().trace(classifier.network)
-        except (fx.proxy.TraceError, TypeError) as error:
+        except (fx.proxy.TraceError, TypeError, RuntimeError) as error:
             raise LonasError(f"This network cannot be traced for TFLite: {error}. Export ONNX.") from error
         super().__init__(classifier.network, graph=traced)
         self.extra_traceback = False
@@ -79,7 +79,7 @@ class Lowering(fx.Interpreter):
         match layer := self._layer(node):
             case nn.Conv2d(dilation=(1, 1), padding_mode="zeros", padding=(_, _)):
                 return self._convolution(layer, inputs[0])
-            case nn.BatchNorm2d():
+            case nn.BatchNorm2d(affine=True, track_running_stats=True):
                 return self._norm(layer, inputs[0])
             case nn.ReLU() | torch.relu | nn.functional.relu:
                 return self._relu(inputs[0])

@@ -2,12 +2,13 @@
 
 import pytest
 import torch
+from torch import nn
 
 import lonas
 from lonas.data.sources import load_data
 from lonas.deploy import quantising
 from lonas.deploy.exported import InRuntime
-from lonas.model.file import read_model
+from lonas.model.file import Classifier, read_model
 from lonas.network.channels import equalise_ranges
 from lonas.runs.export_record import About
 from tests.support import EVERY_LEAN_BLOCK, GENOME
@@ -58,7 +59,7 @@ def test_evening_out_any_networks_channels_changes_no_logit(genome):
         lonas.build_network(genome).double().requires_grad_(False),
         torch.randn(8, 3, 16, 16).double(),
     )
-    norms = [each for each in network.modules() if isinstance(each, torch.nn.BatchNorm2d)]
+    norms = [each for each in network.modules() if isinstance(each, nn.BatchNorm2d)]
     for norm in norms:
         norm.weight.uniform_(0.2, 3), norm.bias.normal_()
     before, scales = network.eval()(images), [each.weight.clone() for each in norms]
@@ -68,3 +69,15 @@ def test_evening_out_any_networks_channels_changes_no_logit(genome):
         sum(not torch.equal(norm.weight, each) for norm, each in zip(norms, scales, strict=True))
         > len(norms) / 3
     )
+
+
+class Counting(nn.Module):
+    def forward(self, features):
+        return features.reshape(len(features), -1)
+
+
+@pytest.mark.parametrize("layers", [(nn.BatchNorm2d(1, affine=False), nn.Flatten()), (Counting(),)])
+def test_layers_that_cannot_be_mended_are_refused_in_words(layers):
+    classifier = Classifier(nn.Sequential(*layers, nn.Linear(64, 10)), [], (8, 8), [0], [1]).eval()
+    with pytest.raises(lonas.LonasError, match="TFLite"):
+        quantising.mended(classifier, load_data("digits").train, False, 127)
