@@ -144,7 +144,7 @@ def photo_fits() -> Figure:
     for (data, time, arm), row in cases.items():
         if data in SETS:
             name, colour = FIT_ARMS[arm.partition(",")[0]]
-            style = {
+            style: dict[str, Any] = {
                 "color": colour,
                 "label": f"{name}, {time}",
                 "fillstyle": "full" if time == "10m" else "none",
