@@ -49,28 +49,25 @@ def _grey(images: Tensor) -> Tensor:
     return vision.rgb_to_grayscale(images.float())
 
 
-OF_HUE: tuple[Operation, ...] = (
+OF_COLOUR: tuple[Operation, ...] = (
+    lambda images, _: images,
     lambda images, _: vision.autocontrast(images),
     lambda images, _: vision.equalize(images),
     lambda images, strength: torch.where(images >= 255 * (1 - strength.abs()), 255 - images, images),
     _posterize,
-    _enhance(_grey),
-)
-OF_COLOUR: tuple[Operation, ...] = (
-    *OF_HUE,
-    lambda images, _: images,
     _enhance(torch.zeros_like),
+    _enhance(_grey),
     _enhance(lambda images: _grey(images).mean((1, 2, 3), keepdim=True)),
     _enhance(lambda images: functional.avg_pool2d(images.float(), 3, 1, 1, count_include_pad=False)),
 )
 OPERATIONS = (*OF_COLOUR, _slide(0, 1), _slide(1, 0), _slide(0, 2), _slide(1, 2), _rotate)
 
 
-def trivial_augment(images: Tensor, generator: Generator, warps: bool = True, hues: bool = True) -> Tensor:
+def trivial_augment(images: Tensor, generator: Generator, warps: bool = True) -> Tensor:
     # Equal shares of a shuffled batch need no look at the data, so a GPU never waits.
     order = torch.randperm(len(images), generator=generator).to(images.device)
     strengths = (torch.rand(len(images), 1, 1, 1, generator=generator) * 2 - 1).to(images.device)
-    allowed = [each for each in (OPERATIONS if warps else OF_COLOUR) if hues or each not in OF_HUE]
+    allowed = OPERATIONS if warps else OF_COLOUR
     operations = [allowed[index] for index in torch.randperm(len(allowed), generator=generator).tolist()]
     result = torch.empty_like(images)
     for operation, chosen in zip(operations, order.tensor_split(len(operations)), strict=True):

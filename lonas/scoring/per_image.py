@@ -73,7 +73,8 @@ def block_diagonal(weight: Tensor, merged: int) -> Tensor:
 def conv_gradients(inputs: Tensor, cotangents: Tensor, geometry: ConvGeometry, merged: int) -> Tensor:
     """Return (images, *weight's shape)."""
     images, fan_out, height, width = cotangents.shape
-    if not inputs.is_cpu or height * width <= 4:
+    has_few_patches = height * width <= 4 or (geometry.groups == 1 and min(geometry.stride) > 1)
+    if not inputs.is_cpu or has_few_patches:
         return _gradients_from_patches(inputs, cotangents, geometry)
     if geometry.groups == inputs.shape[1] == fan_out and max(geometry.kernel) > WIDEST_FAST_DEPTHWISE:
         return _depthwise_gradients(inputs, cotangents, geometry)
@@ -102,24 +103,19 @@ def conv_gradients(inputs: Tensor, cotangents: Tensor, geometry: ConvGeometry, m
 
 
 def _depthwise_gradients(inputs: Tensor, cotangents: Tensor, geometry: ConvGeometry) -> Tensor:
-    """One product for each place in the kernel."""
-    (pad_y, pad_x), (height, width) = geometry.padding, cotangents.shape[2:]
-    padded, (down, across) = functional.pad(inputs, (pad_x, pad_x, pad_y, pad_y)), geometry.stride
-    tops, lefts = (
-        range(0, side * gap, gap) for side, gap in zip(geometry.kernel, geometry.dilation, strict=True)
+    """Each map is convolved with its own cotangents, so the stride and the dilation change places."""
+    (height, width), (images, channels) = geometry.kernel, inputs.shape[:2]
+    maps, filters = inputs.flatten(0, 1)[None], cotangents.flatten(0, 1)[:, None]
+    sums = functional.conv2d(
+        maps, filters, None, geometry.dilation, geometry.padding, geometry.stride, len(filters)
     )
-    sums = [
-        (padded[:, :, top::down, left::across][:, :, :height, :width] * cotangents).sum((2, 3))
-        for top in tops
-        for left in lefts
-    ]
-    return torch.stack(sums, 2).unflatten(2, (1, *geometry.kernel))
+    return sums[0, :, :height, :width].reshape(images, channels, 1, height, width)
 
 
 def _gradients_from_patches(inputs: Tensor, cotangents: Tensor, geometry: ConvGeometry) -> Tensor:
     images, fan_out, height, width = cotangents.shape
     groups, (pad_y, pad_x) = geometry.groups, geometry.padding
-    padded = functional.pad(inputs, (pad_x, pad_x, pad_y, pad_y))
+    padded = functional.pad(inputs, (pad_x, pad_x, pad_y, pad_y)) if pad_x or pad_y else inputs
     image_step, channel_step, y_step, x_step = padded.stride()
     group_width = inputs.shape[1] // groups
     patches = padded.as_strided(

@@ -21,6 +21,7 @@ from lonas.scoring.rows import jacobian_rows
 LENGTH = 2**15
 # Enough for steady statistics in BN.
 IMAGES_AT_ONCE = 32
+GRAM_ROWS = 64
 
 
 class _Folding:
@@ -68,14 +69,25 @@ def _sketches(stand_in: StandIn, folding: _Folding) -> Tensor:
     return tape.sketches.detach()
 
 
+def _gram_of_parts(parts: list[Tensor]) -> Tensor:
+    """It is symmetric, so only the lower half is multiplied out."""
+    rows, end = torch.cat(parts), 0
+    lower = rows.new_zeros(len(rows), len(rows))
+    for part in rows.split(GRAM_ROWS):
+        end += len(part)
+        lower[end - len(part) : end, :end] = part @ rows[:end].T
+    return lower.tril() + lower.tril(-1).T
+
+
 def sketched_kernel(module: nn.Module, images: Tensor) -> Tensor:
     """BN takes its statistics from each few images, so they are dealt out in a fixed, shuffled order."""
     images, folding, parts = as_batch(images), None, []
     order = torch.randperm(len(images), generator=torch.Generator().manual_seed(0))
     with scoring_mode():
         for positions in order.tensor_split(max(1, len(images) // IMAGES_AT_ONCE)):
-            stand_in = StandIn(module, images[positions.to(images.device)])
+            stand_in = StandIn(module, images.index_select(0, positions.to(images.device)))
             folding = folding or _Folding(stand_in.weights)
             with blaming_the_module(stand_in):
                 parts.append(_sketches(stand_in, folding))
-        return per_image.gram(torch.cat(parts)[order.argsort().to(parts[0].device)])
+        places = order.argsort().to(parts[0].device)
+        return _gram_of_parts(parts)[places][:, places]
