@@ -1,4 +1,4 @@
-"""Whether the classes differ in colour, which an augmentation must then leave alone."""
+"""Whether the classes differ in colour, which a short training must then leave alone."""
 
 import torch
 from torch import Tensor

@@ -47,7 +47,6 @@ _IMPLIED: dict[str, Any] = {
         "shift": 1 / 8,
         "light_crops": False,
         "zoom": 0.0,
-        "keeps_colours": False,
         "imitates_donor": False,
     },
 }

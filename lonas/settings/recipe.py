@@ -43,8 +43,8 @@ FEWEST_LONG_PARAMS_PER_IMAGE = 2
 FEWEST_ZOOMED_EPOCHS, SPARE_DETAIL = 30, 1.4
 # On a shorter schedule, TrivialAugment on top of the zoom loses accuracy.
 FEWEST_AUGMENTED_EPOCHS = {"photos": 80, INHERITED: 30}
-# Where colour tells the classes apart, it takes longer to pay, even with the hues left alone.
-FEWEST_AUGMENTED_EPOCHS_BY_COLOUR = 100
+# Where colour tells the classes apart, it takes longer to pay.
+FEWEST_AUGMENTED_EPOCHS_BY_COLOUR = 80
 QUICK_SHARE_OF_EPOCHS = 0.1
 FEWEST_QUICK_EPOCHS = 20
 # The default epochs of `fast` are this over the square root of the number of images: 15 for CIFAR.
@@ -124,8 +124,6 @@ class Recipe(BaseModel):
     """Crops reflect the border, and each image is mirrored in every other epoch, not at random."""
     zoom: float = 0.0
     """If not zero, each image is a box of the whole, with sides of at least this share."""
-    keeps_colours: bool = False
-    """TrivialAugment leaves out the operations that change hues."""
     imitates_donor: bool = False
     """Beside the labels, it learns the whole donor's features of each augmented image."""
 
@@ -187,11 +185,6 @@ def recipe_for(settings: TrainingSettings, usual_epochs: int, images: int) -> Re
     if name in FEWEST_AUGMENTED_EPOCHS:
         changes["trivial_augment"] = recipe.epochs >= FEWEST_AUGMENTED_EPOCHS[name]
     return recipe.model_copy(update=changes)
-
-
-def sparing_colours(recipe: Recipe) -> Recipe:
-    is_long = recipe.epochs >= FEWEST_AUGMENTED_EPOCHS_BY_COLOUR
-    return recipe.model_copy(update={"trivial_augment": is_long, "keeps_colours": is_long})
 
 
 def for_fine_tuning(recipe: Recipe, carved_params: int = 0) -> Recipe:

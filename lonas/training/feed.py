@@ -99,9 +99,7 @@ def epoch_batches(
         if recipe.trivial_augment:
             from lonas.data.trivial_augment import trivial_augment  # torchvision is slow to import.
 
-            images = trivial_augment(
-                images.to(torch.uint8), generator, maps is None, not recipe.keeps_colours
-            )
+            images = trivial_augment(images.to(torch.uint8), generator, maps is None)
         images = normalise(images, data.mean, data.std)
         if recipe.cutout:
             images = cutout(images, data.cutout, generator)

@@ -94,16 +94,14 @@ class Trainer:
 
     def _learner(self) -> nn.Module:
         """The network, or a student around it if a teacher's maps or the donor's are to be imitated."""
-        job, data, seed = self._job, self._data, derive_seed("projection", self._job.seed)
+        job, data = self._job, self._data
         if (maps := data.train.feature_maps) is not None and can_imitate(self.network):
-            return Student(self.network, maps.shape[1], seed)
+            return Student(self.network, maps.shape[1], derive_seed("projection", job.seed))
         self._data = replace(data, train=replace(data.train, feature_maps=None))
         if not (donor := job.recipe.imitates_donor and weights_of(job, None).whole_donor()):
             return self.network
-        self._guide = Guide(donor, data, job.seed, self._device)
-        student = Student(self.network, self._guide.sample[1].shape[1], seed)
-        student.fit_projection(*self._guide.sample)
-        return student
+        self._guide = Guide(donor, self.network, data, job.seed, self._device)
+        return self._guide.student
 
     def train(self, folder: Path, task: str = "Train", pace: Pace | None = None) -> nn.Module:
         """Run the remaining epochs, and return the trained network in evaluation mode."""

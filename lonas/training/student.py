@@ -30,13 +30,10 @@ class Student(nn.Module):
         draw_weights(self.projection, seed)
 
     @torch.no_grad()
-    def fit_projection(self, images: Tensor, maps: Tensor) -> None:
+    def fit_projection(self, last: Tensor, maps: Tensor) -> None:
         """For inherited weights, which the gradients from a drawn projection would harm."""
-        last = self.network.eval().last_map(images)
-        wanted = functional.adaptive_avg_pool2d(maps, last.shape[2:])
-        weight, bias = ridge(rows_of(last), rows_of(wanted), PROJECTION_PENALTY)
+        weight, bias = ridge(rows_of(last), rows_of(maps), PROJECTION_PENALTY)
         self.projection.weight.copy_(weight), self.projection.bias.copy_(bias)
-        self.network.train()
 
     def forward(self, images: Tensor) -> tuple[Tensor, Tensor]:
         last = self.network.last_map(images)

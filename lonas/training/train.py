@@ -27,13 +27,14 @@ from lonas.runs.summary import SUMMARY_FILE, Calibration, Heat, TeacherCheck, Tr
 from lonas.settings.fields import DataSettings, Settings
 from lonas.settings.recipe import (
     AUTO,
+    FEWEST_AUGMENTED_EPOCHS_BY_COLOUR,
     INHERITED,
     MOST_IMITATING_PARAMS,
+    Recipe,
     TrainingSettings,
     automatic_recipe,
     for_fine_tuning,
     recipe_for,
-    sparing_colours,
 )
 from lonas.spaces.registry import space_of
 from lonas.tensor_files import stated_checksum
@@ -45,6 +46,14 @@ from lonas.training.older import gives_the_accuracy
 logger = logging.getLogger(__name__)
 
 LONG_SECONDS = 3600
+
+
+def _for_a_part(recipe: Recipe, params: int, data: ImageData) -> Recipe:
+    is_long = recipe.epochs >= FEWEST_AUGMENTED_EPOCHS_BY_COLOUR
+    augments = recipe.trivial_augment and (is_long or not colour_tells(data))
+    return recipe.model_copy(
+        update={"trivial_augment": augments, "imitates_donor": params <= MOST_IMITATING_PARAMS}
+    )
 
 
 def job_for(
@@ -63,9 +72,7 @@ def job_for(
         )
     recipe = recipe_for(training, data.epochs, len(data.train))
     if recipe.name == INHERITED and origin.kind == "donor":
-        recipe = recipe.model_copy(update={"imitates_donor": params <= MOST_IMITATING_PARAMS})
-        if recipe.trivial_augment and colour_tells(data):
-            recipe = sparing_colours(recipe)
+        recipe = _for_a_part(recipe, params, data)
     if origin.digest and not training.learning_rate:
         recipe = for_fine_tuning(recipe, params if origin.kind == "donor" else 0)
     return TrainingJob(
@@ -135,10 +142,10 @@ def train_and_save(
     trainer = Trainer(job, data, device, compiled, start=start, calibrates=data.reading.suits_boards)
     network = trainer.train(folder, pace=pace)
     temperature = next((each.temperature for each in trainer.curve if each.temperature), None)
-    is_carved = bool(job.network.donor)
-    pixels = examples_of(data, job.seed, True).pixels if is_carved else data.train.images(torch.arange(2))
+    has_donor = bool(job.network.donor)
+    pixels = examples_of(data, job.seed, True).pixels if has_donor else data.train.images(torch.arange(2))
     some = normalise(torch.as_tensor(pixels, device=device), job.network.taken_off(data.mean), data.std)
-    if is_carved:
+    if has_donor:
         equalise_ranges(network, some)
     if temperature and not divide_logits(network, temperature, some[:2]):
         temperature = None

@@ -1,11 +1,13 @@
 """The recipe for inherited weights."""
 
+import tempfile
 from pathlib import Path
 from unittest import mock
 
 import numpy as np
 import pytest
 import torch
+from torch.nn import functional
 
 import lonas
 from lonas.data.colours import colour_tells
@@ -16,6 +18,7 @@ from lonas.spaces.pretrained.donor import donor_named
 from lonas.spaces.pretrained.genome import as_text
 from lonas.spaces.pretrained.whole import WholeDonor
 from lonas.training import step
+from lonas.training.guide import _places_in
 from lonas.training.loop import Trainer
 from lonas.training.train import job_for
 from tests import stand_ins
@@ -41,15 +44,19 @@ def test_the_guide_is_the_donor_that_timm_computes(donor, channels):
 
 def test_a_part_learns_the_donors_features(donor, photos):
     job, data = job_of(CUT, photos, donor, 12)
-    errors = []
 
-    def noting(guessed, maps, real=step.imitation_loss):
-        errors.append(real(guessed, maps))
-        return errors[-1]
+    def last_errors(weight):
+        errors = []
 
-    with mock.patch.object(step, "imitation_loss", noting):
-        Trainer(job, data, torch.device("cpu")).train(Path())
-    assert len(errors) == 36 and sum(errors[-6:]) < 0.9 * sum(errors[:6])
+        def noting(guessed, maps, real=step.imitation_loss):
+            errors.append(real(guessed, maps))
+            return weight * errors[-1]
+
+        with mock.patch.object(step, "imitation_loss", noting), tempfile.TemporaryDirectory() as folder:
+            Trainer(job, data, torch.device("cpu")).train(Path(folder))
+        return sum(errors[-9:])
+
+    assert last_errors(weight=1) < 0.9 * last_errors(weight=0)
 
 
 def test_a_stopped_fine_tuning_ends_with_the_same_weights(donor, photos):
@@ -85,3 +92,16 @@ def test_colours_are_kept_where_they_tell_the_classes_apart(photos, tmp_path):
         (folder := tmp_path / "mixed" / str(number % 2)).mkdir(parents=True, exist_ok=True)
         picture(np.random.default_rng(number).integers(40, 200, 3), number).save(folder / f"{number}.png")
     assert colour_tells(load_data(str(photos))) and not colour_tells(load_data(str(tmp_path / "mixed")))
+
+
+@pytest.mark.parametrize(("epochs", "augments"), [(29, False), (79, False), (80, True)])
+def test_telling_colours_put_off_trivial_augment(donor, photos, epochs, augments):
+    assert job_of(CUT, photos, donor, epochs)[0].recipe.trivial_augment == augments
+
+
+def test_each_position_of_a_part_imitates_the_same_place_in_the_image():
+    pixels = torch.arange(128.0).expand(1, 1, 64, 128)
+    donors = functional.conv2d(pixels, torch.ones(1, 1, 1, 1), stride=32)
+    parts = pixels[:, :, 15::16, 15::16]
+    found = functional.grid_sample(donors, _places_in((2, 4), (4, 8))[None], "bilinear", "border", False)
+    torch.testing.assert_close(found, parts.clamp(max=donors.max()), atol=1.01, rtol=0)
