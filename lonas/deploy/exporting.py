@@ -2,6 +2,7 @@
 
 import logging
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import torch
@@ -31,6 +32,7 @@ from lonas.runs.export_record import About, ExportRecord, digest_of, record_path
 from lonas.runs.model_card import MODEL_FILE, ModelCard
 from lonas.runs.plan import FitPlan
 from lonas.runs.run import PLAN_FILE
+from lonas.runs.summary import Evaluation
 from lonas.settings.fields import Settings
 from lonas.tensor_files import stated_checksum
 from lonas.validation import validated, without_none
@@ -113,7 +115,9 @@ def write_export(
     c_header: bool,
     target: str | None = None,
     megahertz: float | None = None,
+    tested: Evaluation | None = None,
 ) -> ExportRecord:
+    """`tested` is how the model does on the data's test images, if that is known."""
     (classifier, card), format_name = read_model(model), str(format_of(out))
     content, difference = (
         int8_bytes(classifier, about_of(card), format_name, data)
@@ -131,8 +135,8 @@ def write_export(
     )
     record.trained_on, companions = classifier.memory.packed(), {}
     if data and data.test:
-        modules = classifier, InRuntime(format_name, content)
-        plain, exported = (measured(each, data.classes, data.test, torch.device("cpu")) for each in modules)
+        on_test = partial(measured, classes=data.classes, split=data.test, device=torch.device("cpu"))
+        plain, exported = tested or on_test(classifier), on_test(InRuntime(format_name, content))
         record.test_accuracy, record.test_interval, record.test_images = (
             plain.accuracy,
             plain.interval,

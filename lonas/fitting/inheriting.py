@@ -2,8 +2,7 @@
 
 import logging
 import math
-from dataclasses import replace
-from typing import Any
+from collections.abc import Callable
 
 from lonas.data.dataset import ImageData
 from lonas.data.shapes import Size
@@ -11,14 +10,11 @@ from lonas.data.splits import VALIDATION_SHARE
 from lonas.errors import LonasError
 from lonas.evolution.spaces import require_workable_budget
 from lonas.fitting import sizing
-from lonas.loading import network_spec
 from lonas.network.hub import CannotLoad
 from lonas.runs.plan import FitRequest
-from lonas.settings.config import configuration_of
 from lonas.settings.fields import SPACE_WITH_A_DONOR
 from lonas.settings.recipe import AUTO
 from lonas.spaces.fittable import FittableSpace
-from lonas.validation import without_none
 
 logger = logging.getLogger(__name__)
 
@@ -30,44 +26,39 @@ FEWEST_PIXELS_FOR_TIME = 112 * 112
 # With less time than it needs at this size, a part of the donor does better than the whole.
 FEWEST_WHOLE_PIXELS = 72 * 96
 GOOD_EPOCHS, FEWEST_EPOCHS, FEWEST_WHOLE_EPOCHS = 20, 12, 5
-FEWEST_RACE_IMAGES = 500
+FEWEST_RACE_IMAGES = 2_000
 # Training from scratch catches up with many epochs, or many images.
-EPOCHS_TO_CATCH_UP, IMAGES_PER_CLASS_TO_CATCH_UP = 300, 300
-
-
-def _suitable_sizes(space: FittableSpace, sizes: list[Size]) -> list[Size]:
-    spaces = {size: type(space)(replace(space.spec, image_size=size), space.budget) for size in sizes}
-    return [size for size, each in spaces.items() if each.suits_its_images()]
+EPOCHS_TO_CATCH_UP, IMAGES_PER_CLASS_TO_CATCH_UP = 300, 1_000
 
 
 def large_sizes(data: ImageData) -> list[Size]:
     return [size for size in sizing.sizes_of(data) if max(size) >= SMALLEST_SIDE]
 
 
-def with_a_donor(request: FitRequest, data: ImageData) -> tuple[dict[str, Any], list[Size]]:
-    """Return the settings that take a donor and the image sizes that suit it, or nothing to start afresh."""
-    options, asked = request.options, request.settings.image_size
+def sizes_for_a_donor(
+    request: FitRequest, data: ImageData, space_at: Callable[[Size], FittableSpace]
+) -> list[Size]:
+    """The image sizes that suit a part of the donor within the budget, or none to start afresh."""
+    asked, is_open = request.settings.image_size, request.options.space == AUTO
     sizes = [asked] if asked else large_sizes(data)
-    is_open = options.space == AUTO
-    if options.space != SPACE_WITH_A_DONOR and not (is_open and sizes and max(sizes[-1]) >= SMALLEST_SIDE):
-        return {}, []
-    decided = without_none(space=SPACE_WITH_A_DONOR, donor=options.donor)
-    settings, sizes = configuration_of(request.said | decided).search, sizes or sizing.sizes_of(data)[-1:]
-    space = settings.space_for(replace(network_spec(data, settings), image_size=sizes[0]))
-    assert isinstance(space, FittableSpace)
+    if request.options.space != SPACE_WITH_A_DONOR and not (
+        is_open and sizes and max(sizes[-1]) >= SMALLEST_SIDE
+    ):
+        return []
+    spaces = {size: space_at(size) for size in sizes or sizing.sizes_of(data)[-1:]}
     try:
-        if suitable := _suitable_sizes(space, sizes):
-            return decided, suitable
+        if suitable := [size for size, space in spaces.items() if space.suits_its_images()]:
+            return suitable
         if not is_open:
-            require_workable_budget(space, 5, 0)
-            return decided, sizes[:1]
+            require_workable_budget(spaces[smallest := min(spaces)], 5, 0)
+            return [smallest]
         cause = "The budget is too small for a part of the donor."
     except LonasError as error:
         if not is_open:
             raise
         cause = error.cause if isinstance(error, CannotLoad) else str(error)
     logger.warning("%s So this fit starts from scratch.", cause)
-    return {}, []
+    return []
 
 
 def scratch_could_win(data: ImageData, epochs: float) -> bool:
@@ -87,7 +78,7 @@ def sizes_in_time(sizes: list[Size], work: float) -> list[Size]:
 
 def macs_of_a_part(size: Size, work: float) -> int:
     """A larger part keeps more of the donor, which is worth more than the epochs that it costs."""
-    return max(sizing.macs_for(size, work / GOOD_EPOCHS), int(float(f"{work / FEWEST_EPOCHS:.2g}")))
+    return max(sizing.macs_for(size, work / GOOD_EPOCHS), sizing.rounded(work / FEWEST_EPOCHS))
 
 
 def size_for_the_whole(sizes: list[Size], pixel_epochs: float) -> Size | None:

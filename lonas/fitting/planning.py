@@ -13,6 +13,7 @@ from lonas.data.dataset import ImageData
 from lonas.data.reading import Reading
 from lonas.data.shapes import Size
 from lonas.data.sources import at_size
+from lonas.deploy.rehearsal import untrained_file
 from lonas.errors import LonasError
 from lonas.evolution.engine import round_seed
 from lonas.evolution.spaces import require_workable_budget
@@ -22,8 +23,8 @@ from lonas.fitting.inheriting import (
     large_sizes,
     macs_of_a_part,
     size_for_the_whole,
+    sizes_for_a_donor,
     sizes_in_time,
-    with_a_donor,
 )
 from lonas.fitting.limits import Limits
 from lonas.fitting.trying import climbed, typical_score
@@ -35,7 +36,7 @@ from lonas.runs.export_record import About
 from lonas.runs.job import TrainingJob
 from lonas.runs.plan import FitPlan, FitRequest, Rival
 from lonas.settings.config import configuration_of
-from lonas.settings.fields import Settings
+from lonas.settings.fields import SPACE_WITH_A_DONOR, Settings
 from lonas.settings.request import with_absolute_paths
 from lonas.spaces.fittable import FittableSpace
 from lonas.spaces.registry import space_of
@@ -44,6 +45,7 @@ from lonas.training.speed import SHORT, Speed
 from lonas.training.teaching import Tutor
 from lonas.training.timed import CHECK_SHARE, RACE_ENDS, RACE_SHARE
 from lonas.training.train import job_for
+from lonas.validation import without_none
 
 # What breeding and screening cost for each scoring.
 SECONDS_PER_SCORING = 0.17
@@ -84,9 +86,11 @@ class _Planner:
         self._decided: dict[str, Any] = {"image_size": size, "channels": asked.channels}
         self.data = data = quietly_read(self._settings, Reading(), inherited)
         self._decided |= {"flips": data.flips}  # At another size, the images might decide otherwise.
-        inheriting, self._sizes = ({}, []) if start else with_a_donor(request, data)
-        self._decided |= inheriting
-        if self._sizes:  # A timing of tiny images would say little of these.
+        inheriting = without_none(space=SPACE_WITH_A_DONOR, donor=request.options.donor)
+        self._sizes = [] if start else sizes_for_a_donor(request, data, partial(self._space, **inheriting))
+        if self._sizes:
+            self._decided |= inheriting
+            # A timing of tiny images would say little of these.
             self.data = at_size(data, sizes_in_time(self._sizes, 0)[-1])
         self._device, self._search_share = choose_device(asked.device), sizing.search_share(self._settings)
         self._overhead = OVERHEAD_SECONDS[str(asked.format)] + (
@@ -95,14 +99,17 @@ class _Planner:
         self._rivals: dict[str, Rival] = {}
         self._slowness = 1.0
 
+    def _settings_with(self, **undecided: Any) -> Settings:
+        """What was said, under what was decided. Every default is derived afresh from the two."""
+        return with_absolute_paths(configuration_of(self._request.said | self._decided | undecided).search)
+
     @property
     def _settings(self) -> Settings:
-        """What was said, under what was decided. Every default is derived afresh from the two."""
-        return with_absolute_paths(configuration_of(self._request.said | self._decided).search)
+        return self._settings_with()
 
-    def _space(self, size: Size) -> FittableSpace:
-        spec = replace(network_spec(self.data, settings := self._settings), image_size=size)
-        space = settings.space_for(spec)
+    def _space(self, size: Size, **undecided: Any) -> FittableSpace:
+        settings = self._settings_with(**undecided)
+        space = settings.space_for(replace(network_spec(self.data, settings), image_size=size))
         assert isinstance(space, FittableSpace)
         return space
 
@@ -118,9 +125,10 @@ class _Planner:
         """This and the next two return the seconds that training takes for each image."""
         job, speed = self._timed(start.card.genome)
         limited = type(space_of(job.genome, job.network))(job.network, self._settings.budget)
-        costs = limits_for(self._request, self.data, job.genome).held(job.genome, limited, may_narrow=False)[
-            1
-        ]
+        limits = limits_for(self._request, self.data, job.genome)
+        if self._settings.format == "tflite":  # It refuses another package's layers before they train.
+            untrained_file(job.genome, job.network, limits.about, "tflite")
+        costs = limits.held(job.genome, limited, may_narrow=False)[1]
         self._rivals = {job.genome: Rival(design=None, latency=costs.get("latency"))}
         return speed.per_image
 

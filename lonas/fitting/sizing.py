@@ -16,7 +16,7 @@ from lonas.spaces.work import WorkModel
 # Of the time that is left once the data is read. On a machine that has slowed down, the search is cut off.
 SEARCH_SHARE, SEARCH_OVERRUN = 0.06, 0.06
 # Inherited weights train soon, and their genome matters more than anything else.
-INHERITING_SEARCH_SHARE = 0.25
+INHERITING_SEARCH_SHARE = 0.2
 # A network that would get under this share of the foreseen epochs is made smaller, by at most this factor.
 STARVED_SHARE, MOST_SHRINKING = 0.6, 4
 SIDES = (8, 12, 16, 24, 32, 48, 64, 80, 96, 112, 128, 160, 224)
@@ -83,10 +83,12 @@ def image_size_for(
     return (suitable or sizes[:1])[-1]
 
 
+def rounded(macs: float) -> int:
+    return int(float(f"{macs:.2g}"))
+
+
 def macs_for(size: tuple[int, int], affordable_macs: float) -> int:
-    return int(
-        float(f"{math.sqrt(affordable_macs * BALANCED_MACS_PER_SIDE * math.sqrt(math.prod(size))):.2g}")
-    )
+    return rounded(math.sqrt(affordable_macs * BALANCED_MACS_PER_SIDE * math.sqrt(math.prod(size))))
 
 
 def params_for(images: int) -> int:

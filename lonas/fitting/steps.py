@@ -1,12 +1,10 @@
 """The steps of a fit. Each saves what it decided, so that the same call carries on from any of them."""
 
-import time
 from dataclasses import replace
 from functools import partial
 from random import Random
 
 from lonas.deploy.exporting import write_export
-from lonas.deploy.rehearsal import untrained_file
 from lonas.evolution.spaces import sample_distinct
 from lonas.fitness.base import Aim
 from lonas.fitness.registry import fitness_named
@@ -29,10 +27,9 @@ from lonas.training.estimate import full_size_epochs
 from lonas.training.speed import SHORT
 
 FINALISTS, MOST_RESIZED, DRAWN_FROM_SCRATCH = 3, 8, 48
-# The rehearsal includes loading the converter, which the real export need not repeat.
-EXPORT_SHARE_OF_REHEARSAL, SECONDS_TO_REPORT = 0.4, 3.5
-# An export runs the test images by the model and by the file, and some images calibrate.
-TEST_PASSES, CALIBRATION_PASSES = 2, 1_000
+# Loading the converter, converting, and the report.
+CLOSING_SECONDS = {"onnx": 10, "tflite": 4}
+CALIBRATION_PASSES = 1_000
 # The int8 file of inherited weights usually needs mending.
 MENDING_PASSES = 3_000
 
@@ -41,7 +38,7 @@ class Steps:
     def __init__(self, plan: FitPlan, course: timed.TimedCourse) -> None:
         self._plan, self._course, self._data, self._clock = plan, course, course.data, course.clock
         int8_passes = CALIBRATION_PASSES + MENDING_PASSES * sizing.inherits(plan.settings)
-        course.closing_passes = TEST_PASSES * len(self._data.test) + int8_passes * plan.request.options.int8
+        course.closing_passes = len(self._data.test) + int8_passes * plan.request.options.int8
 
     @property
     def _aim(self) -> Aim:
@@ -76,17 +73,12 @@ class Steps:
         plan, course, options = self._plan, self._course, self._plan.request.options
         if not plan.rivals:
             course.admit(self._rivals())
-        if not plan.closing_seconds:
-            began, job = time.monotonic(), course.job(next(iter(plan.rivals)), SHORT)
-            about = limits_for(plan.request, self._data).about
-            untrained_file(job.genome, job.network, about, str(plan.request.settings.format))
-            plan.closing_seconds = EXPORT_SHARE_OF_REHEARSAL * (time.monotonic() - began) + SECONDS_TO_REPORT
+        plan.closing_seconds = plan.closing_seconds or CLOSING_SECONDS[str(plan.request.settings.format)]
         if len(plan.rivals) == 1 and not (course.start or sizing.inherits(plan.settings)):
             course.note("There is no race: the time allows heats for only one network, the search's best.")
-        course.run({genome: rival.design for genome, rival in plan.rivals.items()})
-        write_export(
-            course.folder, course.folder / plan.export_name, self._data, options.int8, options.c_header
-        )
+        summary = course.run({genome: rival.design for genome, rival in plan.rivals.items()})
+        export = course.folder / plan.export_name
+        write_export(course.folder, export, self._data, options.int8, options.c_header, tested=summary.test)
         plan.finished = True
         # A fit is not finished without its report.
         write_report(replace(read_subject(course.folder), fit=plan))

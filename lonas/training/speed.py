@@ -13,7 +13,7 @@ from lonas.settings.recipe import Recipe, TrainingSettings
 from lonas.training.loop import Trainer
 
 # These have every image size of a schedule at least twice. The first use of a size is slow.
-TIMED_EPOCHS = 12
+TIMED_EPOCHS, EPOCHS_AT_ONE_SIZE = 12, 4
 # For so few epochs, `auto` is the recipe of the heats.
 SHORT = TrainingSettings(epochs=TIMED_EPOCHS)
 SECONDS_TO_SAVE = 0.01
@@ -33,7 +33,7 @@ class Speed:
         )
         self._per_image: dict[tuple[int, int], float] = {}
         with listening(lambda progress: None):
-            for epoch in range(TIMED_EPOCHS):
+            for epoch in range(TIMED_EPOCHS if job.recipe.small_images else EPOCHS_AT_ONE_SIZE):
                 trainer.run_epoch()
                 size, seconds = short.recipe.image_size_at(epoch, data.image_size), trainer.curve[-1].seconds
                 self._per_image[size] = min(self._per_image.get(size, math.inf), seconds / len(few))

@@ -76,7 +76,8 @@ class Carving(WeightSource):
         super().fill(network, seed, examples)
         survey = _survey(self.donor, examples)
         features, kept = survey.images, torch.arange(survey.images.shape[1])
-        for block, pairs in zip(self.blocks, network.pairs(), strict=True):
+        for place, (block, pairs) in enumerate(zip(self.blocks, network.pairs(), strict=True)):
+            is_intact = self.blocks[: place + 1] == self.donor.blocks[: place + 1]
             source, dense = (
                 features,
                 zip(survey.groups[block.number], survey.outputs[block.number], strict=True),
@@ -90,7 +91,7 @@ class Carving(WeightSource):
                     (group, target), read = next(dense), kept
                     kept = survey.best(group, conv.out_channels)
                     folded = whole._replace(weight=whole.weight[kept][:, read], bias=whole.bias[kept])
-                    if block.number:
+                    if block.number and not is_intact:
                         # Aiming at the donor's whole stream makes up for the blocks that were dropped.
                         is_summed = block.is_residual and conv is pairs[-1][0]
                         folded = _refitted(

@@ -90,8 +90,10 @@ class Survey:
         self._readers[group].append((rows.T.cov(correction=0).view(len(gram), -1), gram))
 
     def best(self, group: Group, count: int) -> Tensor:
+        if count == (width := len(self._readers[group][0][1])):
+            return torch.arange(width)
         if group not in self._orders:
-            self._orders[group] = _greedy_order(self._readers.pop(group))
+            self._orders[group] = _greedy_order(self._readers[group])
         return self._orders[group][:count]
 
 
