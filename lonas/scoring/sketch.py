@@ -69,13 +69,12 @@ def _sketches(stand_in: StandIn, folding: _Folding) -> Tensor:
     return tape.sketches.detach()
 
 
-def _gram_of_parts(parts: list[Tensor]) -> Tensor:
+def _gram_by_halves(rows: Tensor) -> Tensor:
     """It is symmetric, so only the lower half is multiplied out."""
-    rows, end = torch.cat(parts), 0
     lower = rows.new_zeros(len(rows), len(rows))
-    for part in rows.split(GRAM_ROWS):
-        end += len(part)
-        lower[end - len(part) : end, :end] = part @ rows[:end].T
+    for start in range(0, len(rows), GRAM_ROWS):
+        end = start + GRAM_ROWS
+        lower[start:end, :end] = rows[start:end] @ rows[:end].T
     return lower.tril() + lower.tril(-1).T
 
 
@@ -90,4 +89,4 @@ def sketched_kernel(module: nn.Module, images: Tensor) -> Tensor:
             with blaming_the_module(stand_in):
                 parts.append(_sketches(stand_in, folding))
         places = order.argsort().to(parts[0].device)
-        return _gram_of_parts(parts)[places][:, places]
+        return _gram_by_halves(torch.cat(parts))[places][:, places]

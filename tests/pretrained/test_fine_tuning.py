@@ -54,6 +54,7 @@ def test_a_part_learns_the_donors_features(donor, photos):
 
         with mock.patch.object(step, "imitation_loss", noting), tempfile.TemporaryDirectory() as folder:
             Trainer(job, data, torch.device("cpu")).train(Path(folder))
+        assert len(errors) == 36
         return sum(errors[-9:])
 
     assert last_errors(weight=1) < 0.9 * last_errors(weight=0)
@@ -101,7 +102,7 @@ def test_telling_colours_put_off_trivial_augment(donor, photos, epochs, augments
 
 def test_each_position_of_a_part_imitates_the_same_place_in_the_image():
     pixels = torch.arange(128.0).expand(1, 1, 64, 128)
-    donors = functional.conv2d(pixels, torch.ones(1, 1, 1, 1), stride=32)
+    donors = pixels[:, :, ::32, ::32]
     parts = pixels[:, :, 15::16, 15::16]
     found = functional.grid_sample(donors, _places_in((2, 4), (4, 8))[None], "bilinear", "border", False)
     torch.testing.assert_close(found, parts.clamp(max=donors.max()), atol=1.01, rtol=0)
