@@ -74,3 +74,11 @@ def test_replayed_steps_follow_the_schedule_as_eager_ones_do(monkeypatch, recipe
 def test_digits_are_learnt(recipe, compiled):
     result = lonas.retrain("4-8-1-0_4-8-2-1", 30, "model", recipe=recipe, compile=compiled, device="cuda")
     assert result.test_accuracy > 85
+
+
+def test_the_ridge_score_equals_the_cpus():
+    network, split = lonas.build_network(GENOME), load_data("digits").train
+    images, labels = split.images(torch.arange(96)).float().expand(-1, 3, -1, -1) / 255, split.labels[:96]
+    expected = lonas.score_network(network, images, "ntk-ridge", labels=labels)
+    found = lonas.score_network(network.cuda(), images.cuda(), "ntk-ridge", labels=labels.cuda())
+    assert found == pytest.approx(expected, abs=1e-3)
