@@ -58,7 +58,8 @@ SMALLEST_BATCH = 8
 INHERITED_BATCH, FEWEST_INHERITED_STEPS_PER_EPOCH = 24, 6
 FINE_TUNING_RATE = 0.25
 # A larger part of a donor has lost less by the carving, and has more to lose by high rates.
-MOST_PARAMS_AT_FULL_RATE = 150_000
+# With TrivialAugment it has less to lose, and low rates would leave it short on images unlike the donor's.
+MOST_PARAMS_AT_FULL_RATE, MOST_AUGMENTED_PARAMS_AT_FULL_RATE = 150_000, 600_000
 # One that is nearly the whole has less to learn from it than from the epochs that this would cost.
 MOST_IMITATING_PARAMS = 600_000
 
@@ -188,7 +189,8 @@ def recipe_for(settings: TrainingSettings, usual_epochs: int, images: int) -> Re
 
 
 def for_fine_tuning(recipe: Recipe, carved_params: int = 0) -> Recipe:
-    share = FINE_TUNING_RATE / max(1, carved_params / MOST_PARAMS_AT_FULL_RATE)
+    most = MOST_AUGMENTED_PARAMS_AT_FULL_RATE if recipe.trivial_augment else MOST_PARAMS_AT_FULL_RATE
+    share = FINE_TUNING_RATE / max(1, carved_params / most)
     rates = {name: getattr(recipe, name) * share for name in ("learning_rate", "muon_rate")}
     return recipe.model_copy(update=rates)
 

@@ -88,6 +88,14 @@ def test_a_larger_part_gets_lower_rates(donor, photos, monkeypatch):
     assert whole.muon_rate < small.muon_rate / 5
 
 
+def test_a_large_part_gets_higher_rates_with_trivial_augment(donor, photos, monkeypatch):
+    monkeypatch.setattr("lonas.settings.recipe.MOST_PARAMS_AT_FULL_RATE", 20_000)
+    monkeypatch.setattr("lonas.settings.recipe.MOST_AUGMENTED_PARAMS_AT_FULL_RATE", 80_000)
+    whole = as_text(donor_named(str(donor)).blocks)
+    plain, augmented = (job_of(whole, photos, donor, epochs)[0].recipe for epochs in (79, 80))
+    assert augmented.muon_rate == pytest.approx(4 * plain.muon_rate)
+
+
 def test_colours_are_kept_where_they_tell_the_classes_apart(photos, tmp_path):
     for number in range(60):
         (folder := tmp_path / "mixed" / str(number % 2)).mkdir(parents=True, exist_ok=True)
