@@ -34,7 +34,7 @@ from lonas.training.step import GradientStep
 from lonas.training.train import job_for, train_and_save
 
 ROWS, RANDOM_GENOMES, TRAINED_IMAGES = "carved-runs", 24, 6_000
-SCORES, SEEDS, SCORINGS = "carved-scores", 2, 100
+SCORES, SEEDS, SCORINGS = "carved-scores", 3, 100
 ARMS = "random", "most MACs", "searched"
 SETS = "flowers-60", "clothing-50"
 BUDGET: dict[str, Any] = {"space": "pretrained", "image_size": 96, "target": "cortex-m4"}
