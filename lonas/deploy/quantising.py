@@ -25,8 +25,10 @@ MOST_POINTS_LOST = 1.5
 MOST_ERROR = 0.06
 
 
-class _Shortfall(NamedTuple):
-    loses_too_much: bool
+class _Attempt(NamedTuple):
+    content: bytes
+    difference: float
+    points_lost: float
     error: float
 
 
@@ -66,16 +68,19 @@ def int8_bytes(
     )
     expected = _logits(classifier, judged)
 
-    def attempt(model: Classifier) -> tuple[_Shortfall, bytes, float]:
+    def attempt(model: Classifier) -> _Attempt:
         content, difference = exported_bytes(model, about, format_name, _batches(calibration))
         found = _logits(InRuntime(format_name, content), judged)
         plain, rounded = ((each.argmax(1) == judged.labels).float().mean() for each in (expected, found))
         error = (found - expected).square().mean().sqrt() / expected.std(correction=0).clamp(min=1e-12)
-        return _Shortfall(bool(100 * (plain - rounded) > MOST_POINTS_LOST), error.item()), content, difference
+        return _Attempt(content, difference, 100 * (plain - rounded).item(), error.item())
 
-    if (best := attempt(classifier))[0] > _Shortfall(False, MOST_ERROR):
+    best = attempt(classifier)
+    if best.points_lost > MOST_POINTS_LOST or best.error > MOST_ERROR:
         logger.info("Int8 strays from the model, so quantisation-aware steps will mend the file.")
         with suppress(LonasError):  # Another package's layers, whose operators are unknown.
             weight_steps = converter(format_name).WEIGHT_STEPS
-            best = min(best, attempt(mended(classifier, calibration, data.flips, weight_steps)))
-    return best[1:]
+            second = attempt(mended(classifier, calibration, data.flips, weight_steps))
+            # By accuracy, an image or two near a tie would decide.
+            best = min(best, second, key=lambda each: each.error)
+    return best.content, best.difference

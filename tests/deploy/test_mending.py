@@ -1,5 +1,8 @@
 """An int8 file that strays from its model is mended."""
 
+from dataclasses import replace
+from functools import partial
+
 import pytest
 import torch
 from torch import nn
@@ -30,21 +33,43 @@ def error_of(classifier, format_name):
         return (InRuntime(format_name, content)(images) - classifier(images)).square().mean().sqrt().item()
 
 
+def with_a_wide_channel(path):
+    """It is so wide that the others get only a few steps."""
+    classifier = read_model(path)[0].requires_grad_(False)
+    first, second = (classifier.network.blocks[at].branch for at in (0, 1))
+    first[1].weight[0] *= 60
+    first[1].bias[0] *= 60
+    second[0].weight[0] /= 60
+    return classifier
+
+
 @pytest.mark.parametrize("format_name", ["tflite", "onnx"])
 def test_mending_brings_the_file_closer_on_other_images_and_leaves_the_model(
     digits, format_name, monkeypatch
 ):
-    classifier = read_model(digits)[0].requires_grad_(False)
-    first, second = (classifier.network.blocks[at].branch for at in (0, 1))
-    # One channel is so wide that the others get only a few steps.
-    first[1].weight[0] *= 60
-    first[1].bias[0] *= 60
-    second[0].weight[0] /= 60
+    classifier = with_a_wide_channel(digits)
     before = [each.clone() for each in classifier.parameters()]
     mended = error_of(classifier, format_name)
     monkeypatch.setattr(quantising, "mended", lambda model, *_: model)
     assert mended < 0.8 * error_of(classifier, format_name)
     assert all(map(torch.equal, before, classifier.parameters()))
+
+
+def test_one_unlucky_image_does_not_cost_the_closer_file(digits, monkeypatch):
+    classifier, data = with_a_wide_channel(digits), load_data("digits")
+    file_for = partial(quantising.int8_bytes, classifier, About(classes=data.classes), "tflite")
+    closer = file_for(data)[0]
+    with monkeypatch.context() as patch:
+        patch.setattr(quantising, "mended", lambda model, *_: model)
+        plain = file_for(data)[0]
+    near_ties = replace(data.train, pixels=data.train.pixels // 2 + data.train.pixels.roll(1, 0) // 2)
+    images = near_ties.images(torch.arange(len(near_ties))) / 255
+    models = classifier, InRuntime("tflite", plain), InRuntime("tflite", closer)
+    by_model, by_plain, by_closer = (each(images).argmax(1) for each in models)
+    agreed = (by_model == by_plain).nonzero()[:, 0]
+    unlucky = agreed[by_closer[agreed] != by_model[agreed]][0]
+    judged = replace(near_ties, labels=by_model).subset(torch.cat([agreed[:40], unlucky[None]]))
+    assert file_for(replace(data, validation=judged))[0] == closer != plain
 
 
 def test_a_faithful_file_is_left_alone(digits, monkeypatch):
