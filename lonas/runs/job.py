@@ -98,10 +98,21 @@ class TrainingJob(BaseModel):
         return self.data_fingerprint.endswith(OF_A_HEAT)
 
 
+class PartialEpoch(BaseModel):
+    """How far the epoch after the finished ones has come."""
+
+    steps: int = Field(ge=1)
+    done: int = Field(0, ge=0)
+    seconds: float = 0
+    totals: tuple[float, float] = (0, 0)
+    """The sums of its batches' losses and accuracies."""
+
+
 class TrainingState(Stored):
     KIND = "lonas-training-state"
     IF_DAMAGED = "Delete it to start this training again."
 
     job: TrainingJob
     curve: list[Epoch] = Field(default_factory=list)
+    partial: PartialEpoch | None = None
     data_rules: StoredRules = 1

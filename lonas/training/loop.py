@@ -1,10 +1,11 @@
-"""The training loop. It saves its state after every epoch, and carries on from a saved one."""
+"""The training loop. It saves its state after each epoch, every two minutes and on Ctrl-C."""
 
 import copy
 import logging
 import math
 import time
 from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import replace
 from itertools import accumulate, chain, count, islice
 from pathlib import Path
@@ -16,12 +17,13 @@ from torch.optim.swa_utils import get_ema_multi_avg_fn
 from lonas.data.dataset import ImageData
 from lonas.errors import LonasError
 from lonas.hardware import seeded_generators
+from lonas.interrupts import uninterrupted
 from lonas.intervals import interval_of
 from lonas.loading import examples_of
 from lonas.model.evaluation import logits_of, loss_and_accuracy
 from lonas.network.weights import WeightSource
 from lonas.progress import report_progress
-from lonas.runs.job import TrainingJob, TrainingState
+from lonas.runs.job import PartialEpoch, TrainingJob, TrainingState
 from lonas.runs.summary import Epoch
 from lonas.seeds import derive_seed
 from lonas.spaces.build import network_of
@@ -38,6 +40,7 @@ logger = logging.getLogger(__name__)
 
 AVERAGE_EVERY_STEPS = 4
 AVERAGED_SHARE_OF_STEPS = 0.01
+SECONDS_BETWEEN_SAVES = 120
 # Reading the running figures makes a GPU wait.
 SECONDS_BETWEEN_READINGS = 0.5
 # From the number of finished epochs to the share of its steps that the next one has time for.
@@ -71,6 +74,9 @@ class Trainer:
         self.network = network or network_of(job.genome, job.network)
         examples = examples_of(data, job.seed, bool(job.network.donor) and not start)
         weights_of(job, start).fill(self.network, derive_seed("training", job.seed, job.genome), examples)
+        # A deep network learns slowly at first without this. The SGD recipes start as their papers do.
+        if recipe.muon_rate and not job.init and (damp := getattr(self.network, "damp_branches", None)):
+            damp()
         self.network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         self._guide: Guide | None = None
         trained = self._learner()
@@ -84,13 +90,19 @@ class Trainer:
         self._average = {name: each.clone() for name, each in self._live.items() if recipe.averaging}
         share = min(1.0, AVERAGE_EVERY_STEPS / (AVERAGED_SHARE_OF_STEPS * self._steps))
         self._update_average = get_ema_multi_avg_fn(1 - share)
-        pays = compiled is None and worth_compiling(self.network, recipe.epochs * len(data.train), device)
+        images = recipe.epochs * len(data.train)
+        pays = compiled is None and worth_compiling(
+            self.network, images, device, space_of(job.genome, job.network).cost(job.genome)["macs"]
+        )
         if compiled or pays:
             logger.info("Compiling the network, which takes a minute or two.")
         self._gradients = GradientStep(
             trained, recipe.label_smoothing, device, compiled or pays, bool(compiled), self._optimiser
         )
         self.curve: list[Epoch] = []
+        self._partial: PartialEpoch | None = None
+        self._path: Path | None = None
+        self._has_unsaved_steps, self._saved_at = False, time.perf_counter()
 
     def _learner(self) -> nn.Module:
         """The network, or a student around it if a teacher's maps or the donor's are to be imitated."""
@@ -104,25 +116,22 @@ class Trainer:
         return self._guide.student
 
     def train(self, folder: Path, task: str = "Train", pace: Pace | None = None) -> nn.Module:
-        """Run the remaining epochs, and return the trained network in evaluation mode."""
-        path = folder / self._job.state_name
-        if path.exists():
-            self._restore(path)
-            logger.info("Carrying on after epoch %d of %d.", len(self.curve), self._job.recipe.epochs)
-        while len(self.curve) < self._job.recipe.epochs:
-            # A network with dropout draws from the global generator.
-            with seeded_generators(derive_seed("dropout", self._job.seed, len(self.curve)), self._device):
-                self.run_epoch(task, pace(len(self.curve)) if pace else 1)
-            write_tensors(
-                path,
-                TrainingState(job=self._job, curve=self.curve, data_rules=self._data.rules),
-                self._tensors(),
-            )
+        """Run the remaining steps, and return the trained network in evaluation mode."""
+        self._path = folder / self._job.state_name
+        if self._path.exists():
+            self._restore(self._path)
+        try:
+            while len(self.curve) < self._job.recipe.epochs:
+                self.run_epoch(task, pace(len(self.curve)) if pace and not self._partial else 1)
+                self._save()
+        except KeyboardInterrupt:
+            self._save()
+            raise
         return self._result()
 
     def run_epoch(self, task: str = "Train", share: float = 1) -> None:
         """A `share` of the usual steps, more or fewer, spans the epoch's part of the schedule."""
-        recipe, epoch, began = self._job.recipe, len(self.curve), time.perf_counter()
+        recipe, epoch = self._job.recipe, len(self.curve)
         title, first_step = f"epoch {epoch + 1}/{recipe.epochs}", epoch * self._steps_per_epoch
         earlier = self.curve[-1].validation_figures if self.curve else None
         afterword = f" (after epoch {epoch}: {earlier})" if earlier else ""
@@ -130,20 +139,36 @@ class Trainer:
         if self._kept_and_waiting and epoch < joining_epoch(recipe):
             data = replace(data, train=self._kept_and_waiting[0])
         steps = max(1, round(share * (len(data.train) // batch_size_for(data, recipe))))
+        partial = self._partial or PartialEpoch(steps=steps)
+        self._gradients.totals.copy_(torch.tensor(partial.totals))
+        self._partial = partial
+        began = time.perf_counter() - partial.seconds
         figures, next_reading = "", began
-        self._gradients.totals.zero_()
         seeds = chain([self._job.seed], (derive_seed("again", self._job.seed, turn) for turn in count()))
         passes = (epoch_batches(data, recipe, epoch, seed, self._device) for seed in seeds)
-        for done, batch in enumerate(islice(chain.from_iterable(passes), steps), 1):
-            place = max(1, done * self._steps_per_epoch // steps)
-            self._step(first_step + place - 1, batch)
-            if done < steps:
+        for batch in islice(chain.from_iterable(passes), partial.done, partial.steps):
+            place = max(1, (partial.done + 1) * self._steps_per_epoch // partial.steps)
+            # Half a step cannot be saved. The first after a save can be dropped, and may compile for minutes.
+            with uninterrupted() if self._has_unsaved_steps else nullcontext():
+                # A network with dropout draws from the global generator.
+                with seeded_generators(
+                    derive_seed("dropout", self._job.seed, epoch, partial.done), self._device
+                ):
+                    self._step(first_step + place - 1, batch)
+                partial.done, partial.seconds = partial.done + 1, time.perf_counter() - began
+                self._has_unsaved_steps = True
+            if partial.done < partial.steps:
+                if time.perf_counter() >= self._saved_at + SECONDS_BETWEEN_SAVES:
+                    self._save()
                 if time.perf_counter() >= next_reading:
-                    figures = self._epoch_so_far(done, began).training_figures
+                    figures = self._epoch_so_far(partial.done, began).training_figures
                     next_reading = time.perf_counter() + SECONDS_BETWEEN_READINGS
                 self._report(task, epoch, place, f"{title}, {figures}{afterword}")
-        self.curve.append(result := self._validated(self._epoch_so_far(steps, began)))
-        result.temperature = self._temperature()
+        result = self._validated(self._epoch_so_far(partial.steps, began))
+        result.temperature = self._temperature(epoch + 1)
+        with uninterrupted():
+            self.curve.append(result)
+            self._partial, self._has_unsaved_steps = None, True
         note = ", ".join(filter(None, (title, result.training_figures, result.validation_figures)))
         self._report(task, epoch, self._steps_per_epoch, note, lasting=bool(result.validation_figures))
 
@@ -176,12 +201,12 @@ class Trainer:
             epoch.validation_interval = interval_of(accuracy, data.validation.independent)
         return epoch
 
-    def _temperature(self) -> float | None:
+    def _temperature(self, epochs_done: int) -> float | None:
         """If this is the epoch after which to fit it."""
         data, recipe = self._data, self._job.recipe
-        if self._kept_and_waiting and len(self.curve) == joining_epoch(recipe):
+        if self._kept_and_waiting and epochs_done == joining_epoch(recipe):
             split = self._kept_and_waiting[1]
-        elif self._calibrates and data.validation and len(self.curve) == recipe.epochs:
+        elif self._calibrates and data.validation and epochs_done == recipe.epochs:
             split = data.validation
         else:
             return None
@@ -204,6 +229,17 @@ class Trainer:
             | with_prefix("guide", self._guide.tensors if self._guide else {})
         )
 
+    def _save(self) -> None:
+        if not (self._path and self._has_unsaved_steps):
+            return
+        if partial := self._partial:
+            if not (totals := self._gradients.totals).isfinite().all():
+                return  # It has diverged, which the loop is about to report.
+            partial.totals = totals[0].item(), totals[1].item()
+        state = TrainingState(job=self._job, curve=self.curve, partial=partial, data_rules=self._data.rules)
+        write_tensors(self._path, state, self._tensors())
+        self._has_unsaved_steps, self._saved_at = False, time.perf_counter()
+
     def _restore(self, path: Path) -> None:
         state, saved = read_tensors(path, TrainingState)
         tensors = self._tensors()
@@ -215,4 +251,10 @@ class Trainer:
             )
         for name, tensor in tensors.items():
             tensor.copy_(saved[name])
-        self.curve = state.curve
+        self.curve, self._partial = state.curve, state.partial
+        epochs, partial = self._job.recipe.epochs, state.partial
+        if partial:
+            place = partial.done, partial.steps, len(self.curve) + 1, epochs
+            logger.info("Carrying on after step %d of %d, in epoch %d of %d.", *place)
+        else:
+            logger.info("Carrying on after epoch %d of %d.", len(self.curve), epochs)

@@ -22,14 +22,17 @@ logger = logging.getLogger(__name__)
 
 # Compiling takes a minute or two, which this many images repay.
 CPU_IMAGES_WORTH_COMPILING, GPU_IMAGES_WORTH_COMPILING = 1_000_000, 4_000_000
+# So do this many MACs of forward passes, which take a CPU most of an hour to train on.
+CPU_MACS_WORTH_COMPILING = 10**14
 
 
-def worth_compiling(network: nn.Module, images: int, device: torch.device) -> bool:
+def worth_compiling(network: nn.Module, images: int, device: torch.device, macs: int = 0) -> bool:
     # The generated CPU code for a max-pool's gradient loses more time than all the rest saves.
     if device.type == "cpu" and any(isinstance(layer, nn.MaxPool2d) for layer in network.modules()):
         return False
-    enough = CPU_IMAGES_WORTH_COMPILING if device.type == "cpu" else GPU_IMAGES_WORTH_COMPILING
-    return images >= enough and shutil.which("g++") is not None
+    is_long_on_a_cpu = images >= CPU_IMAGES_WORTH_COMPILING or images * macs >= CPU_MACS_WORTH_COMPILING
+    is_long = is_long_on_a_cpu if device.type == "cpu" else images >= GPU_IMAGES_WORTH_COMPILING
+    return is_long and shutil.which("g++") is not None
 
 
 def _call(network: nn.Module, images: Tensor) -> Any:

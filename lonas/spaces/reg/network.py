@@ -56,6 +56,12 @@ class RegNetwork(nn.Module):
         self.mean = GlobalMean()
         self.head = nn.Linear(genome.blocks[-1].out_channels, spec.num_classes)
 
+    def damp_branches(self) -> None:
+        """Start the branches with as much variance in all as one shortcut has. Scoring does not do this."""
+        for block in self.blocks:
+            *_, norm = block.get_submodule("branch").children()
+            nn.init.constant_(norm.get_parameter("weight"), len(self.blocks) ** -0.5)
+
     def last_map(self, images: Tensor) -> Tensor:
         return self.blocks(self.stem(images))
 
