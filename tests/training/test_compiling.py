@@ -83,4 +83,5 @@ def test_a_failed_compilation_is_an_error_only_if_it_was_asked_for(monkeypatch):
 def test_only_long_schedules_are_compiled_unasked_and_on_a_cpu_no_max_pools():
     striding, pooling = (lonas.build_network(name, 10) for name in ("resnet8", "plain-cnn"))
     assert worth_compiling(striding, 10**7, CPU) and worth_compiling(pooling, 10**7, torch.device("cuda"))
+    assert worth_compiling(striding, 10**5, CPU, macs=2 * 10**9)
     assert not worth_compiling(striding, 10**5, CPU) and not worth_compiling(pooling, 10**7, CPU)
