@@ -44,7 +44,14 @@ TINY = {
     "threads": 1,
     "device": "cpu",
 }
+PRECISIONS = "float32", "bfloat16"
 COLOURS = {"blue": (30, 30, 200), "green": (30, 200, 30), "red": (200, 30, 30)}
+
+
+def set_precision(patch, name):
+    """Any CPU can compute in bfloat16, if slowly."""
+    for module in ("lonas.hardware", "lonas.training.step"):
+        patch.setattr(f"{module}.has_fast_bfloat16", lambda device: name == "bfloat16")
 
 
 def shared_table(name):
@@ -195,3 +202,18 @@ def write_scenes(root, count=10, first=0, suffix=".png"):
     return write_images(
         root, {f"{'ab'[n % 2]}/{n}{suffix}": scene(n) for n in range(first, first + 2 * count)}
     )
+
+
+def write_bursts(root, things=8, frames=3, side=48):
+    """Things on a plain ground, with frames a pixel apart. Stored fixtures are of these very pixels."""
+    for number in range(2 * things):
+        rng = np.random.default_rng(number)
+        thing = np.kron(rng.integers(0, 160, (7, 7, 3)), np.ones((3, 3, 1)))
+        thing[..., 0] += 60 * (number % 2)
+        top, left = rng.integers(4, side - 26, 2)
+        for frame in range(frames):
+            pixels = np.full((side, side, 3), 200.0)
+            pixels[top : top + 21, left + frame // 2 : left + frame // 2 + 21] = thing
+            name = f"{'ab'[number % 2]}/{'abcdefghij'[frame]}{number}.png"
+            write_images(root, {name: pixels + rng.integers(-2, 3, pixels.shape)})
+    return root
