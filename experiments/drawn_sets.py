@@ -56,6 +56,24 @@ def textures() -> Labelled:
             yield name, Image.fromarray(values.clip(0, 255).astype(np.uint8))
 
 
+def solar_cells() -> Labelled:
+    """Distinct cells of two makes under a fixed camera, with a faint grain. Some have a crack."""
+    rng, (y, x) = np.random.default_rng(0), np.mgrid[:150, :150]
+    glow = 150 * np.exp(-(((x - 75) / 85) ** 6) - ((y - 75) / 85) ** 6)
+    for number in range(900):
+        bars = np.array([(40, 110), (25, 75, 125)][number % 2]) + rng.normal(0, 0.7)
+        values = glow * (1 - 0.6 * np.exp(-(((y[..., None] - bars) / 2) ** 2)).sum(2))
+        values += gaussian_filter(rng.normal(size=y.shape), 4) * rng.uniform(10, 60) + rng.normal(
+            0, 3, y.shape
+        )
+        image = Image.fromarray((values * rng.uniform(0.8, 1.2)).clip(0, 255).astype(np.uint8))
+        if is_cracked := rng.random() < 0.3:
+            start = rng.uniform(10, 140, 2)
+            ends = [*start.tolist(), *(start + rng.normal(0, 35, 2)).tolist()]
+            ImageDraw.Draw(image).line(ends, int(rng.integers(20, 90)), int(rng.integers(1, 7)))
+        yield "cracked" if is_cracked else "good", image
+
+
 DRAWN = {"arrows": arrows, "digits": digits, "textures": textures}
 
 

@@ -55,7 +55,7 @@ def by_design(fitted: Path) -> Row:
         with suppress(LonasError):
             names[limits_for(plan.request, data).held(space.parse(name), space)[0]] = name
     for genome in names:
-        speeds[genome] = Speed(job_for(genome, data, settings, SHORT), data, CPU, TIMED_STEPS)
+        speeds[genome] = Speed(job_for(genome, data, settings, SHORT), data, CPU, None, TIMED_STEPS)
     fast = job_for(genome, data, settings, SHORT).recipe
     epochs = {genome: speed.epochs_in(seconds, fast) for genome, speed in speeds.items()}
     tuning = for_tuning(data, "flowers-tuning")
@@ -71,7 +71,7 @@ def by_design(fitted: Path) -> Row:
         ),
         epochs=round(epochs[best]),
     )
-    speed = Speed(job := job_for(best, data, settings, training), data, CPU, TIMED_STEPS)
+    speed = Speed(job := job_for(best, data, settings, training), data, CPU, None, TIMED_STEPS)
     training = training.model_copy(update={"epochs": round(speed.epochs_in(seconds, job.recipe))})
     folder, began = fitted.with_name(f"{fitted.name}-design-{time.time():.0f}"), time.monotonic()
     folder.mkdir()

@@ -2,7 +2,7 @@
 
 import io
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +12,7 @@ from PIL import Image, ImageEnhance, ImageOps
 
 import lonas
 from experiments.common import parser, write_result
+from experiments.drawn_sets import Labelled, solar_cells
 from experiments.suiting import GENOME
 from experiments.trials import CPU
 from lonas.data.older import reading_by
@@ -75,6 +76,31 @@ def found_shares(source: Path, change: Change, work: Path) -> tuple[float, float
     return 100 * (groups[::2] == groups[1::2]).float().mean().item(), 100 * recognised.float().mean().item()
 
 
+def groups_among(images: Iterable[tuple[str, Image.Image]], work: Path) -> dict[str, int | None]:
+    for number, (label, image) in enumerate(images):
+        (work / "set" / label).mkdir(parents=True, exist_ok=True)
+        image.save(work / "set" / label / f"{number}.jpg", quality=92)
+    return {
+        f"by rules {rules}": load_data(
+            str(work / "set"), str(work), flips=False, reading=reading_by(rules)
+        ).groups
+        for rules in (3, RULES)
+    }
+
+
+def bursts(photos: Path) -> Labelled:
+    """Five frames of each of 60 things on a plain ground, up to two pixels apart."""
+    rng = np.random.default_rng(0)
+    for number, path in enumerate(sorted(photos.glob("train/*/*.jpg"))[:480:8]):
+        with Image.open(path) as photo:
+            thing, corner = photo.resize((64, 64)), rng.integers(10, 86, 2)
+        for _ in range(5):
+            frame = Image.new("RGB", (160, 160), "silver")
+            frame.paste(thing, tuple((corner + rng.integers(0, 3, 2)).tolist()))
+            noisy = np.asarray(frame) * rng.uniform(0.95, 1.05) + rng.normal(0, 3, (160, 160, 3))
+            yield "ab"[number % 2], Image.fromarray(noisy.clip(0, 255).astype(np.uint8))
+
+
 def printed_and_fresh(source: Path, rules: int, work: Path) -> dict[str, Any]:
     changes = [CHANGES[name] for name in ("mirrored", "15% brighter", "shifted by 2%")]
     settings = Settings(
@@ -95,6 +121,10 @@ def main() -> None:
         for name in SETS:
             data = load_data(str(photos / name), folder)
             figures["groups and images"][name] = data.groups, sum(map(len, data.splits.values()))
+        figures["groups among 60 bursts of five"] = groups_among(
+            bursts(photos / SETS[1]), Path(folder, "bursts")
+        )
+        figures["groups among 900 distinct cells"] = groups_among(solar_cells(), Path(folder, "cells"))
         for title, change in CHANGES.items():
             shares = [found_shares(photos / name, change, Path(folder, name)) for name in SETS]
             figures["grouped and known again"][title] = np.mean(shares, 0).tolist()

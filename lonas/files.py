@@ -3,7 +3,7 @@
 import json
 import os
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import IO, ClassVar, Self
 
@@ -11,6 +11,8 @@ from filelock import FileLock, Timeout
 from pydantic import BaseModel, ValidationError
 
 from lonas.errors import LonasError
+
+MARK_WITHIN_BYTES = 512
 
 
 @contextmanager
@@ -46,6 +48,16 @@ def write_together(contents: Mapping[Path, bytes]) -> None:
             file.write(content)
             file.flush()
             os.fsync(file.fileno())
+
+
+def require_own(path: Path, mark: str) -> None:
+    """Refuse to go on to a file's name if something has it that does not begin as lonas's own do."""
+    if not path.exists():
+        return
+    with suppress(OSError), path.open("rb") as file:
+        if mark.encode() in file.read(MARK_WITHIN_BYTES):
+            return
+    raise LonasError(f"{path} was not written by lonas, and would be replaced. Move it away first.")
 
 
 @contextmanager

@@ -1,15 +1,19 @@
 """Which device to use, and how to get the most from it."""
 
 import ctypes
+import logging
 import platform
 import re
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
+from functools import cache
 
 import torch
 
 from lonas.crowding import sharing_the_cores
 from lonas.errors import LonasError
+
+logger = logging.getLogger(__name__)
 
 _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
 # The CPU's allocator, the driver, cuBLAS, cuDNN and cuSOLVER each raise a plain RuntimeError.
@@ -19,10 +23,34 @@ _OUT_OF_MEMORY = re.compile(
 )
 
 
+def _lack_of_kernels(index: int | None) -> str | None:
+    """Machine code runs on later minor versions of its architecture, and PTX on any later one."""
+    # ROCm names its architectures otherwise, and so has none here.
+    built = [re.match(r"(sm|compute)_(\d+)", name) for name in torch.cuda.get_arch_list()]
+    if not (kinds := [(each[1], divmod(int(each[2]), 10)) for each in built if each]):
+        return None
+    own = torch.cuda.get_device_capability(index)
+    if any(version <= own and (kind == "compute" or version[0] == own[0]) for kind, version in kinds):
+        return None
+    return (
+        f"PyTorch {torch.__version__} has no kernels for the {torch.cuda.get_device_name(index)}, whose "
+        f"compute capability is {own[0]}.{own[1]}. Install a build for that card to use it."
+    )
+
+
+@cache
+def _warn_once(message: str) -> None:
+    logger.warning("%s", message)
+
+
 def choose_device(name: str = "auto") -> torch.device:
     name = name.strip().lower()
     if name == "auto":
-        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+        if not torch.cuda.is_available():
+            return torch.device("cpu")
+        if cause := _lack_of_kernels(None):
+            _warn_once(f"Using the CPU: {cause}")
+        return torch.device("cpu" if cause else "cuda")
     kind, _, index = name.partition(":")
     if name == "cpu":
         return torch.device(name)
@@ -32,6 +60,8 @@ def choose_device(name: str = "auto") -> torch.device:
         raise LonasError(f"--device {name} needs a CUDA GPU, and PyTorch finds none. Use --device cpu.")
     if index and int(index) >= torch.cuda.device_count():
         raise LonasError(f"There is no GPU {index}: PyTorch finds {torch.cuda.device_count()}.")
+    if cause := _lack_of_kernels(int(index) if index else None):
+        raise LonasError(f"{cause} Or use --device cpu.")
     return torch.device(kind, int(index)) if index else torch.device(kind)
 
 

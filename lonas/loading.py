@@ -6,11 +6,12 @@ import math
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
+from pathlib import Path
 
 from lonas.data.batches import labelled_sample
 from lonas.data.dataset import ImageData
 from lonas.data.older import reading_by
-from lonas.data.reading import RULES, Reading
+from lonas.data.reading import LABELLING, RULES, Reading
 from lonas.data.scale import Array
 from lonas.data.sources import load_data
 from lonas.data.traces import NO_TRACES
@@ -31,13 +32,13 @@ DARKEST_BORDER = 4
 
 
 def reading_for(settings: DataSettings, reading: Reading) -> Reading:
-    channels = reading.channels or settings.channels
-    return replace(
-        reading, channels=channels, label_column=settings.label_column, near_copies=settings.near_copies
-    )
+    labelling = {name: getattr(settings, name) for name in LABELLING}
+    return replace(reading, channels=reading.channels or settings.channels, **labelling)
 
 
-def quietly_read(settings: DataSettings, reading: Reading, inherited: Array = NO_TRACES) -> ImageData:
+def quietly_read(
+    settings: DataSettings, reading: Reading, inherited: Array = NO_TRACES, stored_in: Path | None = None
+) -> ImageData:
     return load_data(
         settings.dataset,
         settings.data_dir,
@@ -46,6 +47,7 @@ def quietly_read(settings: DataSettings, reading: Reading, inherited: Array = NO
         settings.skip_damaged,
         reading_for(settings, reading),
         inherited,
+        stored_in,
     )
 
 
@@ -72,17 +74,28 @@ def announced(data: ImageData) -> ImageData:
     return data
 
 
-def data_of(settings: DataSettings, rules: int = RULES, inherited: Array = NO_TRACES) -> ImageData:
-    return announced(quietly_read(settings, reading_by(rules), inherited))
+def data_of(
+    settings: DataSettings, rules: int = RULES, inherited: Array = NO_TRACES, stored_in: Path | None = None
+) -> ImageData:
+    return announced(quietly_read(settings, reading_by(rules), inherited, stored_in))
 
 
 def recognised(
-    settings: DataSettings, reading: Reading, fingerprints: Iterable[str], inherited: Array = NO_TRACES
+    settings: DataSettings,
+    reading: Reading,
+    fingerprints: Iterable[str],
+    inherited: Array = NO_TRACES,
+    stored_in: Path | None = None,
 ) -> ImageData | None:
     """Return the data if, read in that way, it has one of the fingerprints."""
-    if known := set(fingerprints):
+    known, readings = set(fingerprints), [reading]
+    if (
+        reading.channels == 1 and not reading.keys_in_colour
+    ):  # A grey set was split before it was known to be.
+        readings.append(replace(reading, channels=None))
+    for each in readings if known else ():
         with suppress(LonasError):
-            if (data := quietly_read(settings, reading, inherited)).fingerprint in known:
+            if (data := quietly_read(settings, each, inherited, stored_in)).fingerprint in known:
                 return data
     return None
 

@@ -18,3 +18,9 @@ class Shape(NamedTuple):
 
     def then(self, channels: int, stride: int) -> "Shape":
         return Shape(channels, -(-self.height // stride), -(-self.width // stride))
+
+
+def size_in_words(size: tuple[int, int]) -> str:
+    """Cameras give the width first and tensors the height, so an oblong says which is which."""
+    height, width = size
+    return f"{height}×{width}" + " (height×width)" * (height != width)

@@ -5,7 +5,7 @@ import torch
 from hypothesis import settings
 
 import lonas
-from tests.support import TINY, tiny_config
+from tests.support import PRECISIONS, TINY, set_precision, tiny_config
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
@@ -36,3 +36,9 @@ def unbroken(tmp_path_factory):
 @pytest.fixture
 def run(unbroken, tmp_path):
     return shutil.copytree(unbroken, tmp_path / "run")
+
+
+@pytest.fixture(params=PRECISIONS)
+def precision(request, monkeypatch):
+    """Train as a machine with that precision does, whatever this one has."""
+    set_precision(monkeypatch, request.param)

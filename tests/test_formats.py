@@ -8,12 +8,13 @@ import torch
 from PIL import Image
 
 import lonas
+from lonas.runs.job import TrainingState
 from lonas.runs.plan import FitPlan, TimeSpent
 from lonas.runs.run import read_checkpoint
 from lonas.runs.summary import TrainingSummary
-from lonas.tensor_files import read_tensors
+from lonas.tensor_files import read_header, read_tensors
 from lonas.training.teaching import TeacherLabels
-from tests.support import FIXTURES, as_json, invoke, save_12_bit, stripes, write_stripes
+from tests.support import FIXTURES, as_json, invoke, save_12_bit, stripes, write_bursts, write_stripes
 
 
 @pytest.fixture
@@ -70,7 +71,9 @@ def test_own_images_keep_their_layout_scale_and_hold_out(old, tmp_path):
     with pytest.raises(lonas.LonasError, match="same folders"):
         lonas.search("scans")
     run, training = old / "own-images/run", old / "own-images/training"
-    assert lonas.evaluate(run, "scans") == TrainingSummary.read(run / "training.json").test
+    assert (
+        lonas.evaluate(run, "scans").confusion == TrainingSummary.read(run / "training.json").test.confusion
+    )
     assert lonas.predict(run, "scans/a/down/0.png")[0].probability == pytest.approx(0.509304, abs=1e-5)
     command = [
         "retrain",
@@ -139,7 +142,7 @@ def test_the_second_rules_keep_their_hold_out_channels_and_class_order(old, scan
     assert len(history) > len(before) and [each.scores for each in history[: len(before)]] == [
         each.scores for each in before
     ]
-    assert lonas.evaluate(fit, scans) == TrainingSummary.read(fit / "training.json").test
+    assert lonas.evaluate(fit, scans).confusion == TrainingSummary.read(fit / "training.json").test.confusion
     assert (lonas.load_model(fit).classes, len(lonas.load_model(fit).mean)) == (["10", "2"], 3)
     assert lonas.predict(fit, scans / "2/0.png")[0].probability == pytest.approx(0.889277, abs=1e-5)
 
@@ -163,8 +166,43 @@ def test_a_training_with_a_teachers_maps_carries_on(old, scans):
 
 def test_the_third_rules_keep_their_groups_and_know_their_training_images(old, scans):
     model = old / "rules-3"
-    assert lonas.evaluate(model, scans) == TrainingSummary.read(model / "training.json").test
+    assert (
+        lonas.evaluate(model, scans).confusion == TrainingSummary.read(model / "training.json").test.confusion
+    )
     for path in list(scans.glob("*/*.png")):
         Image.open(path).save(path.with_suffix(".jpg"), quality=98)
         path.unlink()
     assert lonas.evaluate(model, scans).images == 8
+
+
+@pytest.fixture
+def bursts(tmp_path):
+    """The third rules made 36 groups of these, and today's make 16."""
+    return write_bursts(tmp_path / "photos")
+
+
+def test_a_pretrained_search_of_the_third_rules_resumes(old, bursts):
+    pytest.importorskip("timm")
+    before = read_checkpoint(run := old / "rules-3-runs/pretrained-search").state.scored
+    history = lonas.resume(run, dataset=bursts, data_dir="data").history
+    assert len(history) > len(before) and [each.scores for each in history[: len(before)]] == [
+        each.scores for each in before
+    ]
+
+
+def test_a_finished_fit_of_the_third_rules_keeps_its_test_images(old, bursts):
+    stored = TrainingSummary.read((fit := old / "rules-3-runs/finished-fit") / "training.json").test
+    result = lonas.fit(bursts, fit, max_flash="8kB", space="lean", image_size=16, time=60)
+    assert (result.test_images, result.exported_accuracy) == (stored.images, 100)
+    assert "the float model's" in (fit / "report.html").read_text().replace("&#39;", "'")
+    assert lonas.evaluate(fit, bursts).confusion == stored.confusion and not (fit / "earlier-1").exists()
+    assert "do not record" in invoke("compare", fit, fit).stderr
+
+
+def test_a_fit_of_the_third_rules_that_was_killed_in_training_carries_on(old, bursts):
+    TimeSpent(seconds=59).write((fit := old / "rules-3-runs/killed-fit") / "clock.json")
+    result = lonas.resume(fit, dataset=bursts, data_dir="data")
+    first = read_header(
+        next((FIXTURES / "v1/rules-3-runs/killed-fit").glob("training-*")), TrainingState
+    ).curve
+    assert TrainingSummary.read(fit / "training.json").curve[: len(first)] == first and result.epochs == 7

@@ -14,12 +14,26 @@ def test_the_interval_is_wilsons(right, images):
 
 
 @pytest.mark.parametrize(
-    ("confusion", "beats_chance"),
+    ("confusion", "verdict"),
     [
-        ([(0, 0, 900), (1, 0, 100)], False),
-        ([(0, 0, 6), (0, 1, 4), (1, 1, 6), (1, 0, 4)], False),
-        ([(0, 0, 800), (0, 1, 100), (1, 1, 70), (1, 0, 30)], True),
+        ([(0, 0, 900), (1, 0, 100)], "no better than chance"),
+        ([(0, 0, 6), (0, 1, 4), (1, 1, 6), (1, 0, 4)], "too few test images to tell"),
+        ([(0, 0, 1), (1, 1, 1)], "too few test images to tell"),
+        ([(1, 1, 40)], "too few test images to tell"),
+        ([(0, 0, 800), (0, 1, 100), (1, 1, 70), (1, 0, 30)], "better than chance"),
     ],
 )
-def test_chance_is_judged_by_balanced_accuracy_and_its_interval(confusion, beats_chance):
-    assert Evaluation(classes=["a", "b"], confusion=confusion).beats_chance == beats_chance
+def test_chance_is_judged_by_balanced_accuracy_and_its_interval(confusion, verdict):
+    evaluation = Evaluation(classes=["a", "b"], confusion=confusion)
+    assert (evaluation.verdict, evaluation.beats_chance) == (verdict, verdict == "better than chance")
+
+
+def test_a_good_accuracy_does_not_hide_a_missed_class():
+    confusion = [(0, 0, 138), (0, 1, 4), (1, 1, 24), (1, 0, 34)]
+    assert Evaluation(classes=["good", "defect", "rare"], confusion=confusion).classes_in_words == [
+        "Recall of each class: defect 41% (24 of 58), good 97% (138 of 142).",
+        "The classes are uneven: always answering good gets 71.0%.",
+        "Not measured, for want of test images: rare.",
+    ]
+    many = Evaluation(classes=list("abcdefghijkl"), confusion=[(n, n * (n != 7), 5) for n in range(12)])
+    assert many.classes_in_words[0].startswith("Recall of the worst 5 of 12 classes: h 0% (0 of 5), a 100%")

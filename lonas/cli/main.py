@@ -7,6 +7,7 @@ import typer
 
 from lonas import __version__
 from lonas.cli import data, fitting, models, predictors, reading, searching
+from lonas.cli.terminal import command_flags
 
 app = typer.Typer(
     help="Find a small, accurate image classifier without training the candidates.",
@@ -42,11 +43,14 @@ def _print_version(wanted: bool) -> None:
 
 @app.callback()
 def _before_any_command(
+    context: typer.Context,
     version: Annotated[
         bool, typer.Option("--version", callback=_print_version, help="Print it and exit.")
     ] = False,
 ) -> None:
-    pass
+    command = getattr(context.command, "commands", {})[context.invoked_subcommand]
+    command_flags.clear()
+    command_flags.update(flag for each in command.params for flag in (*each.opts, *each.secondary_opts))
 
 
 def main() -> None:

@@ -8,6 +8,7 @@ from typer import Argument, Option
 from lonas.cli import options
 from lonas.cli.options import Flags, only, with_settings
 from lonas.cli.terminal import computing, out, print_json
+from lonas.data.reading import LABELLING
 from lonas.report.exports import Export, export_record, export_summary
 from lonas.report.tables import table
 from lonas.report.training import evaluation_record, evaluation_summary, race_summary
@@ -62,14 +63,19 @@ def retrain(
             out.print(race_summary(result.heats, result.genome))
         out.print(f"Trained {result.genome} for {result.epochs} epochs.")
         summary = TrainingSummary.read(result.model_path.with_name(SUMMARY_FILE))
-        out.print(f"Test accuracy: {summary.test.in_words}\n{summary.shrinking_in_words}".rstrip())
+        lines = (
+            f"Test accuracy: {summary.test.in_words}",
+            *summary.test.classes_in_words,
+            summary.shrinking_in_words,
+        )
+        out.print("\n".join(lines).rstrip())
         if summary.calibration and summary.calibration.temperature:
             out.print(str(summary.calibration))
         out.print(f"Saved {result.model_path}")
         out.print(f"Next: lonas evaluate {quoted(result.model_path)}")
 
 
-@with_settings(only(options.DATA, "data_dir", "skip_damaged", "label_column"), options.DEVICE)
+@with_settings(only(options.DATA, "data_dir", "skip_damaged", *LABELLING), options.DEVICE)
 def evaluate(
     flags: Flags,
     model: options.Model,

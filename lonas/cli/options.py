@@ -104,6 +104,13 @@ DATA: Group = {
     "skip_damaged": _option(bool, "Data", "Leave out unreadable images.", "--skip-damaged"),
     "channels": _option(int, "Data", "Grey or colour. Default: 1 if all images are grey.", metavar="1|3"),
     "label_column": _option(str, "Data", "The label file's column of classes.", metavar="NAME"),
+    "name_pattern": _option(
+        str, "Data", "Finds (?P<label>...) or (?P<group>...) in each file's name.", metavar="REGEX"
+    ),
+    "keep_all_classes": _option(
+        bool, "Data", "Take names like no_label and NaN as classes.", "--keep-all-classes"
+    ),
+    "group_column": _option(str, "Data", "The label file's column of things that were shot.", metavar="NAME"),
     "near_copies": _option(
         bool,
         "Data",

@@ -1,4 +1,4 @@
-"""show, report and compare. They read files, and never load torch."""
+"""show, report and compare. They read files, and load torch only to measure on a data set."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -8,8 +8,9 @@ import typer
 from typer import Argument, Option
 
 from lonas.cli import options
-from lonas.cli.options import Flags, with_settings
-from lonas.cli.terminal import err, out, print_json, running
+from lonas.cli.options import Flags, only, with_settings
+from lonas.cli.terminal import computing, err, out, print_json, running
+from lonas.data.reading import LABELLING
 from lonas.errors import LonasError
 from lonas.report import records, text
 from lonas.report.subject import read_subject
@@ -73,18 +74,37 @@ def report(run: options.Run = None) -> None:
         out.print(f"Saved {write_report(read_subject(run))}")
 
 
+@with_settings(only(options.DATA, "data_dir", "skip_damaged", *LABELLING), options.DEVICE)
 def compare(
+    flags: Flags,
     runs: Annotated[list[Path], Argument(metavar="RUN...")],
     plot: Annotated[Path, Option("--out", metavar="F.png|F.svg|F.pdf", help="The plot.")] = RUNS
     / "compare.png",
+    dataset: Annotated[
+        str | None, Option(help="Measure them all on these images, less any that one trained on.")
+    ] = None,
     as_json: options.AsJson = False,
 ) -> None:
     """Put runs in one table, and plot their best fitness by scorings."""
-    with running():
+    with computing() if dataset else running():
         from lonas.report import comparison
 
-        subjects = [read_subject(run) for run in runs]
-        rows = [comparison.record_of(subject) for subject in subjects]
+        subjects, tests = [read_subject(run) for run in runs], {}
+        if dataset:
+            from lonas.deploy.evaluate import evaluate_together
+
+            trained = [each for each in subjects if each.training and each.training.summary]
+            files = [export.path if (export := each.measured_export) else each.folder for each in trained]
+            tests = dict(
+                zip(
+                    (each.folder for each in trained), evaluate_together(files, dataset, **flags), strict=True
+                )
+            )
+        elif flags:
+            raise LonasError(f"--{min(flags).replace('_', '-')} says how to measure, so it needs --dataset.")
+        rows = [comparison.record_of(subject, tests.get(subject.folder)) for subject in subjects]
         plotted = comparison.write_plot(subjects, plot)
         print_json(rows) if as_json else out.print(comparison.table_of(rows))
+        if not dataset and (difference := comparison.difference_in_tests(rows)):
+            err.print(f"Warning: {difference}")
         (err if as_json else out).print(f"Saved {plot}" if plotted else "There are no scores to plot.")

@@ -2,6 +2,7 @@
 
 import json
 import logging
+import re
 import shlex
 import signal
 import sys
@@ -39,6 +40,21 @@ for library in ("PIL", "tifffile"):  # They log what lonas reports itself, with 
     logging.getLogger(library).addHandler(logging.NullHandler())
 
 
+# Those of the command that is running.
+command_flags: set[str] = set()
+
+
+def _for_this_command(message: str) -> str:
+    """The library's messages serve every command, so advice that names a flag of another is left out."""
+
+    def applies(sentence: str) -> bool:
+        flags = set(re.findall(r"(?<!\S)--[a-z][a-z0-9-]*", sentence))
+        return not command_flags or flags <= command_flags or "`lonas " in sentence
+
+    first, *later = re.split(r"(?<=\.)(?=\s+[A-Z-])", message)
+    return "".join([first, *filter(applies, later)])
+
+
 def print_json(value: Any) -> None:
     typer.echo(json.dumps(value, indent=2, allow_nan=False))
 
@@ -64,7 +80,8 @@ class _Display(logging.Handler):
         if run := getattr(record, "run", None):
             again = ["--fitness", name] if (name := getattr(record, "fitness", None)) else []
             self.resume_command = shlex.join(["lonas", "resume", str(run), *again])
-        err.print(("Warning: " if record.levelno >= logging.WARNING else "") + visible(record.getMessage()))
+        message = visible(_for_this_command(record.getMessage()))
+        err.print(("Warning: " if record.levelno >= logging.WARNING else "") + message)
 
     def update(self, progress: Progress) -> None:
         if progress == self._last:
@@ -150,7 +167,7 @@ def running(resumable: bool = False) -> Iterator[None]:
     except BrokenPipeError:
         raise
     except (LonasError, OSError) as error:
-        err.print(f"Error: {error}")
+        err.print(f"Error: {_for_this_command(str(error))}")
         raise typer.Exit(2) from None
 
 
@@ -165,5 +182,7 @@ def computing(resumable: bool = False) -> Iterator[None]:
             yield
         except (RuntimeError, MemoryError) as error:
             if is_out_of_memory(error):
-                raise LonasError("Out of memory. Try a smaller --batch-size or --image-size.") from None
+                raise LonasError(
+                    "Out of memory. Try a smaller --image-size. Or a smaller --batch-size."
+                ) from None
             raise

@@ -10,10 +10,11 @@ import torch
 from PIL import Image
 from torch import Tensor
 
-from lonas.data.copies import Copies, find_copies
+from lonas.data.copies import Copies
 from lonas.data.deep import as_image
 from lonas.data.images import CROPPED, as_pixels, key_of_values
 from lonas.data.likeness import SIDE, thumbnail_of_values
+from lonas.data.manifest import Manifest
 from lonas.data.npz_file import read_npz
 from lonas.data.own import Rows
 from lonas.data.reading import PixelRange, Reading, Shrinking
@@ -134,9 +135,9 @@ def _keys(images: dict[str, Array]) -> Array:
     return np.frombuffer(b"".join(keys), f"V{KEY_BYTES}")
 
 
-def _copies(images: dict[str, Array], keys: Array, labels: list[str]) -> Copies:
+def _copies(images: dict[str, Array], keys: Array, labels: list[str], reading: Reading) -> Copies:
     thumbnails = b"".join(thumbnail_of_values(image) for part in images.values() for image in part)
-    return find_copies(np.frombuffer(thumbnails, np.uint8).reshape(-1, SIDE, SIDE), keys, labels)
+    return reading.copies_among(np.frombuffer(thumbnails, np.uint8).reshape(-1, SIDE, SIDE), keys, labels)
 
 
 def _pixels(rows: Rows, images: dict[str, Array], path: Path, size: Size, reading: Reading) -> Tensor:
@@ -146,7 +147,9 @@ def _pixels(rows: Rows, images: dict[str, Array], path: Path, size: Size, readin
     return torch.cat([resized(chunk, size, reading) for chunk in levels])
 
 
-def array_rows(path: Path, size: Size | None, reading: Reading, inherited: Array) -> Rows:
+def array_rows(
+    path: Path, size: Size | None, reading: Reading, inherited: Array, stored: Manifest | None
+) -> Rows:
     notices: list[str] = []
     images, by_split, classes, are_named = read_npz(path, reading, notices)
     size = size or default_size(images.get(TRAIN, next(iter(images.values()))).shape[1:3])
@@ -167,9 +170,11 @@ def array_rows(path: Path, size: Size | None, reading: Reading, inherited: Array
         [(*each, count) for each, count in sizes.items()],
         reading.pixel_range,
         notices=notices,
-        copies=_copies(images, keys, labels) if reading.finds_copies else None,
+        copies=_copies(images, keys, labels, reading) if reading.finds_copies else None,
         inherited=inherited,
     )
+    if stored and stored.is_of(keys):
+        rows.follow(stored)
     if reading.chooses_range:
         rows.pixel_range = _training_range(rows, images, path)
     rows.pixels = _pixels(rows, images, path, size, reading)

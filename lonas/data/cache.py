@@ -18,7 +18,7 @@ import torch
 from pydantic import Field
 from torch import Tensor
 
-from lonas.data.copies import Copies, find_copies
+from lonas.data.copies import Copies
 from lonas.data.images import decode_all
 from lonas.data.likeness import SIDE
 from lonas.data.reading import Reading
@@ -101,7 +101,7 @@ def cached_images(
         # Read-only, which torch warns of: the system refuses a writable private map larger than memory.
         with warnings.catch_warnings(action="ignore"), np.load(folder / FACTS) as facts:
             pixels = torch.from_numpy(np.memmap(folder / PIXELS, np.uint8, "r", shape=shape))
-            copies = Copies(facts["groups"], facts["traces"]) if labels else None
+            copies = Copies(*(facts[name] for name in Copies._fields)) if labels else None
             return Cached(pixels, index, facts["keys"], facts["rows"], facts["values"], copies)
 
 
@@ -155,7 +155,7 @@ def _fill(
     }
     if labels:
         small = np.frombuffer(thumbnails, np.uint8).reshape(-1, SIDE, SIDE)
-        arrays |= find_copies(small, arrays["keys"], labels, [path.name for path in files])._asdict()
+        arrays |= reading.copies_among(small, arrays["keys"], labels, [path.name for path in files])._asdict()
     np.savez(facts := io.BytesIO(), **arrays)
     write_atomically(folder / FACTS, facts.getvalue())
     index.sizes = [(*each, count) for each, count in sizes.items()]

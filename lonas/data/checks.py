@@ -58,12 +58,15 @@ def doubts_about(data: ImageData, keys: Array) -> Iterator[str]:
         yield f"These differ only in case or spacing, and are separate classes: {'; '.join(groups[:10])}."
 
 
-def grouping_in_words(data: ImageData) -> Iterator[str]:
+def grouping_in_words(data: ImageData, grouped_by: list[str] | None) -> Iterator[str]:
+    """`grouped_by` has what showed relatives besides the pixels, and is None for a stored split."""
     images = sum(map(len, data.splits.values()))
     if data.groups and data.groups < images:
+        by = "the run's stored split" if grouped_by is None else " and ".join(["their pixels", *grouped_by])
+        others = " Other views of one thing cannot be found so: --group-column or --name-pattern gives those."
         yield (
-            f"Some images are copies or near copies of each other: the {images:,} make {data.groups:,} "
-            "groups. Each group stays on one side of every split that lonas makes."
+            f"Going by {by}, the {images:,} images make {data.groups:,} groups of copies or relatives. No "
+            f"group is both trained and tested on.{others * (grouped_by == [])}"
         )
     if data.groups and len(data.inherited):
         yield "No image that the earlier model trained on is used to test or validate."

@@ -1,7 +1,10 @@
 """Whether the folders of one split really are its classes."""
 
 from collections.abc import Collection
+from pathlib import PurePosixPath
+from zipfile import BadZipFile, ZipFile
 
+from lonas.data.finder import has_suffix
 from lonas.data.masks import is_of_masks
 from lonas.data.reading import Reading
 from lonas.data.split_names import (
@@ -9,12 +12,12 @@ from lonas.data.split_names import (
     TEST,
     TRAIN,
     VALIDATION,
-    means_no_label,
     split_of,
     subject_of,
+    without_a_label,
     words_of,
 )
-from lonas.data.tree import Folder
+from lonas.data.tree import ARCHIVES, Folder, printable
 from lonas.errors import LonasError, a_few
 
 _BESIDE_A_DATA_SET = {
@@ -46,11 +49,15 @@ def unwrapped(folder: Folder, classes: Collection[str] = ()) -> Folder:
 
 def class_folders(folder: Folder, reading: Reading, notices: list[str]) -> list[Folder]:
     names, classes = {each.name for each in folder.filled}, []
+    unlabelled = without_a_label(names, reading)
     for each in folder.filled:
         if len(names & {inner.name for inner in each.walk()} - {each.name}) > 1:
             notices.append(f"Leaving out {each.path}: it holds the other classes again, so it is not one.")
-        elif reading.vets_labels and means_no_label(each.name):
-            notices.append(f"Leaving out {each.path}: its name says that its images have no label.")
+        elif each.name in unlabelled:
+            notices.append(
+                f"Leaving out {each.path}: its name says that its images have no label. If it is a class, "
+                "add --keep-all-classes."
+            )
         else:
             classes.append(each)
     inner_folders = [inner for each in classes for inner in each.walk()]
@@ -84,6 +91,26 @@ def check_merged_folders(classes: list[Folder], notices: list[str]) -> None:
 
 def _is_no_class(name: str) -> bool:
     return bool(words_of(name)) and set(subject_of(name)) <= _BESIDE_A_DATA_SET
+
+
+def check_archives(folder: Folder, notices: list[str]) -> None:
+    """An archive beside the class folders is either what they came from, or a class that is still packed."""
+    classes = {each.name for each in folder.filled}
+    for path in (each for each in folder.other_files if each.suffix.lower() in ARCHIVES):
+        if printable(path.name).partition(".")[0] in {*classes, folder.name}:
+            continue
+        try:
+            with ZipFile(path) as archive:
+                images = [PurePosixPath(name) for name in archive.namelist() if has_suffix(name)]
+        except (BadZipFile, OSError, ValueError, NotImplementedError):
+            notices.append(f"Ignoring the archive {path}. If it is a class, unpack it.")
+            continue
+        known = {each.name for each in folder.all_images()}
+        if images and not any(classes & set(each.parts) and each.name in known for each in images):
+            raise LonasError(
+                f"{path} holds images, and lies among the class folders. If it is a class, unpack it. "
+                "If not, move it away."
+            )
 
 
 def refuse_empty_classes(folder: Folder) -> None:

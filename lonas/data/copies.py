@@ -1,33 +1,39 @@
 """Which images are copies of one shot: saved again, shifted, brightened, mirrored, or frames of a burst."""
 
-import re
-from collections import defaultdict
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn import functional
 
-from lonas.data.likeness import mismatches
+from lonas.data.likeness import AT_ONCE, Patches, mismatches
 from lonas.data.scale import Array
-from lonas.data.sketches import nearest, sketches_of
+from lonas.data.sketches import Nearest, nearest, sketches_of
 from lonas.data.traces import traces_of
 
 # Shifted copies of photos mostly have 0.1 to 0.25, and the closest distinct hands and shirts 0.3.
 MOST_MISMATCH = 0.28
+# Frames of one thing on a plain ground have up to 0.16.
+MOST_PLAIN_MISMATCH = 0.2
 # Sketches further apart are not worth comparing, nor are those hardly nearer than one of another class.
 FURTHEST_SKETCH, NEARER_THAN_A_STRANGER = 0.55, 0.85
-# Frames of one fixture are all alike, whatever their class. Copies must be clearly more alike than that.
-SHARE_OF_A_STRANGERS_MISMATCH = 0.4
-# Roboflow keeps the source's name in each version of it. A name that very many share is the uploader's.
-_ROBOFLOW_NAME, MOST_VERSIONS = re.compile(r"(.+)\.rf\.[0-9a-f]{32}\.\w+"), 50
+# Strangers are images of other classes. What a collage of them can show is scenery, and no sign of a copy.
+# Copies differ by up to 0.6 of what the collage leaves, and distinct parts on one fixture by 1 or more.
+STRANGERS, STRANGERS_SEARCHED, SHARE_OF_A_COLLAGES_MISMATCH = 6, 4_000, 0.65
+# A group with this share of its class, in so many frames, may be simply what the class looks like.
+UNIFORM_SHARE, FEWEST_UNIFORM_FRAMES = 0.75, 10
+# In a shared scene, a collage leaves less than this share of most patches.
+SCENERY_ERROR = 0.1
 
 
 class Copies(NamedTuple):
     groups: Array
     """A number for each image, which its copies share."""
     traces: Array
+    uniform: Array
+    """Whether each image is of a class that looks the same in every frame, and so is not grouped."""
 
 
 def numbered(values: Iterable[Hashable]) -> Tensor:
@@ -35,7 +41,7 @@ def numbered(values: Iterable[Hashable]) -> Tensor:
     return torch.tensor([numbers.setdefault(value, len(numbers)) for value in values], dtype=torch.long)
 
 
-def _joined(groups: Tensor, pairs: Tensor) -> Tensor:
+def joined(groups: Tensor, pairs: Tensor) -> Tensor:
     if not len(pairs):
         return groups
     from scipy.sparse import coo_array, csgraph
@@ -44,48 +50,23 @@ def _joined(groups: Tensor, pairs: Tensor) -> Tensor:
     return torch.from_numpy(csgraph.connected_components(links, directed=False)[1]).long()[groups]
 
 
-def _named_alike(names: Sequence[str], labels: Sequence[str]) -> Tensor:
-    versions = defaultdict(list)
-    for row, name in enumerate(names):
-        if match := _ROBOFLOW_NAME.fullmatch(name):
-            versions[match[1], labels[row]].append(row)
-    pairs = [(rows[0], row) for rows in versions.values() if len(rows) <= MOST_VERSIONS for row in rows[1:]]
-    return torch.tensor(pairs, dtype=torch.long).view(-1, 2)
-
-
-class _Judge:
-    def __init__(self, thumbnails: Array, sketches: Array, classes: Tensor) -> None:
-        self._thumbnails = thumbnails
-        self.strangers = nearest(sketches, classes)
-
-    def are_copies(self, pairs: Tensor, mirrored: Tensor) -> Tensor:
-        bars = torch.full((len(pairs),), MOST_MISMATCH)
-        found = mismatches(self._thumbnails, pairs, mirrored)
-        # Of a nearly symmetric image, the sketch cannot tell which way round its copy is.
-        again = found > bars
-        found[again] = mismatches(self._thumbnails, pairs[again], ~mirrored[again])
-        doubted = (found <= bars) & (self.strangers.distances[pairs[:, 0]] < FURTHEST_SKETCH)
-        rows = pairs[doubted, 0]
-        across_classes = torch.stack([rows, self.strangers.rows[rows]], 1)
-        theirs = mismatches(self._thumbnails, across_classes, torch.zeros(len(rows), dtype=torch.bool))
-        bars[doubted] = bars[doubted].minimum(SHARE_OF_A_STRANGERS_MISMATCH * theirs)
-        return found <= bars
-
-
-def find_copies(thumbnails: Array, keys: Array, labels: Sequence[str], names: Sequence[str] = ()) -> Copies:
-    """`keys` are equal for exact copies, and `names` are the files'.
+def grown(
+    groups: Tensor,
+    sketches: Array,
+    classes: Tensor,
+    strangers: Nearest,
+    are_copies: Callable[[Tensor, Tensor], Tensor],
+) -> tuple[Tensor, Tensor]:
+    """Return the groups with their near copies, and each sketch's distance to the nearest distinct one.
 
     In each turn, every group that has just grown looks for its nearest neighbours in its class. So a burst
     of any length becomes one group, in a number of turns that grows with the logarithm of that length.
     """
-    sketches, classes = sketches_of(thumbnails), numbered(labels)
-    groups = _joined(numbered(keys.tolist()), _named_alike(names, labels))
-    judge = _Judge(thumbnails, sketches, classes)
-    members = classes.argsort(stable=True).split(classes.bincount().tolist())
-    neighbours, distances = torch.arange(len(keys)), torch.zeros(len(keys))
-    mirrored, asked = torch.zeros(len(keys), dtype=torch.bool), torch.ones(len(keys), dtype=torch.bool)
+    count, members = len(groups), classes.argsort(stable=True).split(classes.bincount().tolist())
+    neighbours, distances = torch.arange(count), torch.zeros(count)
+    mirrored, asked = torch.zeros(count, dtype=torch.bool), torch.ones(count, dtype=torch.bool)
     # An image whose mirror image is in another class has a stranger at no distance.
-    reach = (NEARER_THAN_A_STRANGER * judge.strangers.distances).where(~judge.strangers.mirrored, 1)
+    reach = (NEARER_THAN_A_STRANGER * strangers.distances).where(~strangers.mirrored, 1)
     turn = 0
     while asked.any():
         for rows in (each for each in members if asked[each].any()):
@@ -96,9 +77,80 @@ def find_copies(thumbnails: Array, keys: Array, labels: Sequence[str], names: Se
         # Of two groups, only the closest pair is compared.
         rows = rows[distances[rows].argsort(stable=True)]
         ends = torch.stack([groups[rows], groups[neighbours[rows]]]).sort(0).values
-        rows = rows[np.unique((ends[0] * len(keys) + ends[1]).numpy(), return_index=True)[1]]
+        rows = rows[np.unique((ends[0] * count + ends[1]).numpy(), return_index=True)[1]]
         pairs = torch.stack([rows, neighbours[rows]], 1)
-        pairs = pairs[judge.are_copies(pairs, mirrored[rows])]
-        groups, turn = _joined(groups, pairs), turn + 1
+        pairs = pairs[are_copies(pairs, mirrored[rows])]
+        groups, turn = joined(groups, pairs), turn + 1
         asked = torch.isin(groups, groups[pairs[:, 0]])
-    return Copies(groups.numpy(), traces_of(keys, sketches, distances.minimum(judge.strangers.distances)))
+    return groups, distances.minimum(strangers.distances)
+
+
+class _Judge:
+    def __init__(self, thumbnails: Array, sketches: Array, classes: Tensor) -> None:
+        self._thumbnails, self._classes = thumbnails, classes
+        self._points = functional.normalize(torch.tensor(sketches).float())
+        self.strangers = nearest(sketches, classes)
+
+    def _collage_errors(self, rows: Tensor) -> Tensor:
+        """Of the nearest strangers. Where there are too few, the very nearest stands in."""
+        pool = torch.arange(0, len(self._classes), -(-len(self._classes) // STRANGERS_SEARCHED))
+        is_kin = self._classes[rows, None] == self._classes[pool]
+        best = (
+            (self._points[rows] @ self._points[pool].T)
+            .masked_fill(is_kin, -2)
+            .topk(min(STRANGERS, len(pool)))
+        )
+        closest = self.strangers.rows[rows, None]
+        others = torch.cat([closest, pool[best.indices].where(best.values > -2, closest)], 1)
+        return Patches(self._thumbnails, rows).collage_errors(others)
+
+    def are_copies(self, pairs: Tensor, mirrored: Tensor) -> Tensor:
+        parts = zip(pairs.split(AT_ONCE), mirrored.split(AT_ONCE), strict=True)
+        return torch.cat([self._are_copies(*part) for part in parts]) if len(pairs) else mirrored
+
+    def _are_copies(self, pairs: Tensor, mirrored: Tensor) -> Tensor:
+        found = mismatches(self._thumbnails, pairs, mirrored) <= MOST_MISMATCH
+        # Of a nearly symmetric image, the sketch cannot tell which way round its copy is.
+        found[~found] = mismatches(self._thumbnails, pairs[~found], ~mirrored[~found]) <= MOST_MISMATCH
+        are_plain = Patches(self._thumbnails, pairs[:, 0]).are_plain
+        are_doubted = self.strangers.distances[pairs[:, 0]] < FURTHEST_SKETCH
+        if not len(asked := torch.where(found, are_doubted, are_plain).nonzero().flatten()):
+            return found
+        patches = Patches(self._thumbnails, pairs[asked, 0])
+        apart = torch.minimum(
+            *(patches.errors(pairs[asked, 1], each).sum(1).sqrt() for each in (False, True))
+        )
+        found[asked] |= apart <= MOST_PLAIN_MISMATCH * patches.detail
+        if (doubted := (found & are_doubted)[asked]).any():
+            left = self._collage_errors(pairs[asked[doubted], 0]).sum(1).sqrt()
+            found[asked[doubted]] = apart[doubted] <= SHARE_OF_A_COLLAGES_MISMATCH * left
+        return found
+
+    def shares_its_scene(self, rows: Tensor) -> bool:
+        some = rows[:: -(-len(rows) // FEWEST_UNIFORM_FRAMES)]
+        errors = self._collage_errors(some)
+        return bool(errors.median() * errors.shape[1] < SCENERY_ERROR)
+
+
+def _uniform(groups: Tensor, classes: Tensor, judge: _Judge) -> Tensor:
+    """Such a group could be tested on nothing. One clip of each class, each in its own scene, is not one."""
+    largest = []
+    for rows in classes.argsort(stable=True).split(classes.bincount().tolist()):
+        group = rows[groups[rows] == groups[rows].mode().values]
+        largest.append((group, len(group) / len(rows)))
+    has_variety = any(share < 1 / FEWEST_UNIFORM_FRAMES for _, share in largest)
+    uniform = torch.zeros(len(groups), dtype=torch.bool)
+    for group, share in largest if len(largest) > 1 else ():
+        if share >= UNIFORM_SHARE and len(group) >= FEWEST_UNIFORM_FRAMES:
+            uniform[group] = (share == 1 and has_variety) or judge.shares_its_scene(group)
+    return uniform
+
+
+def find_copies(thumbnails: Array, keys: Array, labels: Sequence[str]) -> Copies:
+    """`keys` are equal for exact copies."""
+    sketches, classes, exact = sketches_of(thumbnails), numbered(labels), numbered(keys.tolist())
+    judge = _Judge(thumbnails, sketches, classes)
+    groups, gaps = grown(exact, sketches, classes, judge.strangers, judge.are_copies)
+    uniform = _uniform(groups, classes, judge)
+    groups = numbered(groups.where(~uniform, len(groups) + exact).tolist())
+    return Copies(groups.numpy(), traces_of(keys, sketches, gaps.where(~uniform, 0)), uniform.numpy())

@@ -3,15 +3,18 @@
 import hashlib
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from lonas.data.manifest import Manifest
 from lonas.data.reading import Aspects, PixelRange, Reading, Shrinking
 from lonas.data.scale import Array, range_in_words
 from lonas.data.shapes import Size, aspects_of, typical_size
 from lonas.data.traces import NO_TRACES
+from lonas.shape import size_in_words
 
 CHUNK_BYTES = 2**23
 # Gives a set's pixels again from its source: all rows, or the given ones.
@@ -30,6 +33,8 @@ class Split:
     labels: Tensor
     soft_labels: Tensor | None = None
     """Class probabilities, which train in the labels' place."""
+    guessed: Tensor | None = None
+    """Whether each label is only a teacher's guess."""
     feature_maps: Tensor | None = None
     """What a teacher saw in each part of each image: (images, features, rows, columns)."""
     sharper: Tensor | None = None
@@ -48,7 +53,7 @@ class Split:
         return len(self.rows)
 
     def subset(self, positions: Tensor) -> "Split":
-        names = "rows", "labels", "soft_labels", "feature_maps", "groups"
+        names = "rows", "labels", "soft_labels", "guessed", "feature_maps", "groups"
         parts = {name: each[positions] for name in names if (each := getattr(self, name)) is not None}
         return replace(self, **parts, traces=None if self.traces is None else self.traces[positions.numpy()])
 
@@ -115,6 +120,7 @@ class ImageData:
     remarks: list[str] = field(default_factory=list)
     """What lonas decided, which unlike the notices needs no mending."""
     read_again: ReadAgain | None = None
+    manifest: Manifest | None = None
     inherited: Array = field(default_factory=lambda: NO_TRACES)
     """Traces of the images that an earlier model trained on, which are in no test or validation split."""
     flips: bool = True
@@ -142,7 +148,7 @@ class ImageData:
         colour = "grey" if self.channels == 1 else "RGB"
         return (
             f"{self.name}: {len(self.classes)} classes ({names}); {counts}{held_out}; read as "
-            f"{self.image_size[0]}×{self.image_size[1]} {colour}, from values of "
+            f"{size_in_words(self.image_size)} {colour}, from values of "
             f"{range_in_words(self.pixel_range or (0, 255))}."
         )
 
@@ -168,6 +174,10 @@ class ImageData:
         """Whether its models learn from, and are tested on, images that were shrunk in other ways too."""
         sides = zip(self.native_size, self.image_size, strict=True)
         return self.reading.suits_training and any(own >= NOTABLE_SHRINKING * side for own, side in sides)
+
+    def keep_manifest_in(self, folder: Path) -> None:
+        if self.manifest:
+            self.manifest.keep_in(folder)
 
     def pixels_at(self, size: Size, shrinking: Shrinking = "averaging", rows: Tensor | None = None) -> Tensor:
         assert self.read_again

@@ -1,6 +1,6 @@
 """A folder of images, or a label file beside them, as rows."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Hashable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -10,13 +10,27 @@ from torch import Tensor
 from lonas.data.cache import cached_images
 from lonas.data.images import damage_notices, default_size_of, notices_of
 from lonas.data.layout import list_images
+from lonas.data.manifest import Manifest
 from lonas.data.own import Rows, tint_of
 from lonas.data.reading import Reading, Shrinking
 from lonas.data.scale import Array, real_range
 from lonas.data.shapes import Size
 from lonas.data.split_names import TEST, TRAIN, VALIDATION
-from lonas.data.tree import printable
+from lonas.data.tree import Entry, printable, read_tree
 from lonas.errors import LonasError
+
+
+def _name_in(root: Path, path: Path) -> str:
+    return printable(str(path)[len(str(root)) + 1 :])
+
+
+def _entries_in(root: Path, stored: Manifest) -> list[Entry]:
+    """Only images that the folder has are opened, whatever the manifest names."""
+    paths = {_name_in(root, path): path for path in read_tree(root).all_images()}
+    if missing := [name for name in stored.files or [""] if name not in paths]:
+        raise LonasError(f"The run's split names '{missing[0]}', which {root} lacks. {stored.IF_DAMAGED}")
+    rows = zip(stored.files or [], stored.sides, stored.labels, strict=True)
+    return [Entry(paths[name], side or TEST, stored.classes[label]) for name, side, label in rows]
 
 
 def folder_rows(
@@ -27,18 +41,26 @@ def folder_rows(
     reading: Reading,
     inherited: Array,
     known_classes: Collection[str] | None = None,
+    stored: Manifest | None = None,
 ) -> Rows:
     notices: list[str] = []
-    entries = reading.own_layout(source, notices) if known_classes is None else None
-    entries = entries or list_images(source, reading, notices, known_classes)
+    root, relatives = source.parent if source.is_file() else source, dict[str, Sequence[Hashable]]()
+    if stored:
+        entries = _entries_in(root, stored)
+    elif not (entries := (known_classes is None and reading.own_layout(source, notices)) or []):
+        entries, relatives = list_images(source, reading, notices, known_classes)
     files, labels = [entry.path for entry in entries], [entry.label for entry in entries]
-    size = size or default_size_of([entry.path for entry in entries if entry.split == TRAIN], reading)
+    asked_size = size
+    training = [entry.path for entry in entries if entry.split == TRAIN]
+    default_size = (stored and stored.default_size) or default_size_of(training, reading)
+    size = size or default_size
     cached = cached_images(
         source, files, size, reading, data_dir, notices, labels if reading.finds_copies else None
     )
+    if stored and not stored.is_of(cached.keys):
+        return folder_rows(source, asked_size, data_dir, skip_damaged, reading, inherited)
     damaged = cached.index.damaged
     notices += damage_notices({files[row]: cause for row, cause in damaged.items()}, skip_damaged)
-    start = len(str(source.parent if source.is_file() else source)) + 1
     rows = Rows(
         printable(source.name),
         cached.pixels,
@@ -49,11 +71,16 @@ def folder_rows(
         reading,
         cached.index.sizes,
         reading.pixel_range,
-        [printable(str(path)[start:]) for path in files],
+        [_name_in(root, path) for path in files],
         notices,
         cached.copies,
         inherited,
     )
+    rows.default_size = default_size
+    if stored:
+        rows.follow(stored)
+    for name, values in relatives.items():
+        rows.join(values, name)
     if cached.sampled_rows.size:  # Deep images are decoded again, now that their values have been seen.
         of_training = np.isin(cached.sampled_rows, rows.train_and_test()[0].rows.numpy())
         rows.pixel_range = real_range(cached.sampled_values[of_training])

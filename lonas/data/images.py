@@ -197,13 +197,15 @@ class _Decoder:
             notes += (MORE_BANDS,)
         if _may_be_turned(image):
             ImageOps.exif_transpose(image, in_place=True)
-        flat = _flattened(self.reading.own_scale(image), self._channels)
+        flat = _flattened(scaled := self.reading.own_scale(image), self._channels)
         if self.reading.pixel_range and self.reading.pixel_range not in ((0, 1), (0, 255)):
             notes += (
                 f"The range {range_in_words(self.reading.pixel_range)} does not apply to 8-bit images, "
                 "which are read as they are",
             )
-        key = key or key_of_values(np.atleast_3d(np.asarray(flat)))
+        if not key:
+            keyed = _flattened(scaled, 3) if self.reading.keys_in_colour and self._channels != 3 else flat
+            key = key_of_values(np.atleast_3d(np.asarray(keyed)))
         if self.with_thumbnails:
             thumbnail = thumbnail or thumbnail_of(flat)
         size = size if is_jpeg else flat.size[::-1]

@@ -1,15 +1,17 @@
 """Labels from a file beside the images."""
 
 import re
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from functools import cache
 from pathlib import Path
 
 from lonas.csv_file import LINES_SAMPLED, Row
+from lonas.data.file_names import name_part, require_a_match
 from lonas.data.finder import Finder, has_suffix
 from lonas.data.label_rows import BOXES, ONE_LABEL, rows_of
 from lonas.data.reading import Reading
-from lonas.data.split_names import EVALUATION, TEST, TRAIN, UNLABELLED, means_no_label, split_of, words_of
+from lonas.data.split_names import EVALUATION, TEST, TRAIN, UNLABELLED, split_of, without_a_label, words_of
 from lonas.data.tree import Entry, Folder, printable
 from lonas.errors import LonasError, a_few
 
@@ -28,6 +30,7 @@ _LABEL_TITLES = (
 )
 _SPLIT_TITLES = ("split", "set", "subset", "partition", "usage", "dataset")
 _FILE_WORDS = {"file", "filename", "filepath", "path", "image", "img", "photo", "picture"}
+_BLANKS = {"NaN", "nan", "#N/A", "N/A"}
 _MARKS = ("", "0", "1", "0.0", "1.0")
 _IMAGE_NAME = re.compile(r"\.(jpe?g|png|bmp|tiff?|webp)\b", re.IGNORECASE)
 
@@ -44,6 +47,8 @@ class _Sheet:
         # Labels or row numbers may match numbered files by chance, so suffixes and then titles break ties.
         found = [{cells[at] for _, cells in spread if self.find(cells[at])} for at in columns]
         self.rows: list[Row] = []
+        self.blanks = set() if reading.keep_all_classes else _BLANKS
+        self.dropped: list[str] = []
         self.titles = [""] * len(columns)
         self._titles_as_typed = self.titles
         self._stray_name = next(
@@ -95,7 +100,7 @@ class _Sheet:
         """Return each row's label, or None if it has no labels."""
         labels = self._stated_labels(by_header)
         if labels is None or not self._reading.vets_labels:
-            return labels
+            return labels and ["" if label in self.blanks else label for label in labels]
         if {"xmin", "ymin"} <= {re.sub(r"[\W_]", "", each) for each in self.titles} and not by_header:
             raise LonasError(f"{self.path} has boxes for detecting objects, and {BOXES}.")
         if tagged := _with_several_tags(dict.fromkeys(labels)):
@@ -103,7 +108,8 @@ class _Sheet:
                 f"{self.path} has several tags in a cell, like {' and '.join(map(repr, tagged[:2]))}, and "
                 f"{ONE_LABEL}. If these are classes of their own, join their words with _."
             )
-        unlabelled = set(filter(means_no_label, set(labels)))
+        unlabelled = self.blanks | without_a_label(set(labels), self._reading)
+        self.dropped = sorted(unlabelled & set(labels))
         return ["" if label in unlabelled else label for label in labels]
 
     @property
@@ -125,7 +131,10 @@ class _Sheet:
         return f"It names '{cell[-120:]}', and the nearest file name is '{self.find.nearest_name(cell)}'."
 
     def _stated_labels(self, by_header: bool) -> list[str] | None:
-        taken = (self.file_column, self.column_titled(_SPLIT_TITLES))
+        of_groups = (
+            [" ".join(self._reading.group_column.lower().split())] if self._reading.group_column else []
+        )
+        taken = (self.file_column, self.column_titled(_SPLIT_TITLES), self.column_titled(of_groups))
         others = [
             at
             for at in range(len(self.titles))
@@ -168,7 +177,7 @@ class _Sheet:
             return whole[1]
         if re.fullmatch(r"-?\d*[.,]\d+", cell):
             raise LonasError(f"{self.path}, row {row}: the label {cell} is a fraction. Labels name classes.")
-        return "" if cell in ("NaN", "nan", "#N/A", "N/A") else printable(cell)
+        return printable(cell)
 
     def _one_hot_label(self, row: Row, columns: list[int]) -> str:
         marked = [self._titles_as_typed[at] for at in columns if row[1][at].startswith("1")]
@@ -199,18 +208,19 @@ def _split_by_place(path: Path, top: Folder) -> str | None:
     return next(filter(None, map(split_of, reversed(parts))), None)
 
 
-def entries_by_label_files(
-    files: list[Path], top: Folder, reading: Reading, notices: list[str], by_header: bool = False
-) -> list[Entry]:
-    """With `by_header`, only a column with a title such as 'label' counts."""
-    places = {
+def _places_in(top: Folder) -> dict[Path, str | None]:
+    return {
         path: split
         for folder in top.walk()
         for split in [_split_by_place(folder.path / "_", top)]
         for path in folder.images
     }
-    entries: dict[Path, Entry] = {}
-    sheets: list[_Sheet] = []
+
+
+def _sheets(
+    files: list[Path], top: Folder, places: dict[Path, str | None], reading: Reading
+) -> Iterator[tuple[_Sheet, str | None]]:
+    """Each with the split that its name or place gives."""
 
     @cache
     def finder_for(split: str | None) -> Finder:
@@ -219,7 +229,50 @@ def entries_by_label_files(
 
     for file in files:
         split = split_of(file.stem) or _split_by_place(file, top)
-        sheets.append(sheet := _Sheet(file, finder_for(split), reading))
+        yield _Sheet(file, finder_for(split), reading), split
+
+
+def columns_of(files: list[Path], top: Folder, reading: Reading) -> dict[str, dict[Path, str]]:
+    """From each title to each image's cell."""
+    columns: dict[str, dict[Path, str]] = defaultdict(dict)
+    for sheet, _ in _sheets(files, top, places := _places_in(top) if files else {}, reading):
+        split_column = sheet.column_titled(_SPLIT_TITLES) if sheet.rows else None
+        for _, cells in sheet.rows:
+            stated = None if split_column is None else split_of(cells[split_column])
+            found = sheet.find(cells[sheet.file_column])
+            for path in [each for each in found if stated and places[each] == stated] or found[:1]:
+                for at, (title, cell) in enumerate(zip(sheet.titles, cells, strict=True)):
+                    if title and at != sheet.file_column:
+                        columns[title][path] = "" if cell in _BLANKS else cell
+    return columns
+
+
+def entries_by_names(top: Folder, pattern: str | None, notices: list[str]) -> list[Entry]:
+    """The classes are in the files' names, and the folders give only the splits."""
+    places = {path: split for path, split in _places_in(top).items() if split != UNLABELLED}
+    labels = {path: name_part(pattern, "label", path) for path in places}
+    require_a_match(pattern, list(labels.values()), list(places))
+    if unmatched := [path for path, label in labels.items() if not label]:
+        notices.append(
+            f"Leaving out images whose names do not match: {len(unmatched)}, such as {unmatched[0]}."
+        )
+    return [
+        Entry(path, TEST if places[path] == EVALUATION else places[path] or TRAIN, label)
+        for path, label in labels.items()
+        if label
+    ]
+
+
+def entries_by_label_files(
+    files: list[Path], top: Folder, reading: Reading, notices: list[str], by_header: bool = False
+) -> list[Entry]:
+    """With `by_header`, only a column with a title such as 'label' counts."""
+    places = _places_in(top)
+    entries: dict[Path, Entry] = {}
+    sheets: list[_Sheet] = []
+    for sheet, split in _sheets(files, top, places, reading):
+        sheets.append(sheet)
+        file = sheet.path
         if sheet.lacks_chosen_column:
             notices.append(f"Ignoring {file}: it has no column '{reading.label_column}'.")
             continue
@@ -244,7 +297,9 @@ def entries_by_label_files(
             f"its images. {cause}"
         )
     if unlisted := [path for path in places if path not in entries]:
-        notices.append(f"Leaving out images with no label: {len(unlisted)}, such as {unlisted[0]}.")
+        dropped = a_few(dict.fromkeys(label for sheet in sheets for label in sheet.dropped))
+        way = f" {dropped} was taken to mean none. If it is a class, add --keep-all-classes." * bool(dropped)
+        notices.append(f"Leaving out images with no label: {len(unlisted)}, such as {unlisted[0]}.{way}")
     return [entries[path] for path in places if path in entries]
 
 

@@ -1,11 +1,12 @@
 """The class and split of each image in a folder. docs/own-images.md has the rules."""
 
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Hashable, Sequence
 from itertools import combinations
 from pathlib import Path
 
 from lonas.data.class_folders import (
+    check_archives,
     check_merged_folders,
     class_folders,
     refuse_classes_of_classes,
@@ -13,11 +14,13 @@ from lonas.data.class_folders import (
     splits_inside,
     unwrapped,
 )
-from lonas.data.label_files import NoLabels, entries_by_label_files
+from lonas.data.file_names import EXAMPLE_PATTERN, has_part, refuse_classes_in_the_names
+from lonas.data.label_files import NoLabels, columns_of, entries_by_label_files, entries_by_names
 from lonas.data.label_rows import label_files_in
 from lonas.data.masks import without_masks
 from lonas.data.other_labels import refuse_other_labels
 from lonas.data.reading import Reading
+from lonas.data.relatives import relatives_among
 from lonas.data.split_names import (
     EVALUATION,
     TEST,
@@ -34,11 +37,30 @@ from lonas.errors import LonasError
 
 def list_images(
     source: Path, reading: Reading, notices: list[str], known_classes: Collection[str] | None = None
-) -> list[Entry]:
-    """`source` is a folder or a label file. With a model's `known_classes`, no training split is needed."""
-    if source.is_file():
-        return entries_by_label_files([source], read_tree(source.parent), reading, notices)
-    return _Layout(read_tree(source), reading, notices, known_classes).entries()
+) -> tuple[list[Entry], dict[str, Sequence[Hashable]]]:
+    """Return the images, and what relates them. `source` is a folder or a label file.
+
+    With a model's `known_classes`, no training split is needed.
+    """
+    top = read_tree(source.parent if source.is_file() else source)
+    label_files = [source] if source.is_file() else []
+    if has_part(reading.name_pattern, "label"):
+        if reading.label_column:
+            raise LonasError("The classes come from --label-column or from --name-pattern's label, not both.")
+        entries = entries_by_names(top, reading.name_pattern, notices)
+        label_files = label_files or label_files_in(top.walk(), reading)
+    elif label_files:
+        entries = entries_by_label_files(label_files, top, reading, notices)
+    else:
+        layout = _Layout(top, reading, notices, known_classes)
+        entries, label_files = layout.entries(), layout.label_files
+    try:
+        columns = columns_of(label_files, top, reading) if reading.reads_names or reading.group_column else {}
+    except LonasError:  # A file beside the class folders may be no table, and has had its notice.
+        if reading.group_column:
+            raise
+        columns = {}
+    return entries, relatives_among(entries, columns, reading)
 
 
 class _Layout:
@@ -48,6 +70,7 @@ class _Layout:
         self._top, self._reading = top, reading
         self._notices, self._for_training = notices, known_classes is None
         self._classes = set(known_classes or ())
+        self.label_files: list[Path] = []
 
     def entries(self) -> list[Entry]:
         top, reading = self._top, self._reading
@@ -58,6 +81,7 @@ class _Layout:
             each for each in top.walk() if main.path.is_relative_to(each.path) or each in splits.values()
         ]
         label_files = label_files_in([*between, *(main.filled if self._is_unlabelled(main) else ())], reading)
+        self.label_files = label_files
         if reading.label_column and not label_files:
             raise LonasError(f"--label-column is for a label file, and {top.path} has none.")
         if label_files and (reading.label_column or self._is_unlabelled(main)):
@@ -81,6 +105,8 @@ class _Layout:
                 )
         entries = without_masks(entries, self._notices) if reading.vets_labels else entries
         entries = self._checked_against(label_files, entries, top)
+        if self._for_training and reading.reads_names:
+            refuse_classes_in_the_names(entries)
         self._check_classes(entries, main, splits)
         return entries
 
@@ -176,7 +202,8 @@ class _Layout:
                 refuse_other_labels(self._top)
                 raise LonasError(
                     f"{folder.path} holds images but no class folders. Make a folder for each class, "
-                    "or put a CSV of file names and labels beside it."
+                    "or put a CSV of file names and labels beside it. If the classes are in the names, add "
+                    f"something like {EXAMPLE_PATTERN}."
                 )
             self._leave_out(folder)
             return []
@@ -186,6 +213,8 @@ class _Layout:
             )
         if split == TRAIN and self._for_training:
             refuse_empty_classes(folder)
+        if self._for_training and self._reading.reads_names:
+            check_archives(folder, self._notices)
         classes = class_folders(folder, self._reading, self._notices)
         inside = splits_inside(classes, self._notices) if is_main else {}
         are_known = not self._for_training and {each.name for each in classes} <= self._classes

@@ -14,14 +14,13 @@ SIDE = 32
 # The longest way that aligning may move a corner, as a share of the side.
 FURTHEST_MOVE = 0.12
 ALIGNING_STEPS = ((SIDE // 2, 3), (SIDE, 2))
-# A plain shape on a plain ground matches every other such shape once it is moved, so it is never aligned,
-# and has to match more closely.
+# On a plain ground, raising the faint slopes raises only noise, so `mismatches` does not align such images.
 TEXTURED_SHARE, TEXTURED_SLOPE, PLAIN_PENALTY = 0.4, 0.08, 2
 # Re-encoding and a sensor's noise stay below this mismatch.
 BY_NOISE, FAINT_WEIGHT = 0.15, 0.8
 # A sharp photo's squared second differences are at least this share of its first.
 SHARP = 0.9
-AT_ONCE = 256
+AT_ONCE, PATCH = 256, 3
 
 
 def thumbnail_of(image: Image.Image) -> bytes:
@@ -104,8 +103,11 @@ def _moved(images: Tensor, moves: Tensor, mode: str = "bilinear") -> Tensor:
     return functional.grid_sample(images, grid, mode, "border", align_corners=False)
 
 
-def _aligned_mismatch(first: Tensor, second: Tensor) -> Tensor:
-    """Lucas and Kanade's steps, for a shift, zoom and turn beside a change of brightness and contrast."""
+def _aligned(first: Tensor, second: Tensor) -> tuple[Tensor, Tensor]:
+    """Return the inside of the second, moved onto the first, and whether that move is slight.
+
+    These are Lucas and Kanade's steps, for a shift, zoom and turn beside a change of brightness and contrast.
+    """
     moves = torch.zeros(len(first), 2, 3)
     for side, steps in ALIGNING_STEPS:
         ours, theirs = (functional.avg_pool2d(each, SIDE // side) for each in (first, second))
@@ -113,12 +115,18 @@ def _aligned_mismatch(first: Tensor, second: Tensor) -> Tensor:
         target, places = _inside(ours).flatten(1), _grid(side).flatten(0, 1).T
         effects = [across[:, None] * places, down[:, None] * places, target[:, None]]
         basis = torch.cat([*effects, torch.ones_like(target)[:, None]], 1)
-        solver = torch.linalg.solve(basis @ basis.mT + 0.01 * torch.eye(8), basis)
+        # Diagonal stripes make this singular. The moves are then not finite, and so not slight.
+        solver = torch.linalg.solve_ex(basis @ basis.mT + 0.01 * torch.eye(8), basis).result
         for _ in range(steps):
             found = (solver @ _moved(theirs, moves).flatten(1)[..., None])[..., 0]
             moves = moves - (found[:, :6] / found[:, 6:7].clamp(min=0.5)).view(-1, 2, 3)
     is_slight = moves.abs().sum(2).amax(1) <= 2 * FURTHEST_MOVE
-    return _mismatch(_inside(first), _moved(second, moves, "bicubic")).where(is_slight, math.inf)
+    return _moved(second, moves.where(is_slight[:, None, None], 0), "bicubic"), is_slight
+
+
+def _aligned_mismatch(first: Tensor, second: Tensor) -> Tensor:
+    moved, is_slight = _aligned(first, second)
+    return _mismatch(_inside(first), moved).where(is_slight, math.inf)
 
 
 def mismatches(thumbnails: Array, pairs: Tensor, mirrored: Tensor) -> Tensor:
@@ -137,3 +145,37 @@ def mismatches(thumbnails: Array, pairs: Tensor, mirrored: Tensor) -> Tensor:
                 result[far] = result[far].fmin(_aligned_mismatch(ours, theirs))
         results.append(result / _detail(first))
     return torch.cat(results)
+
+
+class Patches:
+    """Some images, to compare with others patch by patch. An error is a share of all that an image shows."""
+
+    def __init__(self, thumbnails: Array, rows: Tensor) -> None:
+        self._thumbnails = thumbnails
+        self._images = self._prepared(rows)
+        self._slopes = _slopes(_inside(self._images))
+        raw = torch.from_numpy(thumbnails[rows.numpy()])[:, None].float()
+        self.are_plain, self.detail = ~_is_textured(raw), _detail(raw)
+
+    def _prepared(self, rows: Tensor) -> Tensor:
+        return functional.instance_norm(
+            _softened(torch.from_numpy(self._thumbnails[rows.numpy()])[:, None].float())
+        )
+
+    def errors(self, others: Tensor, mirrored: bool = False) -> Tensor:
+        """The squared differences of the slopes, as the images lie or aligned, whichever is less in all."""
+        theirs = self._prepared(others).flip(3) if mirrored else self._prepared(others)
+        still, moved = (
+            functional.avg_pool2d(
+                (self._slopes - _slopes(each)).square().sum(1), PATCH, 1, PATCH // 2
+            ).flatten(1)
+            for each in (_inside(theirs), _aligned(self._images, theirs)[0])
+        )
+        return (
+            still.where(still.sum(1, True) <= moved.sum(1, True), moved)
+            / self._slopes.square().sum((1, 2, 3))[:, None]
+        )
+
+    def collage_errors(self, others: Tensor) -> Tensor:
+        """Each patch is compared with the one that suits it best, among a row of other images."""
+        return torch.stack([self.errors(each) for each in others.T]).amin(0)

@@ -1,10 +1,10 @@
-"""How lonas 0.1 and 0.2 read data. Their runs and models are still read so, and this never changes."""
+"""How lonas 0.1 to 0.3 read data. Their runs and models are still read so, and this never changes."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
 from statistics import median_low
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from PIL import Image
@@ -15,10 +15,25 @@ from lonas.data.split_names import PLAIN_SPLITS as SPLITS
 from lonas.data.tree import FIRST_SUFFIXES, Entry, children_of, printable
 from lonas.errors import LonasError
 
+if TYPE_CHECKING:
+    from lonas.data.copies import Copies
+
 _children = partial(children_of, errors="replace")
 
 
-class SecondReading(Reading):
+class ThirdReading(Reading):
+    rules = 3
+    reads_names = keys_in_colour = False
+
+    def copies_among(
+        self, thumbnails: Array, keys: Array, labels: Sequence[str], names: Sequence[str] = ()
+    ) -> "Copies":
+        from lonas.data.older_copies import find_copies
+
+        return find_copies(thumbnails, keys, labels, names)
+
+
+class SecondReading(ThirdReading):
     rules = 2
     finds_copies = suits_training = suits_boards = vets_labels = False
 
@@ -61,7 +76,8 @@ class FirstReading(SecondReading):
 
 def reading_by(rules: int, **fields: Any) -> Reading:
     """The one place where a stored number chooses a reader."""
-    return next(kind for kind in (Reading, SecondReading, FirstReading) if kind.rules == rules)(**fields)
+    kinds = Reading, ThirdReading, SecondReading, FirstReading
+    return next(kind for kind in kinds if kind.rules == rules)(**fields)
 
 
 def _is_image(path: Path) -> bool:

@@ -12,11 +12,12 @@ from pydantic import Field, PositiveFloat
 if TYPE_CHECKING:
     from PIL import Image
 
+    from lonas.data.copies import Copies
     from lonas.data.scale import Array
     from lonas.data.tree import Entry
 
-RULES = 3
-# Runs and models record their rules, and keep them: the layout, the scale and the hold-out depend on them.
+RULES = 4
+# Runs and models record their rules. Before these, they kept no manifest, and have to be split as they were.
 StoredRules = Annotated[int, Field(ge=1, le=RULES)]
 # The values that become black and white, in images of more than eight bits.
 PixelRange = tuple[float, float]
@@ -24,6 +25,8 @@ PixelRange = tuple[float, float]
 Aspects = tuple[PositiveFloat, PositiveFloat]
 # lonas averages. Firmware often takes the nearest pixel, and OpenCV by default mixes the nearest 2×2.
 Shrinking = Literal["averaging", "nearest", "bilinear"]
+# The settings that decide each image's class and group.
+LABELLING = "label_column", "name_pattern", "keep_all_classes", "near_copies", "group_column"
 
 
 @dataclass(frozen=True)
@@ -36,6 +39,10 @@ class Reading:
     """Networks are built as TFLite runs them, and a training calibrates its probabilities."""
     vets_labels: ClassVar[bool] = True
     """It knows JSON label files, masks, names that mean no label, and folders that cannot be the classes."""
+    reads_names: ClassVar[bool] = True
+    """It looks for relatives, classes and archives in the names of files, and for relatives in columns."""
+    keys_in_colour: ClassVar[bool] = True
+    """Otherwise an image's key depends on the channels that it is read with."""
     holds_out_by_keys: ClassVar[bool] = True
     """Otherwise by the resized pixels."""
     reads_deep_values: ClassVar[bool] = True
@@ -50,7 +57,10 @@ class Reading:
     """An image whose shape is far from these is cropped."""
     shrinking: Shrinking = "averaging"
     label_column: str | None = None
+    name_pattern: str | None = None
+    keep_all_classes: bool = False
     near_copies: bool = True
+    group_column: str | None = None
 
     @property
     def chooses_range(self) -> bool:
@@ -66,6 +76,13 @@ class Reading:
         from lonas.data.shapes import typical_size
 
         return typical_size([(*size, count) for size, count in Counter(sizes).items()])
+
+    def copies_among(
+        self, thumbnails: "Array", keys: "Array", labels: Sequence[str], names: Sequence[str] = ()
+    ) -> "Copies":
+        from lonas.data.copies import find_copies
+
+        return find_copies(thumbnails, keys, labels)
 
     def own_layout(self, root: Path, notices: list[str]) -> "list[Entry] | None":
         """The folder's images, if these rules have another way to list them."""

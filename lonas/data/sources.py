@@ -11,15 +11,15 @@ from lonas.data.flips import mirroring_suits
 from lonas.data.folder import folder_rows
 from lonas.data.imagenet16 import load_imagenet16
 from lonas.data.label_rows import LABEL_SUFFIXES
+from lonas.data.manifest import Manifest, identity_of, stored_manifest
 from lonas.data.names import BUILTIN, canonical_name, data_folder
 from lonas.data.own import Rows
-from lonas.data.reading import Reading
+from lonas.data.reading import RULES, Reading
 from lonas.data.scale import Array
 from lonas.data.shapes import Size
 from lonas.data.traces import NO_TRACES
+from lonas.data.tree import ARCHIVES
 from lonas.errors import LonasError
-
-ARCHIVES = (".zip", ".tar", ".gz", ".tgz", ".bz2", ".xz", ".7z", ".rar")
 
 
 def load_data(
@@ -30,13 +30,21 @@ def load_data(
     skip_damaged: bool = False,
     reading: Reading | None = None,
     inherited: Array = NO_TRACES,
+    stored_in: Path | None = None,
 ) -> ImageData:
-    """`inherited` has the traces of the images that an earlier model trained on."""
+    """`inherited` has the traces of the images that an earlier model trained on.
+
+    If the run folder `stored_in` has a manifest of these very files, that gives their classes and splits.
+    """
     name, folder, reading = canonical_name(dataset), data_folder(data_dir), reading or Reading()
     if name in BUILTIN:
         data = replace(_as_asked(_load_builtin(name, folder), image_size, reading), reading=reading)
     else:
-        data = own_rows(Path(name), image_size, folder, skip_damaged, reading, inherited).as_data()
+        identity = identity_of(Path(name), reading, inherited) if reading.rules == RULES else None
+        stored = stored_manifest(stored_in, identity) if identity else None
+        rows = own_rows(Path(name), image_size, folder, skip_damaged, reading, inherited, stored=stored)
+        data = rows.as_data()
+        data = replace(data, manifest=rows.manifest_of(data, identity) if identity else None)
         if flips is None and reading.suits_training:
             flips, reason = mirroring_suits(data)
             data.remarks.append(reason)
@@ -51,13 +59,15 @@ def own_rows(
     reading: Reading,
     inherited: Array = NO_TRACES,
     known_classes: Collection[str] | None = None,
+    stored: Manifest | None = None,
 ) -> Rows:
-    if reading.label_column and path.suffix.lower() == ".npz":
-        raise LonasError(f"--label-column is for a label file, and {path} holds arrays.")
     if path.is_dir() or path.suffix.lower() in LABEL_SUFFIXES:
-        return folder_rows(path, size, data_dir, skip_damaged, reading, inherited, known_classes)
+        return folder_rows(path, size, data_dir, skip_damaged, reading, inherited, known_classes, stored)
     if path.suffix.lower() == ".npz":
-        return array_rows(path, size, reading, inherited)
+        for name in ("label_column", "group_column", "name_pattern"):
+            if getattr(reading, name):
+                raise LonasError(f"--{name.replace('_', '-')} is for image files, and {path} holds arrays.")
+        return array_rows(path, size, reading, inherited, stored)
     if path.suffix.lower() in ARCHIVES:
         raise LonasError(f"{path} is an archive. Unpack it, and pass the folder.")
     raise LonasError(f"{path} is not a folder of images, a file of their labels or an .npz.")

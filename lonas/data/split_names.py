@@ -1,6 +1,9 @@
 """Which split a name such as seg_train, Validation-Set or test1 stands for."""
 
 import re
+from collections.abc import Collection
+
+from lonas.data.reading import Reading
 
 TRAIN, VALIDATION, TEST = "train", "validation", "test"
 UNLABELLED = "unlabelled"
@@ -40,10 +43,19 @@ def subject_of(name: str) -> list[str]:
     return [word for word in words_of(name) if word not in _SPLITS and not re.fullmatch(_FILLER, word)]
 
 
-def means_no_label(name: str) -> bool:
+def _means_no_label(name: str) -> bool:
     """Not 'unknown', 'none' or 'other', which are real classes in many sets."""
     return bool(
         re.fullmatch(
             r"no(label|tag)s?|(un|not)(labell?ed|tagged|annotated)", re.sub(r"[\W_]", "", name.lower())
         )
     )
+
+
+def without_a_label(names: Collection[str], reading: Reading) -> set[str]:
+    """Beside good_label and torn_label, no_label is a class of bottles."""
+    found = set(filter(_means_no_label, names))
+    are_of_labels = any({"label", "tag"} & set(words_of(name)) for name in names if name not in found)
+    if reading.keep_all_classes or not reading.vets_labels or (are_of_labels and reading.reads_names):
+        return set()
+    return found

@@ -123,7 +123,10 @@ def with_validation_joined(data: ImageData) -> ImageData:
     if not (validation := data.validation):
         return data
     train, test_traces = data.train, NO_TRACES if data.test.traces is None else data.test.traces
-    added = validation.subset(validation.unlike(data.test) & ~seen_in(validation, test_traces))
+    is_fresh = validation.unlike(data.test) & ~seen_in(validation, test_traces)
+    if validation.groups is not None and data.test.groups is not None:
+        is_fresh &= ~torch.isin(validation.groups, data.test.groups)
+    added = validation.subset(is_fresh)
     names = [name for name in ("rows", "labels", "groups") if getattr(train, name) is not None]
     joined = {name: torch.cat([getattr(train, name), getattr(added, name)]) for name in names}
     traces = (

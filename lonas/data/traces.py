@@ -43,6 +43,13 @@ def traces_of(keys: Array, sketches: Array, gaps: Tensor) -> Array:
     return traces
 
 
+def exact_only(traces: Array) -> Array:
+    """They then know no near copy."""
+    traces = traces.copy()
+    traces["reach"] = 0
+    return traces
+
+
 def are_among(traces: Array, known: Array) -> Tensor:
     """Whether each of `traces` is of a known image, or of a near copy of one."""
     keys = set(known["key"].tolist())

@@ -14,6 +14,7 @@ from lonas.errors import LonasError
 FIRST_SUFFIXES = {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".bmp", ".tif", ".tiff", ".gif", ".avif"}
 FIRST_SUFFIXES |= {".ppm", ".pgm", ".pbm", ".pnm", ".heic", ".heif"}
 SUFFIXES = FIRST_SUFFIXES | {".mpo", ".jif", ".jfi", ".pjpeg", ".pjp", ".apng", ".dib", ".hif"}
+ARCHIVES = (".zip", ".tar", ".gz", ".tgz", ".bz2", ".xz", ".7z", ".rar")
 CLUTTER = {"__macosx", "__pycache__", "@eadir", "$recycle.bin", "thumbs.db", "desktop.ini"}
 MAX_DEPTH = 100
 

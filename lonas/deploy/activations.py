@@ -8,12 +8,14 @@ from ai_edge_litert.interpreter import Interpreter, OpResolverType
 from ai_edge_litert.tools import flatbuffer_utils
 from torch import Tensor
 
-from lonas.boards.operators import MAX_POOL
+from lonas.boards.operators import AVERAGE_POOL, CONV, DEPTHWISE, LINEAR, MAX_POOL
 
 # As the quantiser takes them: by the tensor's name, an array for "min" and one for "max".
 Ranges = dict[str, dict[str, Any]]
 # TFLite Micro refuses the scale of a tensor that was always zero, such as a dead ReLU's.
 SMALLEST_RANGE = 0.01
+# XNNPACK refuses to multiply a kernel's sums by 256 or more, which a dead layer after a large one needs.
+LARGEST_MULTIPLIER, STEPS = 128, 255
 HARD_SWISH_FLOOR = -3.0
 # Of each image's values in a tensor, so many of the least and of the greatest are kept.
 TAIL = 256
@@ -56,11 +58,28 @@ class Activations:
         low, high = min(0, values[max(0, skipped)]), max(SMALLEST_RANGE, values[-1 - max(0, skipped)])
         return max(low, HARD_SWISH_FLOOR) if self._only_feeds_hard_swish(place) else low, high
 
+    def _span_of(self, place: int, pairs: dict[int, tuple[float, float]]) -> float:
+        if place in pairs:
+            return pairs[place][1] - pairs[place][0]
+        content = self._model.buffers[self._graph.tensors[place].buffer].data
+        return 2 * float(np.abs(np.frombuffer(bytes(content), np.float32)).max())
+
+    def _least_span(self, step: Any, pairs: dict[int, tuple[float, float]]) -> float:
+        """Of its result, so that the kernel can scale its sums up to it."""
+        name = flatbuffer_utils.opcode_to_name(self._model, step.opcodeIndex)
+        if name in (MAX_POOL, AVERAGE_POOL):  # The quantiser gives them their input's.
+            return self._span_of(step.inputs[0], pairs)
+        if name not in (CONV, DEPTHWISE, LINEAR, "MUL", "ADD", "SUB"):
+            return 0
+        first, second = (self._span_of(place, pairs) for place in step.inputs[:2])
+        return (max(first, second) if name in ("ADD", "SUB") else first * second / STEPS) / LARGEST_MULTIPLIER
+
     def ranges(self, clipped: float) -> Ranges:
         """Leaving out that share of each tensor's values at either end. The logits keep their extremes."""
-        pairs = {place: self._range(place, clipped) for place in self._sorted} | {
-            self._graph.inputs[0]: (0.0, 1.0)
-        }
+        pairs = {int(self._graph.inputs[0]): (0.0, 1.0)}
+        for step in self._graph.operators:
+            low, high = self._range(place := int(step.outputs[0]), clipped)
+            pairs[place] = low, max(high, low + self._least_span(step, pairs))
         return {
             self._graph.tensors[place].name.decode(): {
                 name: np.full([1] * len(self._graph.tensors[place].shape), value, np.float32)

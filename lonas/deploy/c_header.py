@@ -2,17 +2,14 @@
 
 import re
 
-import numpy as np
-import torch
 from jinja2 import Environment, PackageLoader, StrictUndefined
-from torch import Tensor
 
 from lonas.boards.targets import TARGETS
 from lonas.data.shapes import TOLERATED_STRETCH
 from lonas.deploy.formats import converter
 from lonas.deploy.placing import FIRST_WORDS
+from lonas.deploy.self_test import telling_pattern
 from lonas.runs.export_record import ExportRecord
-from lonas.spaces.spec import NetworkSpec
 
 BYTES_PER_LINE = 24
 # By how much the test's output may differ: in steps of an int8 output, and in logits of a float one.
@@ -30,18 +27,13 @@ def _literal(text: str) -> str:
     )
 
 
-def _pattern(spec: NetworkSpec) -> Tensor:
-    """The template's test input. A formula takes no flash, and gives away no photo."""
-    channel, y, x = np.indices((spec.channels, *spec.image_size))
-    pixels = 64 + (x * (3 + 2 * channel) + y * (7 - channel) + x * y // 8) % 128
-    return torch.from_numpy(pixels).float()[None] / 255
-
-
 def c_header(stem: str, content: bytes, record: ExportRecord) -> str:
     name = re.sub(r"^(?![a-z])", "model_", re.sub(r"[^a-z0-9]+", "_", stem.lower()))
     runner, card = converter("tflite").Runner(content, 1, by_reference=True), record.card
     scale, zero = runner.output_quantisation
-    expected = (runner(_pattern(card.network))[0] / scale + zero).tolist()
+    tolerance = TOLERATED_STEPS * scale if record.int8 else TOLERATED_LOGITS
+    pattern = telling_pattern(converter("tflite").Runner(content, 1), card.network, tolerance)
+    expected = (runner(pattern.image(card.network))[0] / scale + zero).tolist()
     rows = (content[start : start + BYTES_PER_LINE] for start in range(0, len(content), BYTES_PER_LINE))
     environment = Environment(
         loader=PackageLoader(__package__, ""),
@@ -59,6 +51,7 @@ def c_header(stem: str, content: bytes, record: ExportRecord) -> str:
         stretch=TOLERATED_STRETCH,
         scale=f"{scale:.8e}f",
         zero=zero,
+        pattern=pattern,
         expected=[round(each) if record.int8 else f"{each:.6e}f" for each in expected],
         tolerance=TOLERATED_STEPS if record.int8 else f"{TOLERATED_LOGITS}f",
         classes=map(_literal, card.classes),

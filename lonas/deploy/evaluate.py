@@ -1,18 +1,24 @@
 """A saved model's accuracy."""
 
 import logging
-from dataclasses import replace
+from collections.abc import Sequence
+from dataclasses import asdict, replace
 from pathlib import Path
+from typing import Any
 
+import numpy as np
 import torch
+from torch import nn
 
-from lonas.data.dataset import Split
+from lonas.data.dataset import ImageData, Split
 from lonas.data.names import BUILTIN, data_folder
+from lonas.data.older import ThirdReading
+from lonas.data.reading import LABELLING, Reading
 from lonas.data.scale import Array
 from lonas.data.sources import own_rows
 from lonas.data.split_names import TEST, TRAIN, VALIDATION
 from lonas.data.splits import seen_in
-from lonas.data.traces import Memory
+from lonas.data.traces import NO_TRACES, Memory, exact_only
 from lonas.deploy.exported import read_model_or_export
 from lonas.errors import LonasError, a_few
 from lonas.hardware import choose_device
@@ -22,6 +28,7 @@ from lonas.model.remembering import UNKNOWN_TRAINING, data_settings_of, trained_
 from lonas.runs.model_card import ModelCard
 from lonas.runs.summary import Evaluation
 from lonas.settings.fields import DataSettings
+from lonas.validation import validated, without_none
 
 logger = logging.getLogger(__name__)
 
@@ -33,30 +40,91 @@ def evaluate(
     data_dir: str | Path | None = None,
     skip_damaged: bool | None = None,
     label_column: str | None = None,
+    name_pattern: str | None = None,
+    keep_all_classes: bool | None = None,
+    near_copies: bool | None = None,
+    group_column: str | None = None,
     device: str = "auto",
 ) -> Evaluation:
     """Measure a saved model, or an exported file in its own runtime.
 
     Use the model's own test split, or of other data its test split, or all of it if it has none. Images that
-    the model trained on are left out.
+    the model trained on are left out, and so are classes that it does not know.
     """
+    labelling = without_none(label_column=label_column, name_pattern=name_pattern, group_column=group_column)
+    labelling |= without_none(keep_all_classes=keep_all_classes, near_copies=near_copies)
     classifier, card = read_model_or_export(model)
     settings = data_settings_of(card, dataset, data_dir, skip_damaged)
-    classes, split = _test_images(settings, card, classifier.memory, label_column)
-    if strangers := [name for name in classes if name not in card.classes]:
-        raise LonasError(
-            f"{settings.dataset} has classes that the model does not know: {a_few(strangers, 10)}."
+    asks_for_its_own = all(getattr(settings, name) == value for name, value in labelling.items())
+    own = _own_data(Path(model), settings, card, classifier.memory) if asks_for_its_own else None
+    if own:
+        classes, split = announced(own).classes, own.test
+    else:
+        classes, split = _unseen_images(settings, labelling, card, trained_on(card, classifier.memory))
+    return _on_known_classes(classifier, card, classes, split, card.classes, choose_device(device))
+
+
+def evaluate_together(
+    models: Sequence[Path],
+    dataset: str | Path,
+    *,
+    data_dir: str | None = None,
+    skip_damaged: bool | None = None,
+    device: str = "auto",
+    **labelling: Any,
+) -> list[Evaluation]:
+    """On the same images: those of the classes that all of them know, and that none of them trained on."""
+    loaded = [read_model_or_export(each) for each in models]
+    traces = [trained_on(card, classifier.memory) for classifier, card in loaded]
+    if any(each is None for each in traces):
+        logger.warning(UNKNOWN_TRAINING)
+    seen = np.concatenate([NO_TRACES, *(each for each in traces if each is not None)])
+    shared = [
+        name
+        for _, card in loaded[:1]
+        for name in card.classes
+        if all(name in each[1].classes for each in loaded)
+    ]
+    results = []
+    for classifier, card in loaded:
+        settings = data_settings_of(card, dataset, data_dir, skip_damaged)
+        # One model's rules and settings choose the images, and each sees them at its own size.
+        chooser = loaded[0][1].model_copy(
+            update=card.model_dump(include={"pixel_range", "aspects"}) | {"network": card.network}
         )
-    truth = torch.tensor([card.classes.index(name) for name in classes])[split.labels]
-    return measured(classifier, card.classes, replace(split, labels=truth), choose_device(device))
+        settings = settings.model_copy(update=chooser.model_dump(include=set(LABELLING)))
+        classes, split = _unseen_images(settings, labelling, chooser, seen)
+        results.append(_on_known_classes(classifier, card, classes, split, shared, choose_device(device)))
+    return results
 
 
-def unseen(split: Split, seen: Array | None) -> Split:
-    """Leave out the images that a model trained on, and say so."""
+def _on_known_classes(
+    classifier: nn.Module,
+    card: ModelCard,
+    classes: list[str],
+    split: Split,
+    known: list[str],
+    device: torch.device,
+) -> Evaluation:
+    numbers = {name: card.classes.index(name) for name in known}
+    truth = torch.tensor([numbers.get(name, -1) for name in classes])[split.labels]
+    if (unknown := truth < 0).any():
+        names = a_few([classes[label] for label in split.labels[unknown].unique().tolist()], 10)
+        if unknown.all():
+            raise LonasError(f"These images are all of classes that the model does not know: {names}.")
+        logger.warning(
+            "Leaving out %d images of classes that the model does not know: %s.", unknown.sum(), names
+        )
+    return measured(classifier, card.classes, replace(split, labels=truth).subset(~unknown), device)
+
+
+def unseen(split: Split, seen: Array | None, whole: Split | None = None) -> Split:
+    """Leave out the images that a model trained on, with their relatives in the `whole` data, and say so."""
     if seen is None:
         logger.warning(UNKNOWN_TRAINING)
         return split
-    if (stale := seen_in(split, seen)).any():
+    whole = whole or split
+    if (stale := torch.isin(split.rows, whole.rows[seen_in(whole, seen)])).any():
         logger.warning(
             "Leaving out %s of %s images: the model trained on them, or on their copies.",
             f"{int(stale.sum()):,}",
@@ -65,35 +133,39 @@ def unseen(split: Split, seen: Array | None) -> Split:
     return split.subset(~stale)
 
 
-def _test_images(
-    settings: DataSettings, card: ModelCard, memory: Memory, label_column: str | None
+def _own_data(model: Path, settings: DataSettings, card: ModelCard, memory: Memory) -> ImageData | None:
+    folder = model if model.is_dir() else model.parent
+    return recognised(settings, card.reading, [card.data_fingerprint], memory.inherited, folder)
+
+
+def _unseen_images(
+    settings: DataSettings, labelling: dict[str, Any], card: ModelCard, seen: Array | None
 ) -> tuple[list[str], Split]:
-    if settings.dataset in BUILTIN:
+    is_own_place = settings.dataset == card.dataset
+    # How the model's own folder is labelled says nothing of another.
+    forgotten = {} if is_own_place else dict.fromkeys(("label_column", "name_pattern", "group_column"))
+    settings = validated(DataSettings, settings.model_dump() | forgotten | labelling)
+    if settings.dataset in BUILTIN or (seen is None and is_own_place):
+        # With no record of what trained the model, its hold-out is the best guess.
         data = announced(quietly_read(settings, card.reading))
-        return data.classes, data.test
-    if not label_column and (
-        own := recognised(settings, card.reading, [card.data_fingerprint], memory.inherited)
-    ):
-        return announced(own).classes, own.test
-    seen, is_own_place = trained_on(card, memory), settings.dataset == card.dataset
-    if label_column or not is_own_place:
-        settings = settings.model_copy(update={"label_column": label_column})
-    if seen is None and is_own_place:  # Most of it trained the model, so its hold-out is the best guess.
-        data = announced(quietly_read(settings, card.reading))
-        return data.classes, unseen(data.test, seen)
-    path, folder, reading = (
-        Path(settings.dataset),
-        data_folder(settings.data_dir),
-        reading_for(settings, card.reading),
-    )
+        return data.classes, data.test if settings.dataset in BUILTIN else unseen(data.test, seen)
+    # A model of 0.3 takes the same pixels as today's, and only its split needed the older rules.
+    reading = Reading(**asdict(card.reading)) if card.data_rules == ThirdReading.rules else card.reading
     rows = own_rows(
-        path, settings.image_size, folder, settings.skip_damaged, reading, known_classes=card.classes
+        Path(settings.dataset),
+        settings.image_size,
+        data_folder(settings.data_dir),
+        settings.skip_damaged,
+        reading_for(settings, reading),
+        known_classes=card.classes,
     )
     for notice in rows.notices:
         logger.warning("%s", notice)
-    logger.info("This is not the data that the model was trained on, or it has changed since.")
     if not (split := next(filter(None, map(rows.split, (TEST, TRAIN, VALIDATION))), None)):
         raise LonasError(f"{settings.dataset} has no readable image.")
-    if not (fresh := unseen(split, seen)):
+    if seen is not None and not settings.near_copies:
+        seen = exact_only(seen)
+    others = rows.subset([row for row, each in enumerate(rows.splits) if each])
+    if not (fresh := unseen(split, seen, others)):
         raise LonasError(f"The model trained on every image of {settings.dataset}, so none can measure it.")
     return rows.classes, fresh

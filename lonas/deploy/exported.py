@@ -69,7 +69,7 @@ def read_model_or_export(source: str | Path) -> tuple[Classifier | InRuntime, Mo
     if not (record := record_of(path)) and record_path(path).exists():
         raise LonasError(
             f"{path} is damaged, or was changed: it does not match the checksum in {record_path(path).name}. "
-            "Export it again with --force, or if you changed it yourself, delete that record."
+            "Run `lonas export` with --force, or if you changed it yourself, delete that record."
         )
     converter(format_name)
     try:

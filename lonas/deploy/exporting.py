@@ -1,8 +1,8 @@
 """From a saved model to a file for a device, measured in its own runtime."""
 
 import logging
+from contextlib import suppress
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 
 import torch
@@ -24,7 +24,8 @@ from lonas.deploy.placing import HEADER, LABELS, files_of, labels_text, require_
 from lonas.deploy.quantising import int8_bytes
 from lonas.errors import LonasError
 from lonas.files import write_together
-from lonas.loading import quietly_read
+from lonas.loading import quietly_read, recognised
+from lonas.model.assessment import assessed
 from lonas.model.evaluation import measured
 from lonas.model.file import read_model
 from lonas.model.remembering import data_settings_of, trained_on
@@ -32,7 +33,7 @@ from lonas.runs.export_record import About, ExportRecord, digest_of, record_path
 from lonas.runs.model_card import MODEL_FILE, ModelCard
 from lonas.runs.plan import FitPlan
 from lonas.runs.run import PLAN_FILE
-from lonas.runs.summary import Evaluation
+from lonas.runs.summary import SUMMARY_FILE, Evaluation, TrainingSummary
 from lonas.settings.fields import Settings
 from lonas.tensor_files import stated_checksum
 from lonas.validation import validated, without_none
@@ -40,6 +41,7 @@ from lonas.validation import validated, without_none
 logger = logging.getLogger(__name__)
 
 NOTABLE_LOSS = 1.0
+CPU = torch.device("cpu")
 
 
 def _as_fitted(
@@ -77,7 +79,7 @@ def export_model(
     classifier, card = read_model(model)
     require_room(out, files_of(out, c_header), card.classes, "Give another --out, or add --force.", force)
     try:
-        data = _data_of(card, classifier.memory, dataset, data_dir)
+        data = _data_of(model, card, classifier.memory, dataset, data_dir)
     except LonasError as error:
         if dataset or int8:
             raise LonasError(
@@ -89,22 +91,33 @@ def export_model(
 
 
 def _data_of(
-    card: ModelCard, memory: Memory, dataset: str | Path | None, data_dir: str | Path | None
+    model: Path, card: ModelCard, memory: Memory, dataset: str | Path | None, data_dir: str | Path | None
 ) -> ImageData:
     settings = data_settings_of(card, dataset, data_dir)
     if not dataset and needs_download(settings.dataset, data_folder(settings.data_dir)):
         raise LonasError(f"{settings.dataset} is not on this machine.")
+    folder = model if model.is_dir() else model.parent
+    if own := recognised(settings, card.reading, [card.data_fingerprint], memory.inherited, folder):
+        return own
     data = quietly_read(settings, card.reading, memory.inherited)
     if data.classes != card.classes:
         raise LonasError(f"{settings.dataset} does not have the model's classes.")
-    if data.fingerprint == card.data_fingerprint or settings.dataset in BUILTIN:
+    if settings.dataset in BUILTIN:
         return data
-    logger.warning("This is not the data that the model was trained on, or it has changed since.")
     return replace(data, test=unseen(data.test, trained_on(card, memory)))
 
 
 def about_of(card: ModelCard) -> About:
     return About(**card.model_dump(include=set(About.model_fields)), donor=card.origin and card.origin.donor)
+
+
+def _temperature_of(model: Path, record: ExportRecord) -> float | None:
+    path = (model if model.is_dir() else model.parent) / SUMMARY_FILE
+    with suppress(LonasError):  # A model's file may travel alone.
+        summary = TrainingSummary.read(path)
+        if summary.calibration and summary.model_checksum == record.model_checksum:
+            return summary.calibration.temperature
+    return None
 
 
 def write_export(
@@ -135,8 +148,10 @@ def write_export(
     )
     record.trained_on, companions = classifier.memory.packed(), {}
     if data and data.test:
-        on_test = partial(measured, classes=data.classes, split=data.test, device=torch.device("cpu"))
-        plain, exported = tested or on_test(classifier), on_test(InRuntime(format_name, content))
+        record.assessment = assessed(
+            InRuntime(format_name, content), data, CPU, _temperature_of(model, record)
+        )
+        plain, exported = tested or measured(classifier, data.classes, data.test, CPU), record.assessment.test
         record.test_accuracy, record.test_interval, record.test_images = (
             plain.accuracy,
             plain.interval,

@@ -14,6 +14,7 @@ from lonas.deploy.activations import Activations, Ranges
 from lonas.deploy.lowering import Lowering
 from lonas.deploy.quiet import captured_stderr, unlogged
 from lonas.deploy.tflite_file import METADATA, model_of, packed
+from lonas.errors import LonasError
 from lonas.model.file import Classifier
 from lonas.runs.export_record import About
 
@@ -72,7 +73,10 @@ class Runner:
             self._interpreter = Interpreter(
                 model_content=content, num_threads=threads, experimental_op_resolver_type=kernels
             )
-            self._interpreter.allocate_tensors()
+            try:
+                self._interpreter.allocate_tensors()
+            except RuntimeError as error:
+                raise LonasError(f"LiteRT cannot run this network: {error}") from None
         self._input, self._output = (
             self._interpreter.get_input_details()[0],
             self._interpreter.get_output_details()[0],

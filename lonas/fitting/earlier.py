@@ -1,9 +1,10 @@
-"""Moves a fit whose images have changed out of the way of a new one."""
+"""Moves a fit whose images have changed, or that had no donor, out of the way of a new one."""
 
 import logging
 from contextlib import suppress
 from pathlib import Path
 
+from lonas.data.manifest import MANIFEST_FILES
 from lonas.deploy.placing import HEADER, files_of, is_own
 from lonas.report.page import REPORT_FILE
 from lonas.runs.job import STATE_FILES
@@ -17,7 +18,7 @@ logger = logging.getLogger(__name__)
 
 MOVING = "earlier-moving"
 _NAMES = CHECKPOINT, CLOCK_FILE, RACE_FILE, MODEL_FILE, SUMMARY_FILE, REPORT_FILE
-_PATTERNS = STATE_FILES, "teacher-*.safetensors"
+_PATTERNS = STATE_FILES, MANIFEST_FILES, "teacher-*.safetensors"
 
 
 def is_half_moved(folder: Path) -> bool:

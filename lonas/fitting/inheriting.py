@@ -10,11 +10,13 @@ from lonas.data.splits import VALIDATION_SHARE
 from lonas.errors import LonasError
 from lonas.evolution.spaces import require_workable_budget
 from lonas.fitting import sizing
-from lonas.network.hub import CannotLoad
+from lonas.network.hub import CannotLoad, folder_of
+from lonas.network.origin import DEFAULT_DONOR
 from lonas.runs.plan import FitRequest
 from lonas.settings.fields import SPACE_WITH_A_DONOR
 from lonas.settings.recipe import AUTO
 from lonas.spaces.fittable import FittableSpace
+from lonas.training.clock import Clock
 
 logger = logging.getLogger(__name__)
 
@@ -35,30 +37,38 @@ def large_sizes(data: ImageData) -> list[Size]:
     return [size for size in sizing.sizes_of(data) if max(size) >= SMALLEST_SIDE]
 
 
+def why_no_donor(request: FitRequest, clock: Clock) -> str | None:
+    """Fetch it, off the clock, and return the cause if that fails."""
+    try:
+        folder_of(request.options.donor or DEFAULT_DONOR, "donor", clock.paused)
+    except LonasError as error:
+        if request.options.space != AUTO:
+            raise
+        return error.cause if isinstance(error, CannotLoad) else str(error)
+    return None
+
+
 def sizes_for_a_donor(
-    request: FitRequest, data: ImageData, space_at: Callable[[Size], FittableSpace]
-) -> list[Size]:
-    """The image sizes that suit a part of the donor within the budget, or none to start afresh."""
+    request: FitRequest, data: ImageData, space_at: Callable[[Size], FittableSpace], clock: Clock
+) -> tuple[list[Size], str | None]:
+    """The image sizes that suit a part of the donor within the budget, and why there is no donor if so."""
     asked, is_open = request.settings.image_size, request.options.space == AUTO
     sizes = [asked] if asked else large_sizes(data)
     if request.options.space != SPACE_WITH_A_DONOR and not (
         is_open and sizes and max(sizes[-1]) >= SMALLEST_SIDE
     ):
-        return []
-    spaces = {size: space_at(size) for size in sizes or sizing.sizes_of(data)[-1:]}
-    try:
+        return [], None
+    if not (missing := why_no_donor(request, clock)):
+        spaces = {size: space_at(size) for size in sizes or sizing.sizes_of(data)[-1:]}
         if suitable := [size for size, space in spaces.items() if space.suits_its_images()]:
-            return suitable
+            return suitable, None
         if not is_open:
             require_workable_budget(spaces[smallest := min(spaces)], 5, 0)
-            return [smallest]
-        cause = "The budget is too small for a part of the donor."
-    except LonasError as error:
-        if not is_open:
-            raise
-        cause = error.cause if isinstance(error, CannotLoad) else str(error)
-    logger.warning("%s So this fit starts from scratch.", cause)
-    return []
+            return [smallest], None
+    logger.warning(
+        "%s So this fit starts from scratch.", missing or "The budget is too small for a part of the donor."
+    )
+    return [], missing
 
 
 def scratch_could_win(data: ImageData, epochs: float) -> bool:

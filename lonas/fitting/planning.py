@@ -87,7 +87,11 @@ class _Planner:
         self.data = data = quietly_read(self._settings, Reading(), inherited)
         self._decided |= {"flips": data.flips}  # At another size, the images might decide otherwise.
         inheriting = without_none(space=SPACE_WITH_A_DONOR, donor=request.options.donor)
-        self._sizes = [] if start else sizes_for_a_donor(request, data, partial(self._space, **inheriting))
+        self._sizes, self._missing_donor = (
+            ([], None)
+            if start
+            else sizes_for_a_donor(request, data, partial(self._space, **inheriting), clock)
+        )
         if self._sizes:
             self._decided |= inheriting
             # A timing of tiny images would say little of these.
@@ -119,7 +123,7 @@ class _Planner:
 
     def _timed(self, genome: str) -> tuple[TrainingJob, Speed]:
         job = job_for(genome, self.data, self._settings, SHORT, self._start)
-        return job, Speed(job, self.data, self._device)
+        return job, Speed(job, self.data, self._device, self._start)
 
     def _with_the_start(self, start: Start) -> float:
         """This and the next two return the seconds that training takes for each image."""
@@ -210,6 +214,7 @@ class _Planner:
             slowness=self._slowness,
             training_seconds=self._seconds(1 - share - RACE_SHARE),
             rivals=self._rivals,
+            missing_donor=self._missing_donor,
             joins_validation=True,
             search_until=clock.spent + (share + sizing.SEARCH_OVERRUN) * working,
             race_until=clock.spent + (RACE_ENDS + share - sizing.SEARCH_SHARE) * working,

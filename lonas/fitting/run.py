@@ -10,9 +10,10 @@ from lonas.data.names import BUILTIN
 from lonas.data.older import reading_by
 from lonas.deploy.placing import files_of, require_room
 from lonas.errors import LonasError
-from lonas.files import sole_writer
+from lonas.files import require_own, sole_writer
 from lonas.fitting import sizing
 from lonas.fitting.earlier import is_half_moved, set_aside
+from lonas.fitting.inheriting import why_no_donor
 from lonas.fitting.planning import first_plan
 from lonas.fitting.request import OF_THIS_MACHINE, differences, of_this_machine, read_fit_request
 from lonas.fitting.steps import Steps
@@ -22,14 +23,16 @@ from lonas.model.remembering import suited_to
 from lonas.model.start import Start
 from lonas.progress import short_duration
 from lonas.report.fits import FitResult, fit_result
-from lonas.report.page import REPORT_FILE, write_report
+from lonas.report.page import REPORT_FILE, REPORT_MARK, write_report
 from lonas.report.subject import read_subject
 from lonas.runs.model_card import MODEL_FILE
 from lonas.runs.plan import CLOCK_FILE, FitPlan, FitRequest
 from lonas.runs.run import CHECKPOINT, PLAN_FILE, default_fit_folder, quoted
+from lonas.runs.summary import SUMMARY_FILE, TrainingSummary
 from lonas.settings.fields import Settings
 from lonas.settings.recipe import AUTO
 from lonas.settings.request import with_absolute_paths
+from lonas.shape import size_in_words
 from lonas.training.clock import Clock
 from lonas.training.teaching import tutor_for
 from lonas.training.timed import RACE_SHARE, TimedCourse
@@ -77,7 +80,7 @@ def _result(plan: FitPlan, folder: Path) -> FitResult:
     if not (folder / REPORT_FILE).exists():
         write_report(read_subject(folder))
     if not result.beats_chance:
-        logger.warning("This fit has failed: its model cannot be told from chance on the test images.")
+        logger.warning("The verdict on this fit's model: %s.", result.verdict)
     if not result.within_limits:
         logger.warning("This fit has failed: its file is over a limit.")
     return result
@@ -87,6 +90,8 @@ def _stored_plan(request: FitRequest, folder: Path) -> FitPlan | None:
     if not (folder / PLAN_FILE).exists():
         if (folder / CHECKPOINT).exists() or (folder / MODEL_FILE).exists():
             raise LonasError(f"{folder} already holds a search or a model. Give another --out.")
+        require_own(folder / REPORT_FILE, REPORT_MARK)
+        require_own(folder / SUMMARY_FILE, TrainingSummary.KIND)
         return None
     plan = FitPlan.read(folder / PLAN_FILE)
     if changed := differences(request, plan):
@@ -102,9 +107,9 @@ def _here(plan: FitPlan, request: FitRequest) -> FitPlan:
     return plan.model_copy(update={"request": request, "settings": plan.settings.model_copy(update=changes)})
 
 
-def _same_data(plan: FitPlan, start: Start | None) -> ImageData | None:
+def _same_data(plan: FitPlan, start: Start | None, folder: Path) -> ImageData | None:
     inherited = suited_to(start, plan.settings)[1]
-    data = quietly_read(plan.settings, reading_by(plan.data_rules), inherited)
+    data = quietly_read(plan.settings, reading_by(plan.data_rules), inherited, folder)
     return data if data.fingerprint == plan.data_fingerprint else None
 
 
@@ -135,7 +140,7 @@ def _in_words(plan: FitPlan, data: ImageData, clock: Clock) -> str:
     if plan.rivals:
         search = "" if options.init else "take the whole donor, which no limit rules out; "
     return (
-        f"Plan for {short_duration(clock.total)}, at {data.image_size[0]}×{data.image_size[1]} pixels: "
+        f"Plan for {short_duration(clock.total)}, with images of {size_in_words(data.image_size)}: "
         f"{search}{'check the teacher; ' * bool(options.teacher)}train for the rest; "
         f"and write {'int8' if options.int8 else 'float'} {plan.export_name}."
     )
@@ -154,21 +159,28 @@ def run_fit(
     choose_device(settings.device)
     start = Start.read(options.init) if options.init else None
     with using_threads(settings.threads):
-        data = stored and _same_data(_here(stored, request), start)
+        data = stored and _same_data(_here(stored, request), start, folder)
+        has_a_donor_now = (
+            may_start_again and data and stored and stored.missing_donor and not why_no_donor(request, clock)
+        )
+        if has_a_donor_now:
+            logger.info("%s had no donor, and now there is one, so this fits again.", folder)
+            data = None
         if stored and data and _is_complete(stored, folder):
             return _result(stored, folder)
-        tutor, is_new = tutor_for(options.teacher, options.unlabelled), not data
+        tutor, is_new = tutor_for(options.teacher, options.unlabelled, clock), not data
         if stored and data:
             plan, data = _here(stored, request), announced(data)
         else:
-            if stored:
+            if stored and not has_a_donor_now:
                 _require_leave_to_start_again(stored, request, folder, may_start_again)
                 logger.info("The images have changed since %s began, so this fits again.", folder)
             plan, data = first_plan(request, start, tutor, clock)
         # The folder's own lock is the search's and the training's.
         with sole_writer(folder / PLAN_FILE, is_file=True):
             current = _stored_plan(request, folder)  # Another process may have gone on meanwhile.
-            if current and current.data_fingerprint == plan.data_fingerprint:
+            is_superseded = current and current.missing_donor and not plan.missing_donor
+            if current and current.data_fingerprint == plan.data_fingerprint and not is_superseded:
                 plan = _here(current, request)
             elif current:
                 with sole_writer(folder):
@@ -194,6 +206,7 @@ def run_fit(
                     plan_name=PLAN_FILE,
                     clock=clock,
                 )
+                data.keep_manifest_in(folder)
                 course.save()
                 steps = Steps(plan, course)
                 carrying_on = f"Carrying on, with {short_duration(max(0, clock.left))} left."

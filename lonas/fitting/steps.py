@@ -37,7 +37,8 @@ MENDING_PASSES = 3_000
 class Steps:
     def __init__(self, plan: FitPlan, course: timed.TimedCourse) -> None:
         self._plan, self._course, self._data, self._clock = plan, course, course.data, course.clock
-        int8_passes = CALIBRATION_PASSES + MENDING_PASSES * sizing.inherits(plan.settings)
+        has_donor = sizing.inherits(plan.settings) or bool(course.start and course.start.origin.donor)
+        int8_passes = CALIBRATION_PASSES + MENDING_PASSES * has_donor
         course.closing_passes = len(self._data.test) + int8_passes * plan.request.options.int8
 
     @property
@@ -54,6 +55,8 @@ class Steps:
         """It locks the folder itself."""
         plan, settings, folder = self._plan, self._plan.settings, self._course.folder
         if plan.rivals:
+            if (folder / CHECKPOINT).exists():
+                read_checkpoint(folder).require_its_donor()
             return
         out_of_time = partial(self._clock.is_past, plan.search_until)
         if (folder / CHECKPOINT).exists():

@@ -11,6 +11,7 @@ from lonas.fitness.registry import fitness_named
 from lonas.hardware import choose_device
 from lonas.searching.scorer import Scorer, Scoring, ScoringJob
 from lonas.settings.fields import Settings
+from lonas.shape import size_in_words
 from lonas.spaces.fittable import FittableSpace
 
 logger = logging.getLogger(__name__)
@@ -40,9 +41,7 @@ def climbed(
         if best is not data:
             break
     tried = (
-        f"{each:.3f} at {height}×{width}"
-        for (height, width), each in sorted(scores.items())
-        if each > -math.inf
+        f"{each:.3f} at {size_in_words(size)}" for size, each in sorted(scores.items()) if each > -math.inf
     )
     logger.info("A typical network scores %s.", ", ".join(tried))
     return best

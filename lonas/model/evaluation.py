@@ -1,8 +1,10 @@
 """How well a classifier does on a split."""
 
+import hashlib
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -74,7 +76,14 @@ def loss_and_accuracy(
 def tally(classes: list[str], split: Split, predicted: Tensor) -> Evaluation:
     counts = Counter(zip(split.labels.tolist(), predicted.tolist(), strict=True))
     confusion = [(*pair, count) for pair, count in sorted(counts.items())]
-    return Evaluation(classes=classes, confusion=confusion, independence=split.independent / len(split))
+    # Built-in data has no keys, and is known by its labels' order.
+    images = split.labels.numpy() if split.traces is None else np.sort(split.traces["key"])
+    return Evaluation(
+        classes=classes,
+        confusion=confusion,
+        independence=split.independent / len(split),
+        test_set=hashlib.sha256(images.tobytes()).hexdigest()[:16],
+    )
 
 
 def measured(classifier: nn.Module, classes: list[str], split: Split, device: torch.device) -> Evaluation:

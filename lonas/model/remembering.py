@@ -7,6 +7,7 @@ import numpy as np
 
 from lonas.data.builtin import needs_download
 from lonas.data.names import BUILTIN, canonical_name, data_folder
+from lonas.data.reading import LABELLING
 from lonas.data.scale import Array
 from lonas.data.splits import with_copies
 from lonas.data.traces import NO_TRACES, Memory
@@ -39,8 +40,7 @@ def data_settings_of(
         "image_size": card.network.image_size,
         "flips": False,  # Nothing trains on it, so there is nothing to decide.
         "skip_damaged": skip_damaged or card.skip_damaged,
-        "label_column": card.label_column,
-        "near_copies": card.near_copies,
+        **card.model_dump(include=set(LABELLING)),
     }
     return validated(DataSettings, values)
 

@@ -1,20 +1,28 @@
 """An earlier model, as the first weights of a training on new images or classes."""
 
 import hashlib
+import logging
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import torch
 from torch import Tensor, nn
 
+from lonas.data.augment import normalise
 from lonas.data.traces import Memory
 from lonas.errors import LonasError
 from lonas.model.file import read_model
+from lonas.network.hub import CannotLoad
 from lonas.network.origin import Origin
+from lonas.network.regression import ridge_head
 from lonas.network.weights import Examples, WeightSource
 from lonas.runs.model_card import ModelCard
+from lonas.spaces.registry import space_of
 from lonas.spaces.spec import OF_A_BOARD, NetworkSpec
+
+logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -42,6 +50,18 @@ class Start(WeightSource):
         names = ("image_size", "num_classes", *OF_A_BOARD)
         return replace(self.card.network, **{name: getattr(spec, name) for name in names})
 
+    @cached_property
+    def _from_the_donor(self) -> WeightSource | None:
+        try:
+            return space_of(self.card.genome, self.card.network).weights(self.card.genome)
+        except LonasError as error:
+            cause = error.cause if isinstance(error, CannotLoad) else str(error)
+            logger.warning("%s So the model trains on without imitating its donor.", cause)
+            return None
+
+    def whole_donor(self) -> nn.Module | None:
+        return self._from_the_donor.whole_donor() if self._from_the_donor else None
+
     @torch.no_grad()
     def fill(self, network: nn.Module, seed: int, examples: Examples) -> None:
         """A class keeps its row of the last linear layer by its name. New classes keep their fresh rows."""
@@ -65,3 +85,14 @@ class Start(WeightSource):
                 raise LonasError(
                     f"At this image size, --init's network has other layers. Use --image-size {size}."
                 )
+        if self.origin.donor:
+            self._as_if_pruned_afresh(network, examples)
+
+    def _as_if_pruned_afresh(self, network: Any, examples: Examples) -> None:
+        """Undo the scales that were evened out for int8, and solve for a head that has new classes."""
+        network.level_scales()
+        if set(examples.classes) - set(self.card.classes):
+            images = normalise(torch.tensor(examples.pixels), examples.mean, examples.std)
+            features = torch.cat([network.eval().last_map(each).mean((2, 3)) for each in images.split(32)])
+            weight, bias = ridge_head(features, torch.tensor(examples.labels), len(examples.classes))
+            network.train().head.weight.copy_(weight), network.head.bias.copy_(bias)

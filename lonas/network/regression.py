@@ -6,6 +6,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from lonas.errors import LonasError
+
 HEAD_PENALTY = 1.0
 # What a regression on one-hot rows is multiplied by, to give logits. Past ten classes, it grows with the
 # logarithm of their number, or the probabilities would go flat.
@@ -17,20 +19,31 @@ def rows_of(features: Tensor) -> Tensor:
     return features.movedim(1, 3).flatten(0, 2)
 
 
+def _gram(centred: Tensor) -> Tensor:
+    """In float64 on the CPU, where the solvers are surest. Given NaN, they may fail or answer nonsense."""
+    if not (gram := (centred.T @ centred).cpu().double()).isfinite().all():
+        raise LonasError("The pretrained model's features of these images are not finite. It may be damaged.")
+    return gram
+
+
 def ridge(inputs: Tensor, targets: Tensor, penalty: float) -> tuple[Tensor, Tensor]:
     """The weights, a row for each target, and the bias. The penalty is a share of the inputs' variance."""
-    centre = inputs.mean(0)
-    inputs = inputs - centre
-    gram = (inputs.T @ inputs).double()
+    inputs = inputs - (centre := inputs.mean(0))
+    gram = _gram(inputs)
     gram.diagonal().add_(penalty * gram.diagonal().mean() + 1e-9)
-    weights = torch.linalg.solve(gram, (inputs.T @ targets).double()).T.float()
+    weights = torch.linalg.solve(gram, (inputs.T @ targets).cpu().double()).T.to(inputs)
     return weights, targets.mean(0) - weights @ centre
 
 
 def principal_axes(vectors: Tensor, count: int) -> tuple[Tensor, Tensor]:
     """Return the mean, and the axes, scaled so that half precision holds the components."""
-    centred = vectors - (mean := vectors.mean(0))
-    axes = torch.linalg.eigh(centred.T @ centred).eigenvectors[:, -count:]
+    gram = _gram(centred := vectors - (mean := vectors.mean(0)))
+    # LAPACK may not converge on hundreds of equal eigenvalues, which dead channels give.
+    live = gram.diagonal() > 0
+    found = torch.linalg.eigh(gram[live][:, live]).eigenvectors[:, -count:]
+    axes = gram.new_zeros(len(gram), min(count, len(gram)))
+    axes[live, axes.shape[1] - found.shape[1] :] = found
+    axes = axes.to(vectors)
     return mean, axes / (centred @ axes).std().clamp(min=1e-6)
 
 

@@ -16,17 +16,66 @@ from lonas.costs import COSTS
 from lonas.errors import LonasError
 from lonas.files import write_atomically
 from lonas.intervals import span
+from lonas.report.boards import milliseconds
 from lonas.report.charts import label_fitness
 from lonas.report.records import Record
 from lonas.report.subject import Subject
-from lonas.report.tables import cost_cells, table
+from lonas.report.tables import table
+from lonas.runs.model_card import MODEL_FILE
 from lonas.runs.run import Checkpoint
+from lonas.runs.summary import Evaluation
 from lonas.spaces.registry import space_of
 
 PLOT_FORMATS = ("png", "svg", "pdf")
+_MEASURED = (
+    "flash",
+    "ram",
+    "latency",
+    "test_accuracy",
+    "balanced_accuracy",
+    "test_images",
+    "test_interval",
+    "test_set",
+)
 
 
-def record_of(subject: Subject) -> Record:
+def _measurements(subject: Subject, test: Evaluation | None) -> Record:
+    """Of the exported file if there is one, since that is what a device gets. `test` replaces its own."""
+    summary, export = subject.training and subject.training.summary, subject.measured_export
+    figures: Record = {"measured": export.path.name if export else summary and MODEL_FILE}
+    if export:
+        record, timed = export.record, subject.fit and subject.fit.rivals.get(export.record.card.genome)
+        on_a_board = milliseconds(record.instructions, record.megahertz, record.target)
+        latency = timed.latency if timed and timed.latency else on_a_board
+        figures |= {"flash": record.flash, "ram": record.ram, "latency": latency}
+        if not (test := test or (record.assessment.test if record.assessment else None)):
+            figures |= {"test_accuracy": record.exported_accuracy, "test_images": record.test_images}
+            return figures | {"test_interval": record.exported_interval}
+    if not (test := test or (summary.test if summary else None)):
+        return figures
+    return figures | {
+        "test_accuracy": test.accuracy,
+        "balanced_accuracy": test.balanced_accuracy,
+        "test_images": test.images,
+        "test_interval": test.interval,
+        "test_set": test.test_set,
+    }
+
+
+def difference_in_tests(records: list[Record]) -> str | None:
+    tested = [each for each in records if each["test_accuracy"] is not None]
+    if len(tested) < 2:
+        return None
+    advice = "To measure them on the same images, add --dataset."
+    known = {each["test_set"] for each in tested}
+    if len(known - {None}) > 1 or len({each["test_images"] for each in tested}) > 1:
+        return f"These were tested on different images, so their accuracies do not compare. {advice}"
+    return (
+        f"Some of these do not record which images they were tested on. {advice}" if None in known else None
+    )
+
+
+def record_of(subject: Subject, test: Evaluation | None = None) -> Record:
     search, training = subject.search, subject.training
     summary, (genome, spec) = (
         training and training.summary,
@@ -43,10 +92,9 @@ def record_of(subject: Subject) -> Record:
         "scorings": len(search.state.scored) if search else 0,
         "finished": search.state.finished if search else bool(summary),
         "genome": genome,
+        **dict.fromkeys(_MEASURED),
         **{name: costs.get(name) for name, cost in COSTS.items() if name in costs or not cost.of_a_device},
-        "test_accuracy": summary and summary.test.accuracy,
-        "test_images": summary and summary.test.images,
-        "test_interval": summary and summary.test.interval,
+        **_measurements(subject, test),
         "search_seconds": search and search.seconds,
         "training_seconds": training and sum(epoch.seconds for epoch in training.curve),
     }
@@ -62,10 +110,16 @@ def table_of(records: list[Record]) -> str:
             "data": record["dataset"] or "-",
             "budget": budget.strip() or "-",
             "fitness": record["fitness"] or "-",
-            **cost_cells(record),
+            "measured": record["measured"] or "-",
+            **{
+                COSTS[name].title or name: "-" if record[name] is None else COSTS[name].format(record[name])
+                for name in ("params", "macs", "flash", "ram")
+            },
+            "ms": f"{record['latency']:.1f}" if record["latency"] else "-",
             "accuracy": "-" if accuracy is None else f"{accuracy:.2f}%",
+            "balanced": "-" if record["balanced_accuracy"] is None else f"{record['balanced_accuracy']:.2f}%",
             "images": str(record["test_images"] or "-"),
-            "95% interval": "-" if accuracy is None else span(record["test_interval"]),
+            "95% interval": span(record["test_interval"]) if record["test_interval"] else "-",
             **{
                 name: "-" if each is None else str(timedelta(seconds=round(each)))
                 for name, each in times.items()

@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 from lonas.errors import visible
 from lonas.report.tables import table
+from lonas.shape import size_in_words
 
 if TYPE_CHECKING:
     from lonas.data.dataset import ImageData
@@ -41,7 +42,7 @@ def data_record(data: "ImageData") -> dict[str, Any]:
 def data_summary(data: "ImageData") -> str:
     record = data_record(data)
     rows = [[*counts.values(), label] for label, counts in record["counts"].items()]
-    sizes = ", ".join(f"{title} {height}×{width}" for title, (height, width) in record["sizes"].items())
+    sizes = ", ".join(f"{title} {size_in_words(size)}" for title, size in record["sizes"].items())
     lines = [data.summary, f"As stored: {sizes}.", "", table([*record["splits"], "class"], rows)]
     return "\n".join(
         [visible(lines[0]), *lines[1:], *map(visible, data.remarks)]

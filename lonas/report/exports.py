@@ -7,6 +7,7 @@ from lonas.counts import format_size
 from lonas.deploy.formats import RUNTIMES, format_of
 from lonas.intervals import accuracy_in_words, interval_of, span
 from lonas.report.boards import arenas_in_words, speed_in_words
+from lonas.report.training import evaluation_record
 from lonas.runs.export_record import ExportRecord, record_of, record_path
 from lonas.runs.model_card import MODEL_FILE, ModelCard
 from lonas.runs.trainings import finished_training
@@ -57,20 +58,28 @@ def exports_in(folder: Path) -> list[Export]:
 
 
 def export_record(export: Export) -> dict[str, Any]:
-    about = {"export": str(export.path), "files": list(map(str, export.files)), "status": export.status}
-    return about | {"classes": export.record.card.classes} | export.record.model_dump(include=_FIGURES)
+    about: dict[str, Any] = {
+        "export": str(export.path),
+        "files": list(map(str, export.files)),
+        "status": export.status,
+    }
+    about["classes"] = export.record.card.classes
+    about["evaluation"] = export.record.assessment and evaluation_record(export.record.assessment.test)
+    return about | export.record.model_dump(include=_FIGURES)
 
 
-def export_summary(export: Export, with_speed: bool = True) -> str:
+def export_summary(export: Export, in_full: bool = True) -> str:
     path, record, status = export
     if status != "current":
         cause = "is of an earlier model" if status == "outdated" else "does not match its checksum"
-        return f"{path} is {status}: it {cause}. Export again{' with --force' * (status == 'damaged')}."
+        return (
+            f"{path} is {status}: it {cause}. Run `lonas export{' --force' * (status == 'damaged')}` again."
+        )
     runtime, precision = RUNTIMES[str(format_of(path))], "int8" if record.int8 else "float"
     arena = f", with an arena of {format_size(record.ram)} in TFLite Micro" if record.ram else ""
     lines = [f"Saved {path}: {precision}, {format_size(record.flash)}{arena}."]
     lines += [arenas_in_words(record.arenas)] if record.arenas else []
-    lines += filter(None, [speed_in_words(record.instructions, record.megahertz, record.target)] * with_speed)
+    lines += filter(None, [speed_in_words(record.instructions, record.megahertz, record.target)] * in_full)
     if donor := record.card.origin and record.card.origin.donor:
         lines.append(f"Its weights come from {donor}.")
     lines.append(f"Beside it: {', '.join(each.name for each in export.files[1:])}.")
@@ -78,8 +87,12 @@ def export_summary(export: Export, with_speed: bool = True) -> str:
         lines.append(f"In {runtime} its logits are within {record.difference:.1g} of PyTorch's.")
     if record.exported_accuracy is not None:
         exported = accuracy_in_words(record.exported_accuracy, record.test_images, record.exported_interval)
+        test = record.assessment and record.assessment.test
         plain = f"{record.test_accuracy:.2f}%" + (
             f" ({span(each)})" if (each := record.test_interval) else ""
         )
-        lines.append(f"Test accuracy in {runtime}: {exported}. In PyTorch: {plain}.")
+        lines.append(
+            f"Test accuracy in {runtime}: {test.in_words if test else exported}. In PyTorch: {plain}."
+        )
+        lines += test.classes_in_words if test and in_full else []
     return "\n".join(lines)

@@ -17,13 +17,14 @@ from lonas.report.training import race_summary
 from lonas.runs.export_record import record_of
 from lonas.runs.plan import CLOCK_FILE, FitPlan, TimeSpent
 from lonas.runs.run import PLAN_FILE, quoted
-from lonas.runs.summary import TrainingSummary
+from lonas.runs.summary import TrainingSummary, Verdict
 from lonas.runs.trainings import finished_training, trainings_below
 from lonas.spaces.registry import space_of
 
 # In points: an interval that says little, and a lead of the training images that shows too few of them.
 WIDE_INTERVAL, OVERFITTED = 15, 10
 FEW_EPOCHS = 20
+OF_THE_FLOAT_MODEL = "The figures below are the float model's. `lonas export` measures the file's own."
 
 
 @dataclass(frozen=True)
@@ -60,17 +61,23 @@ class FitResult:
     megahertz: float
     calibration_error: float | None
     donor: str | None
+    verdict: Verdict
+    balanced_accuracy: float
+    recalls: dict[str, float]
+    """Of each class that has test images."""
+    missing_donor: str | None
+    """Why it has none, if one was wanted and could not be loaded."""
 
 
 def training_behind(export: Path) -> TrainingSummary:
-    """That of the exported model, which a later retrain may have moved aside."""
+    """That of the exported model, which a later retrain may have moved aside. Its figures are the file's."""
     if not (record := record_of(export)):
         raise LonasError(
             f"{export} is not the file that this fit wrote. Move it away, and fit writes it again."
         )
     for training in filter(None, (finished_training(export.parent), *trainings_below(export.parent))):
         if (summary := training.summary) and record.is_of(record.card, summary, summary.model_checksum):
-            return summary
+            return record.as_exported(summary)
     raise LonasError(f"The training behind {export} is gone. Move that file away, and fit makes both again.")
 
 
@@ -115,6 +122,10 @@ def fit_result(folder: Path, plan: FitPlan) -> FitResult:
         test_interval=record.test_interval or interval_of(record.test_accuracy, images),
         exported_interval=record.exported_interval or interval_of(record.exported_accuracy, images),
         beats_chance=test.beats_chance,
+        verdict=test.verdict,
+        balanced_accuracy=test.balanced_accuracy,
+        recalls={each.name: each.accuracy for each in test.per_class},
+        missing_donor=plan.missing_donor,
         within_limits=all(cost <= limit for cost, limit in held if cost and limit),
         donor=record.card.origin.donor if record.card.origin else None,
         target=spec.target,
@@ -145,11 +156,12 @@ def speed_of(result: FitResult) -> str:
 
 def advice_on(result: FitResult, training: TrainingSummary) -> list[str]:
     test, (low, high) = training.test, result.exported_interval
-    lines = (
-        []
-        if result.beats_chance
-        else ["Do not use this model: it cannot be told from chance. Check the labels."]
-    )
+    lines = [test.doubt] if test.doubt else []
+    if result.missing_donor:
+        lines.append(
+            f"This fit had no donor, and started from scratch. {result.missing_donor} Once there is one, the "
+            "same command fits again."
+        )
     if not result.within_limits:
         lines.append("The file is over a limit. Fit again with a slightly lower one, and another --out.")
     if result.epochs < FEW_EPOCHS:
@@ -160,7 +172,7 @@ def advice_on(result: FitResult, training: TrainingSummary) -> list[str]:
         lines.append(
             "It does far better on its training images. More photos would help most, or a --teacher."
         )
-    if high - low > WIDE_INTERVAL:
+    if high - low > WIDE_INTERVAL and not test.doubt:
         lines.append("The accuracy is uncertain. More test images would narrow its interval.")
     mistakes = [each for each in test.confusion if each[0] != each[1]]
     if mistakes and (worst := max(mistakes, key=lambda each: each[2]))[2] > 1:
@@ -180,10 +192,11 @@ def fit_summary(result: FitResult) -> str:
         cost_table(result, plan),
         export_summary(export),
         not export.record.instructions and speed_of(result),
+        not export.record.assessment and OF_THE_FLOAT_MODEL,
         training.shrinking_in_words,
         training.calibration,
         *advice_on(result, training),
         f"The report is {folder / 'report.html'}."
-        + f" Next: lonas predict {quoted(result.export)} IMAGE" * result.beats_chance,
+        + f" Next: lonas predict {quoted(result.export)} IMAGE" * (result.verdict != "no better than chance"),
     ]
     return "\n".join(str(line) for line in lines if line)

@@ -2,6 +2,7 @@
 
 import math
 from collections import Counter
+from dataclasses import replace
 from itertools import groupby
 from pathlib import Path
 from typing import Any
@@ -9,11 +10,11 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from lonas.costs import COSTS
-from lonas.files import write_atomically
+from lonas.files import require_own, write_atomically
 from lonas.intervals import span
 from lonas.report import charts
 from lonas.report.exports import export_summary
-from lonas.report.fits import advice_on, cost_table, fit_result, speed_of
+from lonas.report.fits import OF_THE_FLOAT_MODEL, advice_on, cost_table, fit_result, speed_of
 from lonas.report.records import RunRecords
 from lonas.report.subject import Subject
 from lonas.report.tables import block_table, score_title
@@ -27,7 +28,7 @@ from lonas.spaces.base import Box
 from lonas.spaces.registry import space_of
 from lonas.spaces.spec import NetworkSpec
 
-REPORT_FILE = "report.html"
+REPORT_FILE, REPORT_MARK = "report.html", "<title>lonas: "
 CLASSES_IN_MATRIX = 25
 
 
@@ -100,12 +101,8 @@ def _training_part(training: Training) -> dict[str, Any]:
 def _fit_part(subject: Subject) -> dict[str, Any] | None:
     """Of a finished fit whose file is that of the folder's model."""
     plan, summary = subject.fit, subject.training and subject.training.summary
-    current = [
-        each.path.name
-        for each in subject.exports
-        if each.status == "current" and each.record.test_accuracy is not None
-    ]
-    if not (plan and plan.finished and summary and plan.export_name in current):
+    export = subject.measured_export
+    if not (plan and plan.finished and summary and export and export.path.name == plan.export_name):
         return None
     result = fit_result(subject.folder, plan)
     return {
@@ -115,13 +112,19 @@ def _fit_part(subject: Subject) -> dict[str, Any] | None:
         "cuts": plan.cuts,
         "advice": advice_on(result, summary),
         "export": quoted(result.export),
+        "caveat": "" if export.record.assessment else OF_THE_FLOAT_MODEL,
     }
 
 
 def write_report(subject: Subject) -> Path:
+    require_own(subject.folder / REPORT_FILE, REPORT_MARK)
     environment = Environment(
         loader=PackageLoader(__package__, ""), autoescape=True, undefined=StrictUndefined
     )
+    export, measured = subject.measured_export, "the float model"
+    if export and export.record.assessment and (first := subject.training) and first.summary:
+        first, measured = replace(first, summary=export.record.as_exported(first.summary)), export.path.name
+        subject = replace(subject, trainings=[first, *subject.trainings[1:]])
     search = (
         _search_part(subject.search)
         if subject.search
@@ -137,6 +140,7 @@ def write_report(subject: Subject) -> Path:
             export_summary(each._replace(path=Path(each.path.name)), not fit) for each in subject.exports
         ],
         fit=fit,
+        measured=measured,
         span=span,
         **search,
     )

@@ -27,6 +27,19 @@ class Subject:
         return exports_in(self.folder)
 
     @property
+    def measured_export(self) -> Export | None:
+        """The file whose figures stand for the folder: the fit's, or else the latest of its model."""
+        files = [
+            each
+            for each in self.exports
+            if each.status == "current" and each.record.test_accuracy is not None
+        ]
+        own = self.fit and self.fit.export_name
+        return max(
+            files, key=lambda each: (each.path.name == own, each.path.stat().st_mtime_ns), default=None
+        )
+
+    @property
     def training(self) -> Training | None:
         return self.trainings[0] if self.trainings else None
 

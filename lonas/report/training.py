@@ -105,6 +105,7 @@ def evaluation_record(evaluation: Evaluation) -> dict[str, Any]:
         "balanced_accuracy": evaluation.balanced_accuracy,
         "balanced_interval": evaluation.balanced_interval,
         "images": evaluation.images,
+        "verdict": evaluation.verdict,
         "classes": [
             each._asdict() | {"interval": evaluation.interval_of(each.accuracy, each.images)}
             for each in evaluation.per_class
@@ -122,5 +123,5 @@ def evaluation_summary(evaluation: Evaluation) -> str:
         ]
         for each in evaluation.per_class
     ]
-    by_class = table(["accuracy", "images", "95% interval", "class"], rows)
-    return f"{by_class}\nTest accuracy: {evaluation.in_words}"
+    by_class = table(["recall", "images", "95% interval", "class"], rows)
+    return "\n".join([by_class, f"Test accuracy: {evaluation.in_words}", *evaluation.classes_in_words[1:]])

@@ -9,7 +9,7 @@ from lonas.data.reading import Aspects, PixelRange, StoredRules
 from lonas.files import Stored
 from lonas.intervals import Interval
 from lonas.runs.model_card import ModelCard
-from lonas.runs.summary import TrainingSummary
+from lonas.runs.summary import Assessment, TrainingSummary
 
 
 class About(Stored):
@@ -49,11 +49,17 @@ class ExportRecord(Stored):
     test_images: int | None = None
     test_interval: Interval | None = None
     exported_interval: Interval | None = None
+    assessment: Assessment | None = None
+    """Of the file itself, in its runtime. Records from before 0.4 have only its accuracy."""
     model_checksum: str | None = None
     companions: dict[str, str] | None = None
     """The SHA-256 of each other file that was written with it, by its suffix."""
     trained_on: dict[str, Base64Bytes] = Field(default_factory=dict)
     """The model's traces of its training images."""
+
+    def as_exported(self, summary: TrainingSummary) -> TrainingSummary:
+        """Its model's summary, with the file's own figures where the record has them."""
+        return summary.model_copy(update=dict(self.assessment or {}))
 
     def is_of(self, card: ModelCard, summary: TrainingSummary | None, checksum: str | None) -> bool:
         """Whether it was exported from that model. Older records have only its card and its accuracy."""

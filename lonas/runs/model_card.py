@@ -31,7 +31,10 @@ class ModelCard(Stored):
     pixel_range: PixelRange | None = None
     aspects: Aspects | None = None
     label_column: str | None = None
+    name_pattern: str | None = None
+    keep_all_classes: bool = False
     near_copies: bool = True
+    group_column: str | None = None
     origin: Origin | None = None
     """Of its first weights. Files from before 0.3 do not say."""
 

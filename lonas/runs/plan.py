@@ -87,6 +87,8 @@ class FitPlan(Timetable):
     search_until: float | None = None
     joins_validation: bool = False
     """A fit of release 0.2 did not train on its validation images, and carries on without them."""
+    missing_donor: str | None = None
+    """Why it started from scratch, if it wanted a donor and could load none."""
     finished: bool = False
 
     @property

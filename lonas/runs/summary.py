@@ -2,15 +2,22 @@
 
 from collections import Counter
 from statistics import fmean
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from pydantic import BaseModel, Field
 
+from lonas.errors import a_few, visible
 from lonas.files import Stored
 from lonas.intervals import Interval, accuracy_in_words, interval_of, span, standard_error
 
 SUMMARY_FILE = "training.json"
 TOLERATED_LOSS = 3
+# A model this share of the way from chance to no mistakes has learnt something.
+USEFUL_SHARE = 0.25
+CLASSES_LISTED, WORST_LISTED = 10, 5
+# The largest class has this many times the images of the smallest.
+UNEVEN = 1.5
+Verdict = Literal["better than chance", "too few test images to tell", "no better than chance"]
 # Stands for a design's name in a race against inherited weights.
 FROM_SCRATCH = "from scratch"
 
@@ -101,6 +108,8 @@ class Evaluation(BaseModel):
     """(true class, predicted class, images), for the pairs that occur."""
     independence: float = 1.0
     """Below 1 where some images are copies of each other, which widens the intervals."""
+    test_set: str | None = None
+    """The same wherever the same images were tested on. Files from before 0.4 do not say."""
 
     @property
     def images(self) -> int:
@@ -145,10 +154,50 @@ class Evaluation(BaseModel):
         )
 
     @property
-    def beats_chance(self) -> bool:
+    def verdict(self) -> Verdict:
         """By balanced accuracy, since always naming the commonest class learns nothing."""
-        chance = 100 / max(2, len(self.per_class))
-        return self.accuracy == 100 or self.balanced_interval[0] > chance
+        chance, (low, high) = 100 / len(self.per_class), self.balanced_interval
+        if low > chance:
+            return "better than chance"
+        is_open = len(self.per_class) < 2 or high > chance + USEFUL_SHARE * (100 - chance)
+        return "too few test images to tell" if is_open else "no better than chance"
+
+    @property
+    def beats_chance(self) -> bool:
+        return self.verdict == "better than chance"
+
+    @property
+    def doubt(self) -> str | None:
+        if self.verdict == "no better than chance":
+            return "Do not use this model: it is no better than chance. Check the labels."
+        if self.verdict == "too few test images to tell":
+            return (
+                "There are too few distinct test images to tell whether this model is better than chance. "
+                "Add more of each class."
+            )
+        return None
+
+    @property
+    def classes_in_words(self) -> list[str]:
+        """What the accuracy alone would hide."""
+        results = sorted(self.per_class, key=lambda each: each.accuracy)
+        shown = results if len(results) <= CLASSES_LISTED else results[:WORST_LISTED]
+        recalls = (
+            f"{visible(name)} {recall:.0f}% ({round(recall * images / 100)} of {images})"
+            for name, images, recall in shown
+        )
+        title = "each class" if shown is results else f"the worst {len(shown)} of {len(results)} classes"
+        lines = [f"Recall of {title}: {', '.join(recalls)}."]
+        largest = max(results, key=lambda each: each.images)
+        if largest.images >= UNEVEN * min(each.images for each in results):
+            share = 100 * largest.images / self.images
+            lines.append(
+                f"The classes are uneven: always answering {visible(largest.name)} gets {share:.1f}%."
+            )
+        tested = {each.name for each in results}
+        if untested := [visible(name) for name in self.classes if name not in tested]:
+            lines.append(f"Not measured, for want of test images: {a_few(untested)}.")
+        return lines
 
     @property
     def in_words(self) -> str:
@@ -177,27 +226,15 @@ class Calibration(BaseModel):
     def __str__(self) -> str:
         error = f"On the test images, its probabilities are {self.error:.1f} points off its accuracy"
         if self.temperature is None:
-            return f"{error}. They are not calibrated: that needs --validation."
+            return f"{error}. They are not calibrated: that needs validation images."
         return f"{error}, and were {self.error_before:.1f} off before calibration."
 
 
-class TrainingSummary(Stored):
-    KIND = "lonas-training-summary"
-    IF_DAMAGED = (
-        "The model beside it still works. Delete this file, and retrain trains again and keeps that model."
-    )
+class Assessment(BaseModel):
+    """How a model, or a file that was exported from it, does on the test images."""
 
-    job: str
-    """Identifies the genome, recipe, seed and data together."""
-    genome: str
-    dataset: str
-    recipe: str
-    curve: list[Epoch]
     test: Evaluation
     mistakes: list[Mistake]
-    heats: list[Heat] = Field(default_factory=list)
-    teacher: TeacherCheck | None = None
-    model_checksum: str | None = None
     calibration: Calibration | None = None
     roughly_shrunk: dict[str, float] = Field(default_factory=dict)
     """The test accuracy for each other way of shrinking the images."""
@@ -217,3 +254,20 @@ class TrainingSummary(Stored):
         advice = " So shrink your frames by averaging, as OpenCV's INTER_AREA does." * loses
         listed = " and ".join(figures)
         return f"The same {self.test.images:,} images, shrunk without averaging: {listed}.{advice}"
+
+
+class TrainingSummary(Stored, Assessment):
+    KIND = "lonas-training-summary"
+    IF_DAMAGED = (
+        "The model beside it still works. Delete this file, and retrain trains again and keeps that model."
+    )
+
+    job: str
+    """Identifies the genome, recipe, seed and data together."""
+    genome: str
+    dataset: str
+    recipe: str
+    curve: list[Epoch]
+    heats: list[Heat] = Field(default_factory=list)
+    teacher: TeacherCheck | None = None
+    model_checksum: str | None = None

@@ -144,7 +144,7 @@ def resume_search(
         )
         _require_device(checkpoint.settings)
         checkpoint.require_its_donor()
-        data = data or data_of(checkpoint.settings, checkpoint.data_rules)
+        data = data or data_of(checkpoint.settings, checkpoint.data_rules, stored_in=folder)
         if data.fingerprint != checkpoint.data_fingerprint:
             raise LonasError(
                 f"The data has changed since {folder} began ({checkpoint.settings.dataset}), so new scores "
@@ -224,6 +224,7 @@ def _run(
         save()
         _report(state, settings)
 
+    data.keep_manifest_in(folder)
     job = ScoringJob.create(settings, data, fitness)
     guess = fitness.screen(settings.space_for(checkpoint.network))
     with scoring_service(job, settings.plan.most_at_once) as score:

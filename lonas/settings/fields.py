@@ -97,7 +97,27 @@ class DataSettings(BaseModel):
     skip_damaged: bool = False
     channels: Literal[1, 3] | None = None
     label_column: str | None = None
+    name_pattern: str | None = Field(None, max_length=1_000)
+    keep_all_classes: bool = False
     near_copies: bool = True
+    group_column: str | None = None
+
+    @field_validator("name_pattern")
+    @classmethod
+    def _with_a_named_group(cls, pattern: str | None) -> str | None:
+        if pattern is None:
+            return None
+        # Most other languages name a group without the P.
+        pattern = re.sub(r"\(\?<(?=\w)", "(?P<", pattern)
+        try:
+            names = re.compile(pattern).groupindex.keys()
+        except (re.error, OverflowError, RecursionError) as error:
+            raise ValueError(f"it is not a regular expression: {error}") from None
+        if not names or names - {"label", "group"}:
+            raise ValueError(
+                "it needs a part like (?P<label>...) or (?P<group>...), and takes no other names"
+            )
+        return pattern
 
     @field_validator("dataset", "data_dir", mode="before")
     @classmethod

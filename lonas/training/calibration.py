@@ -30,15 +30,17 @@ def kept_and_waiting(data: ImageData, recipe: Recipe) -> tuple[Split, Split] | N
     """The SGD recipes follow their papers, and train on every image throughout."""
     if data.validation or recipe.name not in BY_MUON or joining_epoch(recipe) == recipe.epochs:
         return None
-    train, share = data.train, min(WAITING_SHARE, MOST_WAITING / len(data.train))
+    # Against its own guesses, a teacher's student would look better calibrated than it is.
+    labelled = data.train if data.train.guessed is None else data.train.subset(~data.train.guessed)
+    share = min(WAITING_SHARE, MOST_WAITING / len(labelled))
     with suppress(LonasError):
-        kept, waiting = (
-            hold_out(train, share, "calibration")
-            if train.groups is None
-            else hold_out_groups(train, share, "calibration", data.inherited)
+        _, waiting = (
+            hold_out(labelled, share, "calibration")
+            if labelled.groups is None
+            else hold_out_groups(labelled, share, "calibration", data.inherited)
         )
-        if len(waiting) <= LARGEST_WAITING_SHARE * len(train):
-            return kept, waiting
+        if len(waiting) <= LARGEST_WAITING_SHARE * len(labelled):
+            return data.train.subset(~torch.isin(data.train.rows, waiting.rows)), waiting
     return None
 
 

@@ -30,6 +30,14 @@ class Clock:
         return seconds is not None and self.spent > seconds
 
     @contextmanager
+    def paused(self) -> Iterator[None]:
+        began = time.monotonic()
+        try:
+            yield
+        finally:
+            self._began += time.monotonic() - began
+
+    @contextmanager
     def kept_in(self, path: Path) -> Iterator[None]:
         """Add the time that earlier processes spent there, and keep saving the sum."""
         stop = threading.Event()

@@ -55,6 +55,7 @@ class Course:
 
     def run(self, rivals: Rivals) -> TrainingSummary:
         """The caller holds the folder's lock. The same call carries on."""
+        self.data.keep_manifest_in(self.folder)
         winner, heats = self.race(rivals)
         if self.joins_validation and self.data.validation:
             logger.info("The %d validation images now train too.", len(self.data.validation))

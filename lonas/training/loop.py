@@ -4,7 +4,7 @@ import copy
 import logging
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import nullcontext
 from dataclasses import replace
 from itertools import accumulate, chain, count, islice
@@ -29,6 +29,7 @@ from lonas.seeds import derive_seed
 from lonas.spaces.build import network_of
 from lonas.spaces.registry import space_of
 from lonas.tensor_files import read_tensors, with_prefix, write_tensors
+from lonas.training.batch_norm import STATISTICS_BATCHES, refresh_statistics
 from lonas.training.calibration import fitted_temperature, joining_epoch, kept_and_waiting
 from lonas.training.feed import batch_size_for, epoch_batches
 from lonas.training.guide import Guide
@@ -72,14 +73,15 @@ class Trainer:
         pixels = (math.prod(recipe.image_size_at(epoch, data.image_size)) for epoch in range(recipe.epochs))
         self._work_before = [0, *accumulate(pixels)]
         self.network = network or network_of(job.genome, job.network)
-        examples = examples_of(data, job.seed, bool(job.network.donor) and not start)
-        weights_of(job, start).fill(self.network, derive_seed("training", job.seed, job.genome), examples)
+        source = weights_of(job, start)
+        examples = examples_of(data, job.seed, bool(source.origin.donor))
+        source.fill(self.network, derive_seed("training", job.seed, job.genome), examples)
         # A deep network learns slowly at first without this. The SGD recipes start as their papers do.
         if recipe.muon_rate and not job.init and (damp := getattr(self.network, "damp_branches", None)):
             damp()
         self.network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         self._guide: Guide | None = None
-        trained = self._learner()
+        trained = self._learner(source)
         self._projection = trained.projection.state_dict() if isinstance(trained, Student) else {}
         self._calibrates = calibrates
         self._kept_and_waiting = kept_and_waiting(self._data, recipe) if calibrates else None
@@ -104,13 +106,13 @@ class Trainer:
         self._path: Path | None = None
         self._has_unsaved_steps, self._saved_at = False, time.perf_counter()
 
-    def _learner(self) -> nn.Module:
+    def _learner(self, source: WeightSource) -> nn.Module:
         """The network, or a student around it if a teacher's maps or the donor's are to be imitated."""
         job, data = self._job, self._data
         if (maps := data.train.feature_maps) is not None and can_imitate(self.network):
             return Student(self.network, maps.shape[1], derive_seed("projection", job.seed))
         self._data = replace(data, train=replace(data.train, feature_maps=None))
-        if not (donor := job.recipe.imitates_donor and weights_of(job, None).whole_donor()):
+        if not (donor := job.recipe.imitates_donor and source.whole_donor()):
             return self.network
         self._guide = Guide(donor, self.network, data, job.seed, self._device)
         return self._guide.student
@@ -127,7 +129,17 @@ class Trainer:
         except KeyboardInterrupt:
             self._save()
             raise
-        return self._result()
+        return self._result(len(self.curve))
+
+    def _data_in(self, epoch: int) -> ImageData:
+        if self._kept_and_waiting and epoch < joining_epoch(self._job.recipe):
+            return replace(self._data, train=self._kept_and_waiting[0])
+        return self._data
+
+    def _batches(self, epoch: int, seed: int) -> Iterator[tuple[Tensor, ...]]:
+        """Without end: after the first pass over the images come others."""
+        for each in chain([seed], (derive_seed("again", seed, turn) for turn in count())):
+            yield from epoch_batches(self._data_in(epoch), self._job.recipe, epoch, each, self._device)
 
     def run_epoch(self, task: str = "Train", share: float = 1) -> None:
         """A `share` of the usual steps, more or fewer, spans the epoch's part of the schedule."""
@@ -135,18 +147,14 @@ class Trainer:
         title, first_step = f"epoch {epoch + 1}/{recipe.epochs}", epoch * self._steps_per_epoch
         earlier = self.curve[-1].validation_figures if self.curve else None
         afterword = f" (after epoch {epoch}: {earlier})" if earlier else ""
-        data = self._data
-        if self._kept_and_waiting and epoch < joining_epoch(recipe):
-            data = replace(data, train=self._kept_and_waiting[0])
+        data = self._data_in(epoch)
         steps = max(1, round(share * (len(data.train) // batch_size_for(data, recipe))))
         partial = self._partial or PartialEpoch(steps=steps)
         self._gradients.totals.copy_(torch.tensor(partial.totals))
         self._partial = partial
         began = time.perf_counter() - partial.seconds
         figures, next_reading = "", began
-        seeds = chain([self._job.seed], (derive_seed("again", self._job.seed, turn) for turn in count()))
-        passes = (epoch_batches(data, recipe, epoch, seed, self._device) for seed in seeds)
-        for batch in islice(chain.from_iterable(passes), partial.done, partial.steps):
+        for batch in islice(self._batches(epoch, self._job.seed), partial.done, partial.steps):
             place = max(1, (partial.done + 1) * self._steps_per_epoch // partial.steps)
             # Half a step cannot be saved. The first after a save can be dropped, and may compile for minutes.
             with uninterrupted() if self._has_unsaved_steps else nullcontext():
@@ -195,7 +203,8 @@ class Trainer:
         data = self._data
         if data.validation:
             size = self._job.recipe.image_size_at(len(self.curve), data.image_size)
-            loss, accuracy = loss_and_accuracy(self._result(), data.validation, data, size, self._device)
+            network = self._result(len(self.curve) + 1)
+            loss, accuracy = loss_and_accuracy(network, data.validation, data, size, self._device)
             epoch.validation_loss, epoch.validation_accuracy = loss if math.isfinite(loss) else None, accuracy
             epoch.validation_images = len(data.validation)
             epoch.validation_interval = interval_of(accuracy, data.validation.independent)
@@ -210,15 +219,18 @@ class Trainer:
             split = data.validation
         else:
             return None
-        logits = logits_of(self._result(), split, data, data.image_size, self._device)
+        logits = logits_of(self._result(epochs_done), split, data, data.image_size, self._device)
         return fitted_temperature(logits, split.labels) if logits.isfinite().all() else None
 
-    def _result(self) -> nn.Module:
+    def _result(self, epochs_done: int) -> nn.Module:
         """Return the network as it would be saved now, having made room on the device to run it."""
         self._gradients.release()
         network = copy.deepcopy(self.network)
         network.load_state_dict(self._average, strict=False)
-        return network.eval()
+        batches = self._batches(epochs_done - 1, derive_seed("statistics", self._job.seed))
+        some = islice(batches, min(STATISTICS_BATCHES, 2 * self._steps_per_epoch))
+        refresh_statistics(network, (images for images, *_ in some), self._device)
+        return network
 
     def _tensors(self) -> dict[str, Tensor]:
         return (

@@ -6,8 +6,9 @@ import torch
 from torch import nn
 
 from lonas.data.dataset import ImageData
-from lonas.data.older import FirstReading, reading_by
+from lonas.data.older import FirstReading, SecondReading, reading_by
 from lonas.data.reading import RULES
+from lonas.data.scale import Array
 from lonas.loading import announced, recognised
 from lonas.model.evaluation import measured
 from lonas.runs.summary import TrainingSummary
@@ -19,18 +20,21 @@ from lonas.settings.recipe import TrainingSettings
 ROUNDING_POINTS = 0.2
 
 
-def data_by_older_rules(settings: DataSettings, folder: Path) -> ImageData | None:
+def data_by_older_rules(settings: DataSettings, folder: Path, inherited: Array) -> ImageData | None:
     """Data that the folder's work was on keeps the rules that read it then."""
     used = data_used_in(folder)
     for rules in range(1, RULES):
-        if data := recognised(settings, reading_by(rules), (each for each in used if used[each] == rules)):
+        fingerprints = (each for each in used if used[each] == rules)
+        if data := recognised(settings, reading_by(rules), fingerprints, inherited):
             return announced(data)
     return None
 
 
-def with_its_default_recipe(training: TrainingSettings, data: ImageData) -> TrainingSettings:
-    """Work from before 0.3 keeps the default of its day, so that the same command carries on."""
-    return training.model_copy(update={"recipe": "standard"}) if data.rules < RULES else training
+def default_recipe_of_its_day(data: ImageData, has_init: bool, is_timed: bool) -> str | None:
+    """Work of an earlier release keeps the default that it had, so that the same command carries on."""
+    if has_init:
+        return "fast" if data.rules < RULES and not is_timed else None
+    return "standard" if data.rules <= SecondReading.rules else None
 
 
 def has_member_in(folder: Path, genome: str) -> bool:

@@ -10,9 +10,10 @@ from lonas.budget import Budget, limit_settings
 from lonas.data.dataset import ImageData
 from lonas.data.names import BUILTIN, canonical_name
 from lonas.data.older import reading_by
+from lonas.data.reading import LABELLING, RULES
 from lonas.data.splits import train_and_validation
 from lonas.errors import LonasError, unknown
-from lonas.files import sole_writer
+from lonas.files import require_own, sole_writer
 from lonas.hardware import choose_device, using_threads, with_own_torch_state
 from lonas.intervals import Interval
 from lonas.loading import data_of, network_spec, recognised
@@ -28,7 +29,7 @@ from lonas.runs.run import (
     read_checkpoint,
     run_folder,
 )
-from lonas.runs.summary import Heat, TrainingSummary
+from lonas.runs.summary import SUMMARY_FILE, Heat, TrainingSummary
 from lonas.seeds import derive_seed
 from lonas.settings.config import configuration_of, merge_sources
 from lonas.settings.fields import DataSettings, Settings
@@ -39,7 +40,7 @@ from lonas.spaces.spec import FROM_RULES
 from lonas.training.clock import Clock
 from lonas.training.course import Course, Rivals
 from lonas.training.entrants import finalists_of, hand_designs, require_trainable
-from lonas.training.older import data_by_older_rules, has_member_in, with_its_default_recipe
+from lonas.training.older import data_by_older_rules, default_recipe_of_its_day, has_member_in
 from lonas.training.teaching import tutor_for
 from lonas.training.timed import RACE_ENDS, TimedCourse
 from lonas.training.train import foretell_long_training
@@ -131,13 +132,13 @@ def retrain(
     values = merge_sources(preset, config, settings | {"epochs": epochs, "space": kind.name})
     values["format"] = "onnx"  # A genome is given, so no space has to suit a board.
     if start:
-        values = {"image_size": start.card.network.image_size, "recipe": AUTO if clock else "fast"} | values
-    is_runs_data = checkpoint is not None and _is_same_data(checkpoint, values)
+        values = {"image_size": start.card.network.image_size} | values
+    is_runs_data = checkpoint is not None and _is_same_data(checkpoint, run_folder(str(source)), values)
     inherited_settings = _inherited(checkpoint, is_runs_data) if checkpoint else {}
     chosen, training = configuration_of(inherited_settings | values)
     chosen, inherited = suited_to(start, with_absolute_paths(chosen))
     device, of_data = choose_device(chosen.device), default_folder(chosen.dataset, chosen.seed).name
-    tutor = tutor_for(teacher, unlabelled)
+    tutor = tutor_for(teacher, unlabelled, clock)
     if start:
         folder = RUNS / f"{of_data}-from-{str(start.origin.digest)[:6]}"
     elif checkpoint:
@@ -149,11 +150,13 @@ def retrain(
         folder = RUNS / f"{of_data}-{name}"
     folder = Path(out or folder)
     if checkpoint and is_runs_data:
-        data = data_of(chosen, checkpoint.data_rules)
+        data = data_of(chosen, checkpoint.data_rules, stored_in=run_folder(str(source)))
     else:
-        data = data_by_older_rules(chosen, folder) or data_of(chosen, inherited=inherited)
+        data = data_by_older_rules(chosen, folder, inherited) or data_of(chosen, RULES, inherited, folder)
     if "recipe" not in values | inherited_settings:
-        training = with_its_default_recipe(training, data)
+        default = "fast" if start and not clock and not start.origin.donor else AUTO
+        default = default_recipe_of_its_day(data, bool(start), bool(clock)) or default
+        training = training.model_copy(update={"recipe": default})
     budget = Budget.of(**{name: limit for name, limit in chosen.limits.items() if name in values})
     space = kind(network_spec(data, chosen), budget)
     rivals: dict[str, str | None] = {space.parse(each): kind.design_named(each) for each in entrants}
@@ -168,10 +171,11 @@ def retrain(
         rivals |= hand_designs(space.spec, budget, timing.timed_latency, device, timing.runtime)
     data, held_out = _with_validation(data, training.validation)
     course = Course(data, chosen, training, folder, start, tutor, held_out)
+    require_own(folder / SUMMARY_FILE, TrainingSummary.KIND)
     with sole_writer(folder):
         summary = _by_the_clock(course, rivals, clock) if clock else _by_the_settings(course, rivals)
-    if not (test := summary.test).beats_chance:
-        logger.warning("This model cannot be told from chance on its %d test images.", test.images)
+    if doubt := (test := summary.test).doubt:
+        logger.warning("%s", doubt)
     figures = test.accuracy, test.balanced_accuracy, summary.heats, test.images, test.interval
     return TrainingResult(folder / MODEL_FILE, summary.genome, len(summary.curve), *figures)
 
@@ -219,7 +223,7 @@ def _with_validation(data: ImageData, share: float | None) -> tuple[ImageData, f
     return replace(data, train=train, validation=validation), share
 
 
-def _is_same_data(checkpoint: Checkpoint, values: dict[str, Any]) -> bool:
+def _is_same_data(checkpoint: Checkpoint, run: Path, values: dict[str, Any]) -> bool:
     """The same images are the same data set, wherever they lie."""
     searched = checkpoint.settings
     if "dataset" not in values or (name := canonical_name(str(values["dataset"]))) == searched.dataset:
@@ -228,12 +232,13 @@ def _is_same_data(checkpoint: Checkpoint, values: dict[str, Any]) -> bool:
         return False
     place = {"dataset": name, "data_dir": str(values.get("data_dir") or searched.data_dir)}
     moved = searched.model_copy(update=place)
-    return recognised(moved, reading_by(checkpoint.data_rules), [checkpoint.data_fingerprint]) is not None
+    reading = reading_by(checkpoint.data_rules)
+    return recognised(moved, reading, [checkpoint.data_fingerprint], stored_in=run) is not None
 
 
 def _inherited(checkpoint: Checkpoint, is_same_data: bool) -> dict[str, Any]:
     """The run's settings that are defaults here. Other data gets its own size, flips, channels and labels."""
     searched = checkpoint.settings.model_dump()
-    of_the_data = {"image_size", "flips", "channels", "label_column", "near_copies"}
+    of_the_data = {"image_size", "flips", "channels", *LABELLING}
     names = {*RETRAIN_SETTINGS} - {"device"} - (set() if is_same_data else of_the_data)
     return {name: searched[name] for name in names & searched.keys()} | checkpoint.training

@@ -19,6 +19,7 @@ from lonas.data.unlabelled import image_files, unlabelled_images
 from lonas.errors import LonasError
 from lonas.files import Stored
 from lonas.hardware import choose_device
+from lonas.network.hub import folder_of
 from lonas.network.origin import EXAMPLE_TEACHER
 from lonas.network.weights import WeightSource
 from lonas.runs.job import TrainingJob
@@ -27,6 +28,7 @@ from lonas.seeds import derive_seed
 from lonas.settings.fields import Settings
 from lonas.settings.recipe import TrainingSettings
 from lonas.tensor_files import read_tensors, write_tensors
+from lonas.training.clock import Clock
 from lonas.training.race import Race
 
 if TYPE_CHECKING:
@@ -70,6 +72,10 @@ def _with_labels(labelled: Split, extra: Split | None, probabilities: Tensor) ->
     return replace(
         Split.whole(_joined(labelled, extra), torch.cat([labelled.labels, others.argmax(1)])),
         soft_labels=torch.cat([own, others]),
+        guessed=torch.arange(len(probabilities)) >= len(labelled),
+        groups=None
+        if labelled.groups is None or extra.groups is None
+        else torch.cat([labelled.groups, extra.groups + labelled.groups.max() + 1]),
         feature_maps=torch.cat([labelled.feature_maps, extra.feature_maps]),
         sharper=None if labelled.sharper is None else _joined(labelled.sharpest, extra.sharpest),
         rough=None
@@ -221,7 +227,9 @@ class Tutor:
         } | {"maps": maps}
 
 
-def tutor_for(teacher: str | Path | None, unlabelled: str | Path | None) -> Tutor | None:
+def tutor_for(
+    teacher: str | Path | None, unlabelled: str | Path | None, clock: Clock | None = None
+) -> Tutor | None:
     """Fetch the teacher now, so that a mistake costs no time."""
     if not teacher:
         if unlabelled:
@@ -233,4 +241,6 @@ def tutor_for(teacher: str | Path | None, unlabelled: str | Path | None) -> Tuto
 
     if folder := Path(unlabelled).expanduser().absolute() if unlabelled else None:
         image_files(folder)
+    if clock:
+        folder_of(str(teacher), "teacher", clock.paused)
     return Tutor(Teacher(str(teacher)), folder)

@@ -9,6 +9,7 @@ from lonas.progress import short_duration
 from lonas.runs.plan import Rival, Timetable
 from lonas.runs.summary import Heat
 from lonas.settings.recipe import AUTO, TrainingSettings, can_zoom
+from lonas.training.batch_norm import STATISTICS_BATCHES
 from lonas.training.clock import Clock, Pacer
 from lonas.training.course import Course, Rivals
 from lonas.training.loop import Pace
@@ -61,7 +62,7 @@ class TimedCourse(Course):
         """Of heats, from a timing of that very network: depthwise layers are far slower on some machines."""
         job = self.job(genome, SHORT)
         if genome not in self._speeds:
-            self._speeds[genome] = Speed(job, self.data, self.device)
+            self._speeds[genome] = Speed(job, self.data, self.device, self.start)
         return self._speeds[genome].epochs_in(seconds, job.recipe)
 
     def admit(self, rivals: dict[str, Rival]) -> None:
@@ -100,7 +101,9 @@ class TimedCourse(Course):
     def check_epochs(self, winner: str, taught: ImageData) -> int:
         if not self.plan.check_epochs:
             job = self.job(winner, SHORT, taught)
-            epochs = Speed(job, taught, self.device).epochs_in(CHECK_SHARE / 2 * self.clock.left, job.recipe)
+            epochs = Speed(job, taught, self.device, self.start).epochs_in(
+                CHECK_SHARE / 2 * self.clock.left, job.recipe
+            )
             self.plan.check_epochs = max(1, min(round(epochs), self.data.epochs))
             self.save()
         return self.plan.check_epochs
@@ -114,14 +117,17 @@ class TimedCourse(Course):
 
     def _filling_the_time(self, winner: str, data: ImageData, most: int) -> TrainingSettings:
         plan, clock, first = self.plan, self.clock, self.job(winner, SHORT, data)
-        speed = Speed(first, data, self.device)
+        speed = Speed(first, data, self.device, self.start)
         epochs = max(1, round(min(most, speed.epochs_in(clock.left, first.recipe))))
         job = self.job(winner, self._with(epochs=epochs), data)
         timed_images = speed.epochs_in(TIMED_SHARE * clock.left, first.recipe) * len(data.train)
         steps = int(timed_images / job.recipe.batch_size / TIMED_EPOCHS)
         if steps > 1 or job.recipe.name != first.recipe.name:
-            speed = Speed(job, data, self.device, min(8, max(1, steps)))
+            speed = Speed(job, data, self.device, self.start, min(8, max(1, steps)))
         passes = (TEST_PASSES if data.tolerates_rough_shrinking else 1) * len(data.test) + self.closing_passes
+        passes += 2 * min(
+            STATISTICS_BATCHES * job.recipe.batch_size, 2 * len(data.train)
+        )  # To calibrate, and save.
         plan.closing_seconds += passes * FORWARD_SHARE * speed.per_image
         affordable = speed.epochs_in(clock.left - plan.closing_seconds, job.recipe)
         training = self._with(recipe=job.recipe.name, epochs=max(1, math.floor(min(most, affordable + 0.9))))

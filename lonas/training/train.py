@@ -5,25 +5,23 @@ from dataclasses import replace
 from pathlib import Path
 
 import torch
-from torch import nn
 
 from lonas.data.augment import normalise
 from lonas.data.colours import colour_tells
-from lonas.data.dataset import ImageData, Split
-from lonas.data.reading import Shrinking
+from lonas.data.dataset import ImageData
+from lonas.data.reading import LABELLING
 from lonas.data.traces import NO_TRACES, Memory
 from lonas.errors import LonasError
 from lonas.loading import examples_of, network_spec
-from lonas.model.evaluation import calibration_error, measured, predictions, tally
+from lonas.model.assessment import assessed
 from lonas.model.file import read_model, save_model
-from lonas.model.mistakes import some_mistakes
 from lonas.model.start import Start
 from lonas.network.channels import equalise_ranges
 from lonas.progress import rough_duration
-from lonas.runs.job import TrainingJob
+from lonas.runs.job import STATE_FILES, TrainingJob, TrainingState
 from lonas.runs.model_card import MODEL_FILE, ModelCard
 from lonas.runs.run import place_for_earlier
-from lonas.runs.summary import SUMMARY_FILE, Calibration, Heat, TeacherCheck, TrainingSummary
+from lonas.runs.summary import SUMMARY_FILE, Heat, TeacherCheck, TrainingSummary
 from lonas.settings.fields import DataSettings, Settings
 from lonas.settings.recipe import (
     AUTO,
@@ -37,7 +35,7 @@ from lonas.settings.recipe import (
     recipe_for,
 )
 from lonas.spaces.registry import space_of
-from lonas.tensor_files import stated_checksum
+from lonas.tensor_files import read_header, stated_checksum
 from lonas.training.calibration import divide_logits
 from lonas.training.estimate import full_size_epochs, seconds_per_image
 from lonas.training.loop import Pace, Trainer, weights_of
@@ -68,13 +66,13 @@ def job_for(
         epochs = training.epochs or data.epochs
         name = automatic_recipe(epochs, data.image_size, data.native_size, params / len(data.train))
         training = training.model_copy(
-            update={"recipe": INHERITED if origin.kind == "donor" else name, "epochs": epochs}
+            update={"recipe": INHERITED if origin.donor else name, "epochs": epochs}
         )
     recipe = recipe_for(training, data.epochs, len(data.train))
-    if recipe.name == INHERITED and origin.kind == "donor":
+    if is_inherited := recipe.name == INHERITED and bool(origin.donor):
         recipe = _for_a_part(recipe, params, data)
     if origin.digest and not training.learning_rate:
-        recipe = for_fine_tuning(recipe, params if origin.kind == "donor" else 0)
+        recipe = for_fine_tuning(recipe, params if is_inherited or origin.kind == "donor" else 0)
     return TrainingJob(
         genome=genome,
         network=spec,
@@ -122,6 +120,18 @@ def require_its_model(summary: TrainingSummary, data: ImageData, folder: Path, d
         )
 
 
+def _require_the_same_donor(job: TrainingJob, folder: Path) -> None:
+    """The donor's digest is a part of the job, so with a changed one the training would silently restart."""
+    for path in folder.glob(STATE_FILES) if job.init else ():
+        begun = read_header(path, TrainingState).job
+        is_same_but_for_it = begun.model_copy(update={"init": job.init}).identity == job.identity
+        if is_same_but_for_it and begun.network.donor == job.network.donor and begun.init != job.init:
+            raise LonasError(
+                f"The donor {job.network.donor} has changed since this training began. Restore it, or "
+                f"delete {path} to start again."
+            )
+
+
 def train_and_save(
     job: TrainingJob,
     data: ImageData,
@@ -138,6 +148,8 @@ def train_and_save(
     if summary := finished_summary(job, folder):
         require_its_model(summary, data, folder, device)
         return summary
+    if not start:
+        _require_the_same_donor(job, folder)
     logger.info("Training %s on %s for %d epochs (%s).", job.genome, data.name, job.recipe.epochs, device)
     trainer = Trainer(job, data, device, compiled, start=start, calibrates=data.reading.suits_boards)
     network = trainer.train(folder, pace=pace)
@@ -162,28 +174,21 @@ def train_and_save(
         data_rules=data.rules,
         pixel_range=data.pixel_range,
         aspects=data.aspects,
-        label_column=settings.label_column,
-        near_copies=settings.near_copies,
         origin=weights_of(job, start).origin,
+        **{name: getattr(settings, name) for name in LABELLING},
     )
     _set_aside_earlier_model(folder)
     # Built-in data can be read again, and would be most of a small model's file.
     own = data.train.traces if data.read_again else None
     save_model(folder / MODEL_FILE, network, card, Memory(NO_TRACES if own is None else own, data.inherited))
     # The accuracy is that of the file, as anyone who loads it will find.
-    classifier = read_model(folder)[0]
-    predicted, *confidences = predictions(classifier, data.test, device, temperature or 1)
-    error, error_before = (calibration_error(each, predicted == data.test.labels) for each in confidences)
     summary = TrainingSummary(
+        **dict(assessed(read_model(folder)[0], data, device, temperature)),
         job=job.identity,
         genome=job.genome,
         dataset=data.name,
         recipe=job.recipe.name,
         curve=trainer.curve,
-        test=tally(data.classes, data.test, predicted),
-        calibration=Calibration(temperature=temperature, error=error, error_before=error_before),
-        roughly_shrunk=roughly_shrunk_accuracies(classifier, data, device),
-        mistakes=some_mistakes(data, predicted),
         heats=heats,
         teacher=check,
         model_checksum=stated_checksum(folder / MODEL_FILE, ModelCard),
@@ -191,17 +196,6 @@ def train_and_save(
     summary.write(folder / SUMMARY_FILE)
     (folder / job.state_name).unlink()
     return summary
-
-
-def roughly_shrunk_accuracies(
-    classifier: nn.Module, data: ImageData, device: torch.device
-) -> dict[str, float]:
-    ways: list[Shrinking] = ["nearest", "bilinear"] if data.tolerates_rough_shrinking else []
-    splits = {
-        way: Split.whole(data.pixels_at(data.image_size, way, data.test.rows), data.test.labels)
-        for way in ways
-    }
-    return {way: measured(classifier, data.classes, split, device).accuracy for way, split in splits.items()}
 
 
 def _set_aside_earlier_model(folder: Path) -> None:

@@ -38,7 +38,7 @@ def test_refusals_give_a_value_that_works():
 
 
 @pytest.mark.parametrize("target", [None, "cortex-m4"])
-def test_a_winner_is_within_its_limits_once_exported(tmp_path, target):
+def test_a_winner_is_within_its_limits_once_exported(tmp_path, target, precision):
     pytest.importorskip("ai_edge_litert")
     colours = {"é" * 100: (200, 40, 40), "b" * 200: (40, 40, 200)}
     photos = write_classes(tmp_path / "photos", classes=colours)

@@ -1,7 +1,7 @@
 import lonas
 from lonas.report.comparison import best_by_scorings
 from lonas.runs.run import read_checkpoint
-from tests.support import GENOME, TINY, as_json, invoke, refusal
+from tests.support import GENOME, TINY, as_json, invoke, refusal, write_scenes
 
 
 def test_one_table_and_one_plot(run, tmp_path):
@@ -25,3 +25,15 @@ def test_the_plot_is_of_the_best_so_far(unbroken):
     checkpoint = read_checkpoint(unbroken)
     conditions = [each.scores["ntk_condition"] for each in checkpoint.state.history]
     assert best_by_scorings([checkpoint]) == [[-min(conditions[: n + 1]) for n in range(len(conditions))]]
+
+
+def test_models_of_different_test_images_are_called_so_and_can_be_measured_on_the_same(tmp_path):
+    lonas.retrain("lean:conv4", 1, "first", dataset=write_scenes(tmp_path / "set"), image_size=8)
+    lonas.retrain("lean:conv4", 1, "twin", dataset="set", image_size=12, channels=1)
+    assert "Warning" not in invoke("compare", "first", "twin").stderr
+    write_scenes(tmp_path / "set", 10, first=20)
+    lonas.retrain("lean:conv4", 1, "second", dataset="set", image_size=8)
+    assert "different images" in invoke("compare", "first", "second").stderr
+    write_scenes(tmp_path / "set", 3, first=40)
+    rows = as_json("compare", "first", "twin", "second", "--dataset", "set")
+    assert len({row["test_set"] for row in rows}) == 1 and 6 <= rows[0]["test_images"] <= 14

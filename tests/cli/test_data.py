@@ -1,7 +1,8 @@
 import numpy as np
 from PIL import Image
 
-from tests.support import COLOURS, GENOME, as_json, invoke, refusal, write_classes
+import lonas
+from tests.support import COLOURS, GENOME, as_json, invoke, refusal, write_classes, write_scenes
 
 
 def test_data_shows_what_would_be_read(tmp_path, config):
@@ -28,3 +29,18 @@ def test_data_shows_what_would_be_read(tmp_path, config):
         output = invoke(*command, "set").output
         assert output.count(short) == output.count(warning) == 1
     assert "inside the data set" in refusal("data", "set", "--out", "set/train_set/red/0.png")
+
+
+def test_an_oblong_size_says_which_side_is_which(tmp_path):
+    said = invoke("data", "--dataset", write_scenes(tmp_path / "set", 3)).stdout
+    assert "read as 48×64 (height×width)" in said and "largest 72×96 (height×width)" in said
+
+
+def test_advice_names_only_flags_that_the_command_takes(tmp_path, monkeypatch):
+    def diverge(*arguments, **options):
+        raise lonas.LonasError("Training diverged in epoch 1. Try a lower --learning-rate.")
+
+    monkeypatch.setattr("lonas.fitting.run.run_fit", diverge)
+    monkeypatch.setattr("lonas.training.retrain.retrain", diverge)
+    assert refusal("fit") == "Error: Training diverged in epoch 1.\n"
+    assert "--learning-rate" in refusal("retrain", GENOME)

@@ -44,7 +44,7 @@ def test_evaluate_uses_all_of_a_new_folder_and_the_models_class_map(home, tmp_pa
     report = as_json("evaluate", home / "run", "--dataset", "new")
     assert (report["images"], report["accuracy"]) == (10, 100)
     write_classes(tmp_path / "new", 2, {"violet": (150, 50, 150)})
-    assert "does not know: violet" in refusal("evaluate", home / "run", "--dataset", "new")
+    assert "does not know: violet" in invoke("evaluate", home / "run", "--dataset", "new").stderr
 
 
 def test_predict_sees_what_training_saw(home):

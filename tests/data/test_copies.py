@@ -1,5 +1,7 @@
 """Near copies stay on one side of every split, and look-alikes stay apart."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 import torch
@@ -10,7 +12,7 @@ from lonas.data import sketches
 from lonas.data.older import reading_by
 from lonas.data.sources import load_data
 from lonas.data.splits import train_and_validation, with_copies
-from tests.support import ROOT, as_json, invoke, refusal, scene, write_images, write_scenes
+from tests.support import ROOT, as_json, invoke, refusal, scene, write_bursts, write_images, write_scenes
 
 CHANGES = {
     "saved again": lambda image: image,
@@ -32,14 +34,14 @@ def test_a_copy_stays_with_its_original_in_every_split(tmp_path, change):
     images |= {f"{'ab'[n % 2]}/{n}-second.jpg": CHANGES[change](scene(n)) for n in range(40)}
     data = load_data(str(write_images(tmp_path / "set", images)))
     sides = [shots_in(data, each) for each in (*train_and_validation(data), data.test)]
-    assert list(map(len, sides)) == [30, 2, 8] and "the 80 make 40 groups" in data.remarks[0]
+    assert list(map(len, sides)) == [30, 2, 8] and "the 80 images make 40 groups" in data.remarks[0]
 
 
 @pytest.mark.parametrize("side", [16, 96])
 def test_a_long_burst_is_one_group_and_widens_the_interval(tmp_path, side):
     rng, shape = np.random.default_rng(0), (side, side, 3)
     frames = {
-        f"{'ab'[n % 2]}/{n}-{k}.png": scene(n, shape[:2]) + rng.normal(0, 1.5, shape)
+        f"{'ab'[n % 2]}/{100 * n + k}.png": scene(n, shape[:2]) + rng.normal(0, 1.5, shape)
         for n in range(10)
         for k in range(15)
     }
@@ -65,6 +67,40 @@ def test_a_large_set_is_searched_in_leaves(tmp_path, monkeypatch):
     )
     np.savez("set.npz", images=images, labels=np.arange(200) // 100)
     assert load_data("set.npz").groups == 100
+
+
+def test_bursts_on_a_plain_ground_are_groups(tmp_path):
+    data = load_data(str(write_bursts(tmp_path / "set")))
+    things = [{data.files[row][3:] for row in split.rows} for split in (data.train, data.test)]
+    assert data.groups == 16 and not things[0] & things[1]
+    assert Path(as_json("data", "set")["groups_sheet"]).read_bytes().startswith(b"\x89PNG")
+
+
+def from_a_fixed_camera(root, count, seed):
+    rng = np.random.default_rng(seed)
+    for n in range(2 * count):
+        frame = scene(0).rotate(0, Image.BILINEAR, translate=tuple(rng.uniform(-1, 1, 2)))
+        if n % 2:
+            frame.paste(scene(1000 * seed + n, (30, 30)), tuple(rng.integers(0, 42, 2).tolist()))
+        write_images(root, {f"{['clear', 'blocked'][n % 2]}/{n}.png": frame + rng.normal(0, 2, (72, 96, 3))})
+
+
+def test_a_class_that_always_looks_the_same_is_still_measured(tmp_path):
+    from_a_fixed_camera(tmp_path / "set/train", 20, 1)
+    assert load_data("set/train").test.labels.bincount().tolist() == [4, 4]
+    from_a_fixed_camera(tmp_path / "set/test", 10, 2)
+    data = load_data("set")
+    assert data.test.labels.bincount().tolist() == [10, 10] and "fixed camera: clear" in data.notices[0]
+    lonas.retrain("lean:conv4", 1, "run", dataset="set/train", image_size=8)
+    assert lonas.evaluate("run", "set/test").images == 20
+
+
+def test_a_class_whose_test_images_are_all_copies_gets_others(tmp_path):
+    write_scenes(tmp_path / "set/train")
+    write_images(tmp_path / "set/test", {"a/0.jpg": scene(0), "b/0.jpg": scene(99)})
+    data = load_data("set")
+    assert data.test.labels.bincount().tolist() == [2, 1] and len(data.train) == 18
+    assert not torch.isin(data.test.groups, data.train.groups).any()
 
 
 def test_roboflows_names_tell_what_the_pixels_cannot(tmp_path):
@@ -163,3 +199,11 @@ def test_a_model_of_built_in_data_knows_its_training_images(tmp_path):
     images = train.images(torch.arange(30))[:, 0]
     write_images(tmp_path / "set", {f"{train.labels[n]}/{n}.png": images[n].numpy() for n in range(30)})
     assert "trained on every image" in refusal("evaluate", "run", "--dataset", "set")
+    assert as_json("evaluate", "run", "--dataset", "digits")["images"] == 359
+
+
+def test_evaluate_can_be_told_that_look_alikes_are_distinct(tmp_path):
+    lonas.retrain("lean:conv4", 1, "run", dataset=write_scenes(tmp_path / "set"), image_size=8)
+    write_scenes(tmp_path / "again", suffix=".jpg")
+    command = "evaluate", "run", "--dataset", "again"
+    assert (as_json(*command)["images"], as_json(*command, "--no-near-copies")["images"]) == (4, 20)

@@ -146,7 +146,7 @@ def test_copies_clashes_blanks_and_lookalike_classes_are_named(lay_out):
     data = load(root)
     assert says(
         data,
-        "1 of 11 test images, which are copies of training images, such as test/cat/again.bmp",
+        "1 of 11 test images, which are copies or relatives of training images, such as test/cat/again.bmp",
     )
     assert says(data, "train/cat/2.png (cat) and train/dog/stray.png (dog)")
     assert says(data, "1 of 27 images are blank, such as train/dog/blank.png")

@@ -14,6 +14,7 @@ import lonas
 from lonas.data.images import as_pixels
 from lonas.data.shapes import cropped_to
 from lonas.runs.export_record import record_of
+from tests.support import set_precision
 
 micro = pytest.importorskip("tflite_micro.python.tflite_micro.runtime")
 pytestmark = pytest.mark.skipif(not shutil.which("gcc"), reason="needs gcc")
@@ -66,14 +67,20 @@ class Firmware:
         return self.board.get_output(0)
 
 
-@pytest.fixture(scope="module", params=[(3, True), (1, True), (3, False)], ids=["colour", "grey", "float"])
+@pytest.fixture(
+    scope="module",
+    params=[(3, True, "float32"), (1, True, "float32"), (1, True, "bfloat16"), (3, False, "bfloat16")],
+    ids=["colour", "grey", "grey-bfloat16", "float-bfloat16"],
+)
 def firmware(request, tmp_path_factory):
-    (channels, int8), folder = request.param, tmp_path_factory.mktemp("firmware")
+    (channels, int8, precision), folder = request.param, tmp_path_factory.mktemp("firmware")
     for at, (number, piece) in enumerate(pieces(30, (90, 120), 0)):
         (folder / f"photos/{number}").mkdir(parents=True, exist_ok=True)
         Image.fromarray(piece).save(folder / f"photos/{number}/{at}.png")
     data = {"dataset": folder / "photos", "data_dir": folder, "image_size": "18x24", "channels": channels}
-    lonas.retrain("lean:conv8-stride-swish_sep12-se-stride_res12", 5, folder, **data)
+    with pytest.MonkeyPatch.context() as patch:
+        set_precision(patch, precision)
+        lonas.retrain("lean:conv8-stride-swish_sep12-se-stride_res12", 5, folder, **data)
     return Firmware(lonas.export(folder, folder / "model.tflite", int8=int8, c_header=True))
 
 
@@ -113,8 +120,10 @@ def test_labels_and_probabilities_are_those_of_predict(firmware):
 def test_the_test_input_tells_a_right_build_from_a_wrong_one(firmware):
     firmware.library.set_test_input(firmware.input.ctypes)
     assert firmware.library.test_passes(firmware.output().ctypes)
-    firmware.input[:] = 0
-    assert not firmware.library.test_passes(firmware.output().ctypes)
+    right = firmware.input.copy()
+    for wrong in (0, *[right[..., ::-1]] * (right.shape[3] > 1)):
+        firmware.input[:] = wrong
+        assert not firmware.library.test_passes(firmware.output().ctypes)
 
 
 def test_the_arena_is_that_of_the_board_that_it_is_compiled_for(firmware):

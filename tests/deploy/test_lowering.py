@@ -198,3 +198,12 @@ def test_an_outlier_does_not_coarsen_int8():
     found = InRuntime("tflite", exported_bytes(classifier, ABOUT, "tflite", [images])[0])(images[:50])
     expected = classifier(images[:50])
     assert (found - expected).abs().max() < 0.25 * expected.std(0).max()
+
+
+@torch.no_grad()
+def test_a_dead_layer_after_a_large_one_gives_a_file_that_litert_runs():
+    classifier, images = worn(lonas.build_network("lean:conv8_res8-se", 3, image_size=8), (8, 8))
+    first = next(each for each in classifier.modules() if isinstance(each, nn.Linear))
+    first.weight.fill_(-1e4), first.bias.fill_(-1e7)
+    content = exported_bytes(classifier, ABOUT, "tflite", [images])[0]
+    assert (InRuntime("tflite", content)(images) - classifier(images)).abs().max() < 0.05

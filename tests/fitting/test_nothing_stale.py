@@ -4,8 +4,10 @@ import shutil
 from pathlib import Path
 
 import pytest
+import torch
 
 import lonas
+from lonas.deploy.exported import InRuntime
 from lonas.fitting import sizing
 from lonas.runs.plan import FitPlan
 from lonas.training import timed
@@ -151,9 +153,9 @@ def test_a_late_fit_cuts_its_search_and_race_and_a_model_at_chance_fails(monkeyp
     monkeypatch.setattr(sizing, "good_epochs", lambda data: 1e9)
     write_scenes(Path("photos"), 25)
     result = invoke(*COMMAND, "--image-size", 12, code=1)
-    for words in ("search stopped after 1 of", "race was stopped", "Do not use this model"):
+    for words in ("search stopped after 1 of", "race was stopped", "too few distinct test images"):
         assert words in result.stdout
-    assert "Next:" not in result.stdout and not list(Path("run").glob("training-*"))
+    assert not list(Path("run").glob("training-*"))
     assert len(FitPlan.read(Path("run/fit.json")).epoch_seconds) == 7
 
 
@@ -161,3 +163,39 @@ def test_a_skipped_race_is_announced(monkeypatch):
     monkeypatch.setattr(sizing, "rivals_for", lambda epochs, images: 1)
     write_classes(Path("photos"))
     assert "There is no race" in invoke(*COMMAND).stdout
+
+
+@pytest.mark.parametrize("name", ["report.html", "training.json"])
+def test_a_users_own_file_is_never_replaced(run, name):
+    (theirs := Path("docs", name)).parent.mkdir()
+    theirs.write_text("mine")
+    assert name in refusal("fit", "photos", "--max-flash", "9kB", "--out", "docs")
+    shutil.copy(theirs, run)
+    again = ("report", run) if name == "report.html" else ("retrain", "lean:conv4", "--out", "docs")
+    assert name in refusal(*again) and theirs.read_text() == (run / name).read_text() == "mine"
+
+
+def test_every_figure_is_the_exported_files(run, monkeypatch):
+    with monkeypatch.context() as patch:  # A file that takes every image for the first class.
+        patch.setattr(
+            "lonas.deploy.exporting.InRuntime",
+            lambda *given: torch.nn.Sequential(InRuntime(*given), Biased()),
+        )
+        lonas.export(run, dataset="photos")
+    invoke("report", run)
+    said, page = invoke(*COMMAND, code=1).stdout, (run / "report.html").read_text()
+    for text in (said, page):
+        assert "green 0% (0 of 2), red 0% (0 of 2), blue 100% (2 of 2)" in text and "balanced: 33.33%" in text
+    assert page.count("taken for blue") == 4 and "too few distinct test images" in said
+    (row,) = as_json("compare", run)
+    assert (row["measured"], round(row["test_accuracy"]), round(row["balanced_accuracy"])) == (
+        "model.tflite",
+        33,
+        33,
+    )
+    assert row["flash"] == (run / "model.tflite").stat().st_size and row["ram"] and row["latency"]
+
+
+class Biased(torch.nn.Module):
+    def forward(self, logits):
+        return logits + torch.tensor([100, 0, 0])

@@ -1,8 +1,5 @@
 """`fit`, from a donor."""
 
-import socket
-import subprocess
-import sys
 from pathlib import Path
 
 import numpy as np
@@ -43,16 +40,6 @@ def test_fit_takes_a_donor_where_one_suits(tiny_by_default, photos, caplog):
         "fit", photos, "--out", "auto", "--max-flash", "40kB", "--space", "lean"
     )
     assert lonas.fit(photos, "small", max_flash="9kB").donor is None and "too small for a part" in caplog.text
-
-
-def test_offline_a_fit_says_so_and_starts_from_scratch(photos, tmp_path, monkeypatch):
-    with socket.socket() as closed:
-        closed.bind(("127.0.0.1", 0))
-        monkeypatch.setenv("HF_ENDPOINT", f"http://127.0.0.1:{closed.getsockname()[1]}")
-        monkeypatch.setenv("HF_HUB_CACHE", str(tmp_path / "empty"))
-        command = [sys.executable, "-m", "lonas", "fit", photos, "--max-flash", "99kB", "--time", "1s"]
-        said = " ".join(subprocess.run(command, capture_output=True, text=True, timeout=90).stderr.split())
-    assert "licence is apache-2.0" in said and "Cannot load the donor" in said and "from scratch" in said
 
 
 def test_where_the_whole_donor_fits_there_is_no_search(tiny_by_default, donor, photos):

@@ -9,10 +9,24 @@ from safetensors.torch import save_file
 
 import lonas
 from lonas.data.dataset import Split
+from lonas.data.sources import load_data
 from lonas.model.file import read_model
 from lonas.model.start import Start
 from lonas.network.weights import Examples, WeightSource
-from tests.support import COLOURS, as_json, invoke, refusal, same_weights, stop_at, write_classes
+from lonas.settings.fields import Settings
+from lonas.training.calibration import kept_and_waiting
+from lonas.training.teaching import tutor_for
+from tests.support import (
+    COLOURS,
+    as_json,
+    invoke,
+    job_for,
+    refusal,
+    same_weights,
+    stop_at,
+    write_classes,
+    write_scenes,
+)
 
 NETWORK = "lean:conv8-pool_res8"
 
@@ -147,3 +161,14 @@ def test_a_mistyped_folder_never_reaches_the_hub(monkeypatch, name):
         pytest.importorskip("timm"), "create_model", lambda *_, **__: pytest.fail("it was asked")
     )
     assert f"folder {name} does not exist" in refusal("retrain", NETWORK, "--teacher", name)
+
+
+def test_only_true_labels_calibrate_and_copies_stay_together(tmp_path, teacher):
+    write_scenes(write_scenes(tmp_path / "set", 25), 25, suffix=".jpg")
+    data, more = load_data("set", image_size=(16, 16)), write_scenes(tmp_path / "more", 50, first=100)
+    taught = tutor_for(teacher, more).lesson(data, Settings(dataset="set"), tmp_path).taught()
+    kept, waiting = kept_and_waiting(taught, job_for(data, recipe="fast", epochs=10).recipe)
+    assert len(kept) + len(waiting) == 80 + 100 and waiting.rows.max() < 80
+    assert (
+        len(waiting) == 2 * len(waiting.groups.unique()) and not torch.isin(waiting.groups, kept.groups).any()
+    )

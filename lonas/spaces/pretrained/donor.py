@@ -115,7 +115,8 @@ def _donor(name: str, stamp: object) -> Donor:
         path, layer = error.args
         raise LonasError(
             f"lonas cannot carve the donor {name}: its layer {path} is a {type(layer).__name__} "
-            "that it does not know. A donor is one of timm's MobileNetV4-Conv models."
+            "that it does not know. A donor is timm's mobilenetv4_conv_small, _medium or _large, but none of "
+            "their aa or blur variants."
         ) from None
     # Of the weights as stored, since folding rounds differently on other machines.
     digest = hashlib.sha256(b"".join(each.numpy().tobytes() for each in model.state_dict().values()))
