@@ -22,6 +22,8 @@ FURTHEST_SKETCH, NEARER_THAN_A_STRANGER = 0.55, 0.85
 # Strangers are images of other classes. What a collage of them can show is scenery, and no sign of a copy.
 # Copies differ by up to 0.6 of what the collage leaves, and distinct parts on one fixture by 1 or more.
 STRANGERS, STRANGERS_SEARCHED, SHARE_OF_A_COLLAGES_MISMATCH = 6, 4_000, 0.65
+# Sketches this much nearer to each other than to any stranger need no collage.
+BEYOND_DOUBT = 0.2
 # A group with this share of its class, in so many frames, may be simply what the class looks like.
 UNIFORM_SHARE, FEWEST_UNIFORM_FRAMES = 0.75, 10
 # In a shared scene, a collage leaves less than this share of most patches.
@@ -113,7 +115,9 @@ class _Judge:
         # Of a nearly symmetric image, the sketch cannot tell which way round its copy is.
         found[~found] = mismatches(self._thumbnails, pairs[~found], ~mirrored[~found]) <= MOST_MISMATCH
         are_plain = Patches(self._thumbnails, pairs[:, 0]).are_plain
-        are_doubted = self.strangers.distances[pairs[:, 0]] < FURTHEST_SKETCH
+        to_stranger = self.strangers.distances[pairs[:, 0]]
+        to_each_other = (self._points[pairs[:, 0]] - self._points[pairs[:, 1]]).norm(dim=1)
+        are_doubted = (to_stranger < FURTHEST_SKETCH) & (to_each_other > BEYOND_DOUBT * to_stranger)
         if not len(asked := torch.where(found, are_doubted, are_plain).nonzero().flatten()):
             return found
         patches = Patches(self._thumbnails, pairs[asked, 0])

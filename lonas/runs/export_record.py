@@ -50,7 +50,7 @@ class ExportRecord(Stored):
     test_interval: Interval | None = None
     exported_interval: Interval | None = None
     assessment: Assessment | None = None
-    """Of the file itself, in its runtime. Records from before 0.4 have only its accuracy."""
+    """Of the file itself, in its runtime. Records of 0.3 and earlier have only its accuracy."""
     model_checksum: str | None = None
     companions: dict[str, str] | None = None
     """The SHA-256 of each other file that was written with it, by its suffix."""

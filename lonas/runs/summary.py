@@ -109,7 +109,7 @@ class Evaluation(BaseModel):
     independence: float = 1.0
     """Below 1 where some images are copies of each other, which widens the intervals."""
     test_set: str | None = None
-    """The same wherever the same images were tested on. Files from before 0.4 do not say."""
+    """The same wherever the same images were tested on. Files of 0.3 and earlier do not say."""
 
     @property
     def images(self) -> int:
