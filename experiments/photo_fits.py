@@ -30,7 +30,7 @@ FLAGS = {
 ARMS = *FLAGS, "timm"
 
 
-def _row(code: Path, *arguments: object) -> Row:
+def figures_from(code: Path, *arguments: object) -> Row:
     command = [sys.executable, "-P", "-m", *map(str, arguments)]
     figures = json.loads(subprocess.check_output(command, env=os.environ | {"PYTHONPATH": str(code)}))
     return {name: figures.get(name) for name in REPORTED}
@@ -38,10 +38,12 @@ def _row(code: Path, *arguments: object) -> Row:
 
 def measure(arm: str, code: Path, photos: Path, time: str, seed: int) -> Row:
     if arm == "timm":
-        return _row(code, "experiments.plain_timm", photos, "--seconds", parse_duration(time), "--seed", seed)
+        return figures_from(
+            code, "experiments.plain_timm", photos, "--seconds", parse_duration(time), "--seed", seed
+        )
     with tempfile.TemporaryDirectory() as folder:
         flags = *FLAGS[arm], "--time", time, "--seed", seed, "--out", folder, "--json"
-        return _row(code, "lonas", "fit", photos, *flags)
+        return figures_from(code, "lonas", "fit", photos, *flags)
 
 
 def summary() -> dict[str, Any]:

@@ -6,13 +6,13 @@ from operator import itemgetter
 
 from lonas.boards.operators import AVERAGE_POOL, CONV, DEPTHWISE, IMAGE, LINEAR, MAX_POOL, Operator
 from lonas.boards.scratch import rounded_up
-from lonas.boards.targets import TARGETS, targets_of
+from lonas.boards.targets import KERNELS, targets_of
 
 # What lasts as long as the interpreter: each operator's node, options and state, and its tensors' records.
 # `python -m experiments.boards` checks that these never fall short.
-LASTING = {CONV: 168, DEPTHWISE: 156, LINEAR: 152, MAX_POOL: 132, AVERAGE_POOL: 132, "MEAN": 108, "PAD": 112}
+LASTING = {CONV: 168, DEPTHWISE: 156, LINEAR: 152, MAX_POOL: 132, AVERAGE_POOL: 132, "MEAN": 108, "PAD": 128}
 LASTING |= {"ADD": 96, "SUB": 116, "MUL": 106, "HARD_SWISH": 77, "LOGISTIC": 64, "RELU": 96}
-LASTING_ONCE = 340
+LASTING_ONCE = 404
 # While it plans, the tensors' place holds a record of each tensor and buffer, and the planner's own of each
 # that it places. A tiny network's tensors are smaller than those.
 RECORD_BYTES, PLANNER_BYTES, PLANNING_ONCE = 24, 40, 512
@@ -23,7 +23,7 @@ FLOAT_BYTES = 4
 def scratch_buffers(operator: Operator, target: str) -> tuple[int, ...]:
     if operator.name == "MEAN":  # The reference kernel, on every target: sums, an index and the axes.
         return 4 * operator.result.channels, 16, 8
-    size = TARGETS[target].scratch(operator)
+    size = KERNELS[target].scratch(operator)
     return (size,) if size else ()
 
 
@@ -69,7 +69,7 @@ def arena_bytes(operators: Sequence[Operator], target: str, int8: bool = True) -
     ]
     records = len(buffers) + sum(each.constants for each in operators)
     planning = PLANNING_ONCE + RECORD_BYTES * records + PLANNER_BYTES * len(buffers)
-    kept = sum(map(rounded_up, map(TARGETS[target].kept, operators))) if int8 else 0
+    kept = sum(map(rounded_up, map(KERNELS[target].kept, operators))) if int8 else 0
     return rounded_up(max(planning, planned_bytes(buffers, steps)) + lasting_bytes(operators) + kept)
 
 

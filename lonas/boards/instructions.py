@@ -9,11 +9,14 @@ from functools import cache, lru_cache
 from pathlib import Path
 
 from lonas.boards.operators import CONV, DEPTHWISE, LINEAR, Operator
+from lonas.shape import Shape
 
 WEIGHTS_FILE = Path(__file__).with_name("instructions.json")
 Weights = Mapping[str, Mapping[str, float]]
 # No measured file has a lone ReLU. It requantises each value, as hard-swish does.
 _STAND_INS = {"RELU": "HARD_SWISH"}
+# `python -m experiments.frame_cost` fits these, and checks them.
+RESIZING_WEIGHTS = {"reads": 8.6, "columns": 75, "pixels": 98}
 
 
 def work_of(operator: Operator) -> tuple[str, dict[str, int]]:
@@ -61,3 +64,19 @@ def _of_one(operator: Operator) -> float:
 
 def instructions(operators: Iterable[Operator]) -> int:
     return round(sum(map(_of_one, operators)))
+
+
+def resizing_work(frame: tuple[int, int], image: Shape) -> dict[str, int]:
+    """How often each loop of the header's resize turns. When it shrinks, it reads each pixel twice."""
+    columns = image.height * (frame[1] if frame[1] >= image.width else 2 * image.width)
+    return {
+        "reads": round(2 * columns * max(1, frame[0] / image.height)),
+        "columns": columns,
+        "pixels": image.pixels,
+    }
+
+
+def resizing_instructions(frame: tuple[int, int], image: Shape) -> int:
+    """For RGB565, to two digits."""
+    count = sum(RESIZING_WEIGHTS[loop] * turns for loop, turns in resizing_work(frame, image).items())
+    return int(float(f"{count:.2g}"))

@@ -1,5 +1,6 @@
 """TFLite's operators, without weights. A search's costs and an exported file both come from these."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 from lonas.shape import Shape
@@ -41,6 +42,13 @@ class Operator(NamedTuple):
         return top, left
 
     @property
+    def trailing_margins(self) -> Pair:
+        """The padding at the bottom and at the right."""
+        axes = zip(self.source[1:], self.kernel, self.stride, strict=True)
+        bottom, right = (same_margins(*each)[1] * self.is_same for each in axes)
+        return bottom, right
+
+    @property
     def window(self) -> int:
         """The input values behind one output value."""
         return self.kernel[0] * self.kernel[1] * self.source.channels // self.groups
@@ -57,10 +65,16 @@ class Operator(NamedTuple):
 
 
 class Graph:
-    """Each method adds the operators of one layer, and returns the position of its result."""
+    """Each method adds the operators of one layer, and returns the position of its result.
 
-    def __init__(self, image: Shape) -> None:
+    A convolution that the target's kernels would get wrong is given its padding by a PAD before it.
+    """
+
+    def __init__(self, image: Shape, is_mishandled: Callable[[Operator], bool]) -> None:
         self.operators: list[Operator] = []
+        self.paddings: dict[int, tuple[Pair, Pair]] = {}
+        """What each PAD adds above and below, and to the left and right."""
+        self._is_mishandled = is_mishandled
         self._shapes = {IMAGE: image}
 
     def shape(self, position: int) -> Shape:
@@ -85,25 +99,35 @@ class Graph:
         self, position: int, outputs: int, kernel: Pair, stride: Pair, groups: int, margins: Pair | None
     ) -> int:
         """`margins` are added on both sides, as PyTorch does. None is SAME."""
-        source, is_same = self._shapes[position], True
+        source, needs_a_pad = self._shapes[position], False
         name = DEPTHWISE if 1 < groups == source.channels == outputs else CONV
         result = Shape(outputs, -(-source.height // stride[0]), -(-source.width // stride[1]))
+        operator = same = Operator(name, (position,), source, result, kernel, stride, True, groups)
         if margins is not None:
             axes = list(zip(source[1:], kernel, stride, margins, strict=True))
             sides = [(side + 2 * margin - size) // step + 1 for side, size, step, margin in axes]
-            shifts = [margin - same_margins(side, size, step)[0] for side, size, step, margin in axes]
+            shifts = [margin - own for margin, own in zip(margins, same.margins, strict=True)]
             keeps_sides, result = tuple(sides) == result[1:], Shape(outputs, *sides)
             if keeps_sides and name == DEPTHWISE and max(stride) <= 2 and {*shifts} <= {0, 1}:
                 # Zeros in the kernel shift it back. A padded copy of its input would be the peak of RAM.
-                kernel = kernel[0] + shifts[0], kernel[1] + shifts[1]
-            elif not keeps_sides or any(shifts):
-                padded = Shape(source.channels, source.height + 2 * margins[0], source.width + 2 * margins[1])
-                position, source, is_same = (
-                    self._add(Operator("PAD", (position,), source, padded)),
-                    padded,
-                    False,
-                )
-        return self._add(Operator(name, (position,), source, result, kernel, stride, is_same, groups))
+                operator = same._replace(kernel=(kernel[0] + shifts[0], kernel[1] + shifts[1]))
+            else:
+                needs_a_pad = not keeps_sides or any(shifts)
+        if needs_a_pad or self._is_mishandled(operator):
+            operator = self._after_a_pad(same._replace(result=result), margins or same.margins)
+        return self._add(operator)
+
+    def _after_a_pad(self, operator: Operator, margins: Pair) -> Operator:
+        """It pads to the largest sides that give the same result. ESP-NN would copy smaller ones again."""
+        source, axes = (
+            operator.source,
+            zip(operator.result[1:], operator.kernel, operator.stride, strict=True),
+        )
+        padded = Shape(source.channels, *(outputs * step + size - 1 for outputs, size, step in axes))
+        position = self._add(Operator("PAD", operator.sources, source, padded))
+        (top, left), (rows, columns) = margins, (padded.height - source.height, padded.width - source.width)
+        self.paddings[position] = (top, rows - top), (left, columns - left)
+        return operator._replace(sources=(position,), source=padded, is_same=False)
 
     def halving(self, name: str, position: int, is_same: bool = True) -> int:
         source = self._shapes[position]

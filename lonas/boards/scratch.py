@@ -53,11 +53,16 @@ def of_esp32_s3(operator: Operator) -> int:
     return _esp_depthwise(operator) if operator.name == DEPTHWISE else 0
 
 
-def _overhang(operator: Operator) -> tuple[int, int]:
+def esp_overhang(operator: Operator) -> tuple[int, int]:
     """How far ESP-NN takes the windows to pass the bottom and the right edge."""
     axes = zip(operator.source[1:], operator.result[1:], operator.kernel, operator.stride, strict=True)
     below, beside = (outputs * step + size - 1 - side for side, outputs, size, step in axes)
     return below, beside
+
+
+def esp_unfolds(operator: Operator) -> bool:
+    """A stem with so few channels is unfolded one window at a time."""
+    return operator.kernel[1] * operator.source.channels < 16 <= _taps(operator) * operator.source.channels
 
 
 def _esp_convolution(operator: Operator) -> int:
@@ -66,10 +71,10 @@ def _esp_convolution(operator: Operator) -> int:
         wide, pixels = rounded_up(channels, 8), height * width
         return wide * (outputs + pixels * (wide != channels) + 16 * (pixels >= 8))
     row, window = operator.kernel[1] * channels, _taps(operator) * channels
-    if row < 16 <= window:  # Such a stem is unfolded one window at a time.
+    if esp_unfolds(operator):
         return 4 * outputs + (outputs + 1) * rounded_up(window) + 32
     weights = _taps(operator) * rounded_up(channels) + operator.kernel[0] * rounded_up(row)
-    (top, left), (below, beside) = operator.margins, (max(0, each) for each in _overhang(operator))
+    (top, left), (below, beside) = operator.margins, (max(0, each) for each in esp_overhang(operator))
     copies = ((2 * top, 2 * left), (below, beside))
     pixels = sum((height + rows) * (width + columns) for rows, columns in copies if rows or columns)
     return (weights + 4) * outputs + pixels * channels
@@ -88,7 +93,7 @@ def _esp_depthwise(operator: Operator) -> int:
         return 32 + (as_int16 if as_int16 <= ESP_WHOLE_INT16 else in_rows)
     if channels == 8:
         return as_int16 + 32
-    (top, left), (below, beside) = operator.margins, _overhang(operator)
+    (top, left), (below, beside) = operator.margins, esp_overhang(operator)
     if channels % 16:
         padded = (height + 2 * top + max(0, below)) * (width + 2 * left + max(0, beside))
         return rounded_up(channels) * (taps + padded + operator.result.pixels) + 64

@@ -47,6 +47,7 @@ def fit(
     ] = None,
     int8: Annotated[bool, Option("--int8", help="Quantise ONNX too. TFLite always is.")] = False,
     c_header: options.CHeader = False,
+    example: options.Example = None,
     as_json: options.AsJson = False,
     config: options.Config = None,
 ) -> None:
@@ -55,7 +56,9 @@ def fit(
     with running(resumable=True):
         if path and "dataset" in flags:
             raise LonasError("Give the images as PATH or as --dataset, not both.")
-        own = without_none(dataset=path, time=duration, int8=int8 or None, c_header=c_header or None)
+        own = without_none(
+            dataset=path, time=duration, int8=int8 or None, c_header=c_header or None, example=example
+        )
         request = read_fit_request(config, flags | own)
     with computing(resumable=True):
         from lonas.fitting.run import run_fit

@@ -128,6 +128,7 @@ def export(
     ] = None,
     force: Annotated[bool, Option("--force", help="Replace files that lonas did not write.")] = False,
     c_header: options.CHeader = False,
+    example: options.Example = None,
     dataset: Annotated[
         str | None, Option(help="Where the model's images are now, if they have moved.")
     ] = None,
@@ -137,5 +138,7 @@ def export(
     with computing():
         from lonas.deploy.exporting import export_model
 
-        written = Export(*export_model(model, path, int8, c_header, dataset, force=force, **flags))
+        written = Export(
+            *export_model(model, path, int8, c_header, dataset, force=force, example=example, **flags)
+        )
         print_json(export_record(written)) if as_json else out.print(export_summary(written))

@@ -89,6 +89,14 @@ RunOrGenome = Annotated[
 ]
 Model = Annotated[Path, Argument(help="A model's file, or the folder that holds it.")]
 CHeader = Annotated[bool, Option("--c-header", help="Also write the TFLite file as a C array.")]
+Example = Annotated[
+    str | None,
+    Option(
+        metavar="arduino|esp-idf",
+        help="Also write a project for an ESP32-S3 camera board.",
+        show_default=False,
+    ),
+]
 AsJson = Annotated[bool, Option("--json", help="Print JSON, and nothing else, on standard output.")]
 Preset = Annotated[str | None, Option(help="'paper' is the LoNAS paper's protocol.", show_default=False)]
 Config = Annotated[

@@ -243,7 +243,7 @@ def columns_of(files: list[Path], top: Folder, reading: Reading) -> dict[str, di
             for path in [each for each in found if stated and places[each] == stated] or found[:1]:
                 for at, (title, cell) in enumerate(zip(sheet.titles, cells, strict=True)):
                     if title and at != sheet.file_column:
-                        columns[title][path] = "" if cell in _BLANKS else cell
+                        columns[title][path] = "" if cell in _BLANKS else cell.casefold()
     return columns
 
 

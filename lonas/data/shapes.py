@@ -42,15 +42,21 @@ def aspects_of(sizes: Sizes) -> Aspects:
     return min(aspects), max(aspects)
 
 
+def centre_crop(size: Size, aspects: Aspects | None) -> tuple[int, int, int, int]:
+    """Left, top, right and bottom: the whole, or if its shape is far from those, the nearest shape."""
+    height, width = size
+    if not aspects or aspects[0] / TOLERATED_STRETCH <= width / height <= aspects[1] * TOLERATED_STRETCH:
+        return 0, 0, width, height
+    across = min(width, max(1, round(height * aspects[1])))
+    down = min(height, max(1, round(width / aspects[0])))
+    left, top = (width - across) // 2, (height - down) // 2
+    return left, top, left + across, top + down
+
+
 def cropped_to(image: Image.Image, aspects: Aspects | None) -> Image.Image:
-    """The image itself, or if its shape is far from those, its centre in the nearest of them."""
-    own = image.width / image.height
-    if not aspects or aspects[0] / TOLERATED_STRETCH <= own <= aspects[1] * TOLERATED_STRETCH:
-        return image
-    width = min(image.width, max(1, round(image.height * aspects[1])))
-    height = min(image.height, max(1, round(image.width / aspects[0])))
-    left, top = (image.width - width) // 2, (image.height - height) // 2
-    return image.crop((left, top, left + width, top + height))
+    """The image itself, if it needs no crop."""
+    box = centre_crop((image.height, image.width), aspects)
+    return image if box == (0, 0, *image.size) else image.crop(box)
 
 
 def shrunk(image: Image.Image, size: Size, shrinking: Shrinking) -> Image.Image:

@@ -1,14 +1,14 @@
 """A TFLite file as a header for C and C++."""
 
 import re
-
-from jinja2 import Environment, PackageLoader, StrictUndefined
+from collections.abc import Mapping
 
 from lonas.boards.targets import TARGETS
 from lonas.data.shapes import TOLERATED_STRETCH
 from lonas.deploy.formats import converter
 from lonas.deploy.placing import FIRST_WORDS
 from lonas.deploy.self_test import telling_pattern
+from lonas.deploy.templates import rendered
 from lonas.runs.export_record import ExportRecord
 
 BYTES_PER_LINE = 24
@@ -27,28 +27,24 @@ def _literal(text: str) -> str:
     )
 
 
-def c_header(stem: str, content: bytes, record: ExportRecord) -> str:
-    name = re.sub(r"^(?![a-z])", "model_", re.sub(r"[^a-z0-9]+", "_", stem.lower()))
+def c_header(stem: str, content: bytes, record: ExportRecord, faults: Mapping[str, str]) -> str:
+    """`faults` has the layer that each target's kernels would get wrong."""
     runner, card = converter("tflite").Runner(content, 1, by_reference=True), record.card
     scale, zero = runner.output_quantisation
     tolerance = TOLERATED_STEPS * scale if record.int8 else TOLERATED_LOGITS
     pattern = telling_pattern(converter("tflite").Runner(content, 1), card.network, tolerance)
     expected = (runner(pattern.image(card.network))[0] / scale + zero).tolist()
     rows = (content[start : start + BYTES_PER_LINE] for start in range(0, len(content), BYTES_PER_LINE))
-    environment = Environment(
-        loader=PackageLoader(__package__, ""),
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        keep_trailing_newline=True,
-    )
-    return environment.get_template("header.h.jinja").render(
+    return rendered(
+        "header.h",
+        stem,
         first_words=FIRST_WORDS,
-        name=name,
-        NAME=name.upper(),
         record=record,
         card=card,
         arenas={target.macro: record.arenas[target.name] for target in TARGETS.values()},
-        stretch=TOLERATED_STRETCH,
+        faults=[(TARGETS[name], fault.replace("×", "x")) for name, fault in faults.items()],
+        stretch=round(10 * TOLERATED_STRETCH),
+        aspects=card.aspects and [round(1000 * each) for each in card.aspects],
         scale=f"{scale:.8e}f",
         zero=zero,
         pattern=pattern,

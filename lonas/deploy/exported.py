@@ -21,13 +21,20 @@ TOLERANCE = 1e-3
 
 
 class InRuntime(nn.Module):
-    """An exported file as a module. It runs on the CPU, wherever its images are."""
+    """An exported file as a module. It runs on the CPU, wherever its images are.
+
+    `as_on_a_board` takes kernels that round as a microcontroller's do, where the file is for one.
+    """
 
     memory = Memory()
 
-    def __init__(self, format_name: str, content: bytes) -> None:
+    def __init__(self, format_name: str, content: bytes, as_on_a_board: bool = False) -> None:
         super().__init__()
-        self.runner = converter(format_name).Runner(content, torch.get_num_threads())
+        runtime = converter(format_name)
+        if as_on_a_board and format_name == "tflite" and runtime.runs_like_a_board(content):
+            self.runner = runtime.Runner(content, 1, by_reference=True)
+        else:
+            self.runner = runtime.Runner(content, torch.get_num_threads())
 
     def forward(self, images: Tensor) -> Tensor:
         return self.runner(images.cpu())
@@ -73,7 +80,7 @@ def read_model_or_export(source: str | Path) -> tuple[Classifier | InRuntime, Mo
         )
     converter(format_name)
     try:
-        module = InRuntime(format_name, path.read_bytes())
+        module = InRuntime(format_name, path.read_bytes(), as_on_a_board=True)
     except Exception as error:  # Each runtime has its own, with no common base.
         raise LonasError(f"{path} is truncated, damaged or not a {format_name} file: {error}") from None
     if record:

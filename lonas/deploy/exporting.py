@@ -10,17 +10,18 @@ import torch
 from lonas.boards.arena import arena_bytes
 from lonas.boards.instructions import instructions
 from lonas.boards.operators import CONV
-from lonas.boards.targets import TARGETS, targets_of
+from lonas.boards.targets import KERNELS, mishandled_layers, target_for_an_example, targets_of
 from lonas.data.builtin import needs_download
 from lonas.data.dataset import ImageData
 from lonas.data.names import BUILTIN, data_folder
 from lonas.data.traces import Memory
 from lonas.deploy.c_header import c_header as header_text
 from lonas.deploy.evaluate import unseen
+from lonas.deploy.examples import example_files
 from lonas.deploy.exported import InRuntime, exported_bytes
 from lonas.deploy.formats import format_of, require_format
 from lonas.deploy.lowering import Lowering
-from lonas.deploy.placing import HEADER, LABELS, files_of, labels_text, require_room
+from lonas.deploy.placing import HEADER, LABELS, examples_of, files_of, labels_text, require_room
 from lonas.deploy.quantising import int8_bytes
 from lonas.errors import LonasError
 from lonas.files import write_together
@@ -31,7 +32,7 @@ from lonas.model.file import read_model
 from lonas.model.remembering import data_settings_of, trained_on
 from lonas.runs.export_record import About, ExportRecord, digest_of, record_path
 from lonas.runs.model_card import MODEL_FILE, ModelCard
-from lonas.runs.plan import FitPlan
+from lonas.runs.plan import FitOptions, FitPlan
 from lonas.runs.run import PLAN_FILE
 from lonas.runs.summary import SUMMARY_FILE, Evaluation, TrainingSummary
 from lonas.settings.fields import Settings
@@ -66,7 +67,10 @@ def export_model(
     force: bool = False,
     target: str | None = None,
     clock: float | str | None = None,
+    example: str | None = None,
 ) -> tuple[Path, ExportRecord]:
+    if example := example and validated(FitOptions, {"example": example}).example:
+        target, c_header = target_for_an_example(target), True
     asked = validated(Settings, without_none(target=target, clock=clock))
     out, int8 = _as_fitted(model / MODEL_FILE if model.is_dir() else model, out, int8, c_header, bool(target))
     if not (format_name := format_of(out)):
@@ -77,7 +81,11 @@ def export_model(
         raise LonasError("--target is for TFLite Micro, so --out must end in .tflite.")
     require_format(format_name)
     classifier, card = read_model(model)
-    require_room(out, files_of(out, c_header), card.classes, "Give another --out, or add --force.", force)
+    if example and not int8:
+        raise LonasError("--example needs an int8 file.")
+    require_room(
+        out, files_of(out, c_header, example), card.classes, "Give another --out, or add --force.", force
+    )
     try:
         data = _data_of(model, card, classifier.memory, dataset, data_dir)
     except LonasError as error:
@@ -87,7 +95,7 @@ def export_model(
             ) from None
         logger.warning("The exported file's accuracy is not measured. %s", error)
         data = None
-    return out, write_export(model, out, data, int8, c_header, asked.target, asked.clock)
+    return out, write_export(model, out, data, int8, c_header, asked.target, asked.clock, example=example)
 
 
 def _data_of(
@@ -129,9 +137,16 @@ def write_export(
     target: str | None = None,
     megahertz: float | None = None,
     tested: Evaluation | None = None,
+    example: str | None = None,
 ) -> ExportRecord:
     """`tested` is how the model does on the data's test images, if that is known."""
     (classifier, card), format_name = read_model(model), str(format_of(out))
+    classifier.target = target or card.network.target
+    operators = Lowering(classifier).operators if format_name == "tflite" else []
+    faults = mishandled_layers(operators) if int8 else {}
+    for each in targets_of(classifier.target):
+        if each.name in faults:
+            raise LonasError(f"The kernels of {each.name} get this network wrong: {faults[each.name]}.")
     content, difference = (
         int8_bytes(classifier, about_of(card), format_name, data)
         if int8 and data
@@ -148,9 +163,8 @@ def write_export(
     )
     record.trained_on, companions = classifier.memory.packed(), {}
     if data and data.test:
-        record.assessment = assessed(
-            InRuntime(format_name, content), data, CPU, _temperature_of(model, record)
-        )
+        exact, quick = (InRuntime(format_name, content, as_on_a_board) for as_on_a_board in (True, False))
+        record.assessment = assessed(exact, data, CPU, _temperature_of(model, record), quick)
         plain, exported = tested or measured(classifier, data.classes, data.test, CPU), record.assessment.test
         record.test_accuracy, record.test_interval, record.test_images = (
             plain.accuracy,
@@ -161,9 +175,9 @@ def write_export(
         if (loss := record.test_accuracy - record.exported_accuracy) > NOTABLE_LOSS:
             logger.warning("The exported file is %.1f points less accurate than the model.", loss)
     if format_name == "tflite":
-        operators, record.target = Lowering(classifier).operators, target or card.network.target
+        record.target = classifier.target
         record.operators = sorted({each.name for each in operators})
-        record.arenas = {name: arena_bytes(operators, name, int8) for name in TARGETS}
+        record.arenas = {name: arena_bytes(operators, name, int8) for name in KERNELS}
         record.ram = max(record.arenas[each.name] for each in targets_of(record.target))
         if int8:
             record.instructions, record.megahertz = (
@@ -174,8 +188,11 @@ def write_export(
             logger.warning("This network has grouped convolutions, which some boards' kernels refuse.")
         companions[LABELS] = labels_text(card.classes)
     if out.with_suffix(HEADER) in files_of(out, c_header):
-        companions[HEADER] = header_text(out.stem, content, record).encode()
+        companions[HEADER] = header_text(out.stem, content, record, faults).encode()
     record.companions = {suffix: digest_of(each) for suffix, each in companions.items()}
     others = {out.with_suffix(suffix): each for suffix, each in companions.items()}
+    record.examples = examples_of(out, example) if HEADER in companions else []
+    for kind in record.examples:
+        others |= example_files(out, kind, companions[HEADER])
     write_together({out: content, **others, record_path(out): record.dumps().encode()})
     return record

@@ -23,6 +23,7 @@ def _runnable(genome: str, spec: NetworkSpec, device: torch.device, runtime: str
         return network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
     mean, std = spec.taken_off([0.5] * spec.channels), [0.25] * spec.channels
     classifier = Classifier(network, [], spec.image_size, mean, std)
+    classifier.target = spec.target
     return InRuntime(runtime, converter(runtime).convert_to_time(classifier.eval(), int8))
 
 

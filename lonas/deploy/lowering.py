@@ -10,7 +10,8 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, fx, nn
 
-from lonas.boards.operators import AVERAGE_POOL, CONV, DEPTHWISE, IMAGE, LINEAR, MAX_POOL, Graph
+from lonas.boards.operators import AVERAGE_POOL, CONV, DEPTHWISE, IMAGE, LINEAR, MAX_POOL
+from lonas.boards.targets import graph_for
 from lonas.errors import LonasError
 from lonas.model.file import Classifier
 from lonas.network.channels import LayerTracer
@@ -36,7 +37,7 @@ class Lowering(fx.Interpreter):
         super().__init__(classifier.network, graph=traced)
         self.extra_traceback = False
         self._mean, self._std = classifier.mean.flatten(), classifier.std.flatten()
-        self._graph = Graph(image := Shape(len(self._mean), *classifier.image_size))
+        self._graph = graph_for(image := Shape(len(self._mean), *classifier.image_size), classifier.target)
         self._positions: dict[fx.Node, int] = {}
         self._shared: set[int] = set()
         self._unscaled: int | None = None
@@ -133,8 +134,8 @@ class Lowering(fx.Interpreter):
             source, layer.out_channels, (height, width), (down, across), layer.groups, margins
         )
         made = self.operators[position]
-        if margins and not made.is_same:
-            self._with(made.sources[0], np.array([0, *margins, 0]).repeat(2).reshape(4, 2), dtype=np.int32)
+        if not made.is_same:
+            self._with(pad := made.sources[0], [(0, 0), *self._graph.paddings[pad], (0, 0)], dtype=np.int32)
         weight = nn.functional.pad(weight, (0, made.kernel[1] - width, 0, made.kernel[0] - height))
         weight = weight.permute(1, 2, 3, 0) if made.name == DEPTHWISE else weight.movedim(1, 3)
         return self._with(position, weight, _bias(layer))

@@ -1,5 +1,6 @@
 """Where an export's files go, and whether lonas may replace what is there. No torch."""
 
+import re
 from contextlib import suppress
 from pathlib import Path
 
@@ -7,6 +8,8 @@ from lonas.errors import LonasError, a_few, visible
 from lonas.runs.export_record import About, ExportRecord, digest_of, record_path
 
 LABELS, HEADER = ".labels.txt", ".h"
+# Where each kind of example project keeps its sources.
+EXAMPLE_SOURCES = {"arduino": ".", "esp-idf": "main"}
 FIRST_WORDS = "/* Written by lonas."
 # What lonas 0.1 wrote into an ONNX file, which had no record.
 _FIRST_MARK = b"resize the whole image bilinearly"
@@ -22,12 +25,37 @@ def _earlier_record(out: Path) -> ExportRecord | None:
     return None
 
 
-def files_of(out: Path, c_header: bool) -> list[Path]:
+def c_name(stem: str) -> str:
+    return re.sub(r"^(?![a-z])", "model_", re.sub(r"[^a-z0-9]+", "_", stem.lower()))
+
+
+def example_folder(out: Path, kind: str) -> Path:
+    return out.with_name(f"{c_name(out.stem)}_{c_name(kind)}")
+
+
+def example_header(out: Path, kind: str) -> Path:
+    """A copy, since Arduino builds a sketch away from its neighbours."""
+    return example_folder(out, kind) / EXAMPLE_SOURCES[kind] / f"{c_name(out.stem)}{HEADER}"
+
+
+def examples_of(out: Path, asked: str | None) -> list[str]:
+    """With those that an earlier export wrote."""
+    record = _earlier_record(out)
+    earlier = [kind for kind in EXAMPLE_SOURCES if record and kind in record.examples]
+    return [
+        kind
+        for kind in EXAMPLE_SOURCES
+        if kind == asked or (kind in earlier and example_header(out, kind).exists())
+    ]
+
+
+def files_of(out: Path, c_header: bool, example: str | None = None) -> list[Path]:
     """A header that lonas wrote for this file before is written again, or it would hold the older model."""
-    suffixes = [LABELS] if out.suffix.lower() == ".tflite" else []
+    suffixes, copies = [LABELS] if out.suffix.lower() == ".tflite" else [], []
     if suffixes and (c_header or (out.exists() and is_own(out.with_suffix(HEADER), out, []))):
         suffixes.append(HEADER)
-    return [out, *map(out.with_suffix, suffixes), record_path(out)]
+        copies = [example_header(out, kind) for kind in examples_of(out, example)]
+    return [out, *map(out.with_suffix, suffixes), *copies, record_path(out)]
 
 
 def is_own(path: Path, out: Path, classes: list[str]) -> bool:

@@ -19,7 +19,9 @@ def stand_in(genome: str, spec: NetworkSpec, classes: list[str]) -> Classifier:
             layer.weight.uniform_(0.5, 1, generator=generator)
             layer.bias.uniform_(-0.5, 0.5, generator=generator)
     spread = [0.3 + 0.1 * channel for channel in range(spec.channels)]
-    return Classifier(network, classes, spec.image_size, spec.taken_off(spread), spread).eval()
+    classifier = Classifier(network, classes, spec.image_size, spec.taken_off(spread), spread)
+    classifier.target = spec.target
+    return classifier.eval()
 
 
 def untrained_file(genome: str, spec: NetworkSpec, about: About, format_name: str) -> bytes:

@@ -7,9 +7,11 @@ from itertools import chain, islice
 import numpy as np
 import torch
 from ai_edge_litert.interpreter import Interpreter, OpResolverType
+from ai_edge_litert.schema_py_generated import TensorType
 from ai_edge_litert.tools import flatbuffer_utils
 from torch import Tensor
 
+from lonas.boards.operators import CONV, DEPTHWISE
 from lonas.deploy.activations import Activations, Ranges
 from lonas.deploy.lowering import Lowering
 from lonas.deploy.quiet import captured_stderr, unlogged
@@ -22,6 +24,8 @@ from lonas.runs.export_record import About
 # error is small beside their spread, these shares of each tensor's values are clipped in turn.
 CLIPPED_SHARES, SMALL_ERROR, JUDGED_IMAGES = (0, 1e-5, 1e-4, 1e-3), 0.04, 96
 WEIGHT_STEPS = 127
+# The reference kernels take about a second for each two billion.
+MOST_REFERENCE_MACS = 100_000_000
 
 
 def convert(classifier: Classifier, about: About) -> bytes:
@@ -62,6 +66,18 @@ def quantise(content: bytes, batches: Iterable[Tensor]) -> bytes:
         if (best := min(best, (error, file)))[0] <= SMALL_ERROR * expected.std(correction=0):
             break
     return best[1]
+
+
+def runs_like_a_board(content: bytes) -> bool:
+    """Whether the reference kernels are worth their time: the file is int8, and small enough for a board."""
+    model = flatbuffer_utils.convert_bytearray_to_object(content)
+    tensors, macs = (graph := model.subgraphs[0]).tensors, 0
+    for step in graph.operators:
+        if flatbuffer_utils.opcode_to_name(model, step.opcodeIndex) in (CONV, DEPTHWISE):
+            macs += math.prod(
+                [*tensors[step.inputs[1]].shape.tolist(), *tensors[step.outputs[0]].shape[1:3].tolist()]
+            )
+    return tensors[graph.inputs[0]].type == TensorType.INT8 and macs <= MOST_REFERENCE_MACS
 
 
 class Runner:

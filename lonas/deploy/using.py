@@ -41,13 +41,24 @@ def export(
     force: bool = False,
     target: str | None = None,
     clock: float | None = None,
+    example: str | None = None,
 ) -> Path:
     """Write a model as .onnx or .tflite, by default beside it, once its runtime has agreed with PyTorch.
 
     `dataset` says where the model's images are now: they calibrate `int8`, and measure the file. A fit's
     model keeps the fit's format unless told. `force` replaces files that lonas did not write. `target` and
-    `clock` say which board its costs are for, and default to those of the model's search.
+    `clock` say which board it is for, and default to those of the model's search. `example`, "arduino" or
+    "esp-idf", also writes a project for an ESP32-S3 camera board.
     """
     return export_model(
-        Path(model), Path(out) if out else None, int8, c_header, dataset, data_dir, force, target, clock
+        Path(model),
+        Path(out) if out else None,
+        int8,
+        c_header,
+        dataset,
+        data_dir,
+        force,
+        target,
+        clock,
+        example,
     )[0]

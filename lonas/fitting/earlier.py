@@ -33,7 +33,7 @@ def set_aside(folder: Path) -> None:
         exported = [
             each
             for each in files_of(export, c_header=True)
-            if each.suffix != HEADER or is_own(each, export, [])
+            if each.parent == folder and (each.suffix != HEADER or is_own(each, export, []))
         ]
         paths = [
             *(folder / name for name in _NAMES),

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from lonas.boards.targets import target_for_an_example
 from lonas.budget import limit_settings
 from lonas.deploy.formats import require_format
 from lonas.errors import LonasError, unknown
@@ -82,6 +83,8 @@ def read_fit_request(config: str | Path | None, arguments: Mapping[str, Any]) ->
     own |= {name: _absolute(own[name]) for name in own.keys() & {"init", "teacher", "unlabelled", "donor"}}
     own["space"] = _space_of(own, [name for name in values if name in rules])
     values["space"] = SPACE_FOR_DEVICES  # The plan decides whether a donor takes its place.
+    if own.get("example"):
+        values["target"], own["c_header"] = target_for_an_example(values.get("target")), True
     is_tflite = is_for_a_board(values) or (own.get("c_header") and not values.get("format"))
     values["format"] = "tflite" if is_tflite else values.get("format") or "onnx"
     own["int8"] = own.get("int8") or is_tflite or has_device_limit(values)
@@ -89,7 +92,7 @@ def read_fit_request(config: str | Path | None, arguments: Mapping[str, Any]) ->
     settings, training = configuration_of(said := {"runtime": values["format"]} | values)
     options = validated(FitOptions, own)
     if options.c_header and not is_tflite:
-        raise LonasError("--c-header is for TFLite Micro, so it needs --format tflite.")
+        raise LonasError("--c-header and --example are for TFLite Micro, so they need --format tflite.")
     return FitRequest(options=options, settings=with_absolute_paths(settings), training=training, said=said)
 
 

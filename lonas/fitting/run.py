@@ -188,7 +188,7 @@ def run_fit(
             export = folder / plan.export_name
             require_room(
                 export,
-                files_of(export, options.c_header),
+                files_of(export, options.c_header, options.example),
                 data.classes,
                 "Move that away, or give another --out.",
             )

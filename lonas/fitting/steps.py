@@ -32,6 +32,8 @@ CLOSING_SECONDS = {"onnx": 10, "tflite": 4}
 CALIBRATION_PASSES = 1_000
 # The int8 file of inherited weights usually needs mending.
 MENDING_PASSES = 3_000
+# An image takes LiteRT's reference kernels as long as so many take PyTorch.
+REFERENCE_KERNEL_PASSES = 6
 
 
 class Steps:
@@ -39,7 +41,8 @@ class Steps:
         self._plan, self._course, self._data, self._clock = plan, course, course.data, course.clock
         has_donor = sizing.inherits(plan.settings) or bool(course.start and course.start.origin.donor)
         int8_passes = CALIBRATION_PASSES + MENDING_PASSES * has_donor
-        course.closing_passes = len(self._data.test) + int8_passes * plan.request.options.int8
+        test_passes = REFERENCE_KERNEL_PASSES if plan.settings.format == "tflite" else 1
+        course.closing_passes = test_passes * len(self._data.test) + int8_passes * plan.request.options.int8
 
     @property
     def _aim(self) -> Aim:
@@ -81,7 +84,15 @@ class Steps:
             course.note("There is no race: the time allows heats for only one network, the search's best.")
         summary = course.run({genome: rival.design for genome, rival in plan.rivals.items()})
         export = course.folder / plan.export_name
-        write_export(course.folder, export, self._data, options.int8, options.c_header, tested=summary.test)
+        write_export(
+            course.folder,
+            export,
+            self._data,
+            options.int8,
+            options.c_header,
+            tested=summary.test,
+            example=options.example,
+        )
         plan.finished = True
         # A fit is not finished without its report.
         write_report(replace(read_subject(course.folder), fit=plan))

@@ -11,16 +11,20 @@ from lonas.runs.summary import Assessment, Calibration
 
 
 def assessed(
-    classifier: nn.Module, data: ImageData, device: torch.device, temperature: float | None
+    classifier: nn.Module,
+    data: ImageData,
+    device: torch.device,
+    temperature: float | None,
+    quicker: nn.Module | None = None,
 ) -> Assessment:
-    """`temperature` is the one that is folded into it."""
+    """`temperature` is the one that is folded into it. `quicker` stands in for it on the shrunken images."""
     predicted, *confidences = predictions(classifier, data.test, device, temperature or 1)
     error, error_before = (calibration_error(each, predicted == data.test.labels) for each in confidences)
     return Assessment(
         test=tally(data.classes, data.test, predicted),
         mistakes=some_mistakes(data, predicted),
         calibration=Calibration(temperature=temperature, error=error, error_before=error_before),
-        roughly_shrunk=roughly_shrunk_accuracies(classifier, data, device),
+        roughly_shrunk=roughly_shrunk_accuracies(quicker or classifier, data, device),
     )
 
 

@@ -5,6 +5,7 @@ from pathlib import Path
 import torch
 from torch import Tensor, nn
 
+from lonas.boards.targets import ANY
 from lonas.data.traces import Memory
 from lonas.errors import LonasError
 from lonas.runs.model_card import MODEL_FILE, ModelCard
@@ -21,6 +22,8 @@ class Classifier(nn.Module):
     std: Tensor
     pixel_range: tuple[float, float] | None = None
     memory = Memory()
+    target = ANY
+    """The board whose kernels its TFLite file must suit."""
 
     def __init__(
         self,
@@ -67,6 +70,7 @@ def read_model(path: str | Path) -> tuple[Classifier, ModelCard]:
         raise LonasError(f"{path} is damaged: its weights do not fit its genome.") from None
     classifier = Classifier(network, card.classes, card.network.image_size, card.mean, card.std)
     classifier.pixel_range, classifier.memory = card.pixel_range, Memory.unpacked(traces, path)
+    classifier.target = card.network.target
     return classifier.eval(), card
 
 

@@ -5,17 +5,20 @@ from typing import Any, Literal, NamedTuple
 
 from lonas.counts import format_size
 from lonas.deploy.formats import RUNTIMES, format_of
+from lonas.deploy.placing import example_folder
 from lonas.intervals import accuracy_in_words, interval_of, span
-from lonas.report.boards import arenas_in_words, speed_in_words
+from lonas.report.boards import arenas_in_words, frame_in_words, speed_in_words
 from lonas.report.training import evaluation_record
 from lonas.runs.export_record import ExportRecord, record_of, record_path
 from lonas.runs.model_card import MODEL_FILE, ModelCard
 from lonas.runs.trainings import finished_training
+from lonas.shape import Shape
 from lonas.tensor_files import read_header, stated_checksum
 
 _FIGURES = {"int8", "flash", "ram", "operators", "test_accuracy", "exported_accuracy"}
 _FIGURES |= {
     "target",
+    "examples",
     "arenas",
     "instructions",
     "megahertz",
@@ -68,6 +71,14 @@ def export_record(export: Export) -> dict[str, Any]:
     return about | export.record.model_dump(include=_FIGURES)
 
 
+def frame_of(record: ExportRecord) -> str:
+    spec = record.card.network
+    image = Shape(spec.channels, *spec.image_size)
+    return (
+        frame_in_words(image, record.card.aspects, record.megahertz, record.target) if record.arenas else ""
+    )
+
+
 def export_summary(export: Export, in_full: bool = True) -> str:
     path, record, status = export
     if status != "current":
@@ -78,11 +89,13 @@ def export_summary(export: Export, in_full: bool = True) -> str:
     runtime, precision = RUNTIMES[str(format_of(path))], "int8" if record.int8 else "float"
     arena = f", with an arena of {format_size(record.ram)} in TFLite Micro" if record.ram else ""
     lines = [f"Saved {path}: {precision}, {format_size(record.flash)}{arena}."]
-    lines += [arenas_in_words(record.arenas)] if record.arenas else []
-    lines += filter(None, [speed_in_words(record.instructions, record.megahertz, record.target)] * in_full)
+    lines.append(arenas_in_words(record.arenas, record.target))
+    if in_full:
+        lines += speed_in_words(record.instructions, record.megahertz, record.target), frame_of(record)
     if donor := record.card.origin and record.card.origin.donor:
         lines.append(f"Its weights come from {donor}.")
     lines.append(f"Beside it: {', '.join(each.name for each in export.files[1:])}.")
+    lines += [f"A project to start from is in {example_folder(path, kind)}." for kind in record.examples]
     if not record.int8:
         lines.append(f"In {runtime} its logits are within {record.difference:.1g} of PyTorch's.")
     if record.exported_accuracy is not None:
@@ -95,4 +108,4 @@ def export_summary(export: Export, in_full: bool = True) -> str:
             f"Test accuracy in {runtime}: {test.in_words if test else exported}. In PyTorch: {plain}."
         )
         lines += test.classes_in_words if test and in_full else []
-    return "\n".join(lines)
+    return "\n".join(filter(None, lines))

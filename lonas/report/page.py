@@ -13,7 +13,7 @@ from lonas.costs import COSTS
 from lonas.files import require_own, write_atomically
 from lonas.intervals import span
 from lonas.report import charts
-from lonas.report.exports import export_summary
+from lonas.report.exports import export_summary, frame_of
 from lonas.report.fits import OF_THE_FLOAT_MODEL, advice_on, cost_table, fit_result, speed_of
 from lonas.report.records import RunRecords
 from lonas.report.subject import Subject
@@ -108,7 +108,7 @@ def _fit_part(subject: Subject) -> dict[str, Any] | None:
     return {
         "result": result,
         "costs": cost_table(result, plan),
-        "speed": speed_of(result),
+        "speed": f"{speed_of(result)} {frame_of(export.record)}",
         "cuts": plan.cuts,
         "advice": advice_on(result, summary),
         "export": quoted(result.export),

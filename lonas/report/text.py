@@ -93,8 +93,9 @@ def genome_summary(genome: str, space: Space) -> str:
 
 def board_summary(record: Record) -> str:
     flash, ram = format_size(record["flash"]), format_size(record["ram"])
-    return (
-        f"On {record['target']}, its int8 file takes at most {flash} of flash and {ram} of RAM.\n"
-        f"{arenas_in_words(record['arenas'])}\n"
-        f"{speed_in_words(record['instructions'], record['megahertz'], record['target'])}"
+    lines = (
+        f"On {record['target']}, its int8 file takes at most {flash} of flash and {ram} of RAM.",
+        arenas_in_words(record["arenas"], record["target"]),
+        speed_in_words(record["instructions"], record["megahertz"], record["target"]),
     )
+    return "\n".join(filter(None, lines))

@@ -54,6 +54,8 @@ class ExportRecord(Stored):
     model_checksum: str | None = None
     companions: dict[str, str] | None = None
     """The SHA-256 of each other file that was written with it, by its suffix."""
+    examples: list[str] = Field(default_factory=list)
+    """The kinds of example project beside it, which have its header."""
     trained_on: dict[str, Base64Bytes] = Field(default_factory=dict)
     """The model's traces of its training images."""
 

@@ -1,6 +1,6 @@
 """What `fit` was asked for, what it has decided, and the time that it has spent."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator
 
@@ -33,6 +33,7 @@ class FitOptions(Duration):
     donor: str | None = None
     int8: bool = False
     c_header: bool = False
+    example: Annotated[Literal["arduino", "esp-idf"] | None, AnyCase] = None
     init: str | None = None
     teacher: str | None = None
     unlabelled: str | None = None

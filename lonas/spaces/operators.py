@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 
 from lonas.boards.operators import MAX_POOL, Graph, Operator
+from lonas.boards.targets import graph_for
 from lonas.shape import Shape
 from lonas.spaces.layers import Conv, Layers
 from lonas.spaces.spec import NetworkSpec
@@ -27,7 +28,7 @@ def _chain(graph: Graph, convs: Iterable[Conv], position: int, swish: bool, like
 
 
 def operators_of(blocks: Sequence[Layers], spec: NetworkSpec) -> list[Operator]:
-    graph, first = Graph(Shape(spec.channels, *spec.image_size)), blocks[0]
+    graph, first = graph_for(Shape(spec.channels, *spec.image_size), spec.target), blocks[0]
     position = graph.normalised(spec.centred, first.branch[0].groups == 1 and first.shortcut != ())
     for layers in blocks:
         source, position = position, _chain(graph, layers.branch, position, layers.swish, spec.like_tflite)

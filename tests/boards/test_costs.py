@@ -27,6 +27,11 @@ def test_no_arena_is_too_small_or_much_too_large(measured, target, column):
         assert found == [int(row[f"{column}_scratch"]) for row in model.operator_rows]
 
 
+def test_the_reference_kernels_have_their_own_arena(measured):
+    for model in filter(lambda each: each.is_network, measured):
+        assert 1 <= arena_bytes(model.operators, "reference") / int(model.row["reference_arena"]) <= 1.15
+
+
 def test_instructions_are_near_those_counted(measured):
     for model in filter(lambda each: each.is_network, measured):
         assert instructions(model.operators) == pytest.approx(int(model.row["m4_instructions"]), rel=0.05)

@@ -56,7 +56,7 @@ def test_the_header_compiles_whatever_the_names(trained, compiler, language):
     path = lonas.export(trained.model_path, "file.tflite", int8=True)
     record, content = record_of(path), path.read_bytes()
     record.card.classes[:3] = names = ['"*/ \\', "??/\n#error 1", "roseé9 %s"]
-    Path("my.h").write_text(c_header("7 */ my-net", content, record))
+    Path("my.h").write_text(c_header("7 */ my-net", content, record, {}))
     Path("main.c").write_text(
         '#include <stdio.h>\n#include "my.h"\n#include "my.h"\nint main(void) {\n'
         'for (int i = 0; i < 3; i++) printf("%s|", model_7_my_net_classes[i]);\n'

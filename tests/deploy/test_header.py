@@ -20,14 +20,18 @@ micro = pytest.importorskip("tflite_micro.python.tflite_micro.runtime")
 pytestmark = pytest.mark.skipif(not shutil.which("gcc"), reason="needs gcc")
 WARNINGS = ["-Wall", "-Wextra", "-Wconversion", "-Wdouble-promotion", "-pedantic", "-Werror"]
 CALLS = """#include "model.h"
-void set_input(model_value *in, const uint8_t *frame, int w, int h, int format) {
-    model_set_input(in, frame, w, h, (model_format)format);
+int set_input(model_value *in, const uint8_t *frame, int w, int h, int format) {
+    return model_set_input(in, frame, w, h, (model_format)format);
 }
 int classify(const model_value *out, float *probability) { return model_classify(out, probability); }
 void set_test_input(model_value *in) { model_set_test_input(in); }
+void write_test_frame(uint8_t *frame, int w, int h, int format) {
+    model_write_test_frame(frame, w, h, (model_format)format);
+}
+int input_is_test_frame(const model_value *in) { return model_input_is_test_frame(in); }
 int test_passes(const model_value *out) { return model_test_passes(out); }
 """
-RGB888, BIG_ENDIAN, LITTLE_ENDIAN, GREY = range(4)
+RGB888, BIG_ENDIAN, LITTLE_ENDIAN, GREY, BGR888, YUV422 = range(6)
 
 
 def pieces(count, size, seed):
@@ -96,10 +100,36 @@ def test_a_frame_of_any_size_and_format_gives_the_input_of_training(firmware, si
         (BIG_ENDIAN, packed.astype(">u2"), as_565),
         (LITTLE_ENDIAN, packed.astype("<u2"), as_565),
         (GREY, np.array(grey), grey),
+        (BGR888, frame[..., ::-1].copy(), Image.fromarray(frame)),
     ):
         expected = as_pixels(cropped_to(image, firmware.card.aspects), spec.image_size, spec.channels)
         difference = abs(firmware.set_input(given, kind) - expected.transpose(1, 2, 0))
-        assert difference.max() <= (1.01 if kind in (RGB888, GREY) else 2.01)
+        assert difference.max() <= (2.01 if kind in (BIG_ENDIAN, LITTLE_ENDIAN) else 1.01)
+
+
+def test_a_yuv_frame_gives_the_input_of_its_photo(firmware):
+    cv2, spec = pytest.importorskip("cv2"), firmware.card.network
+    for _, frame in pieces(2, (240, 320), 3):
+        packed = cv2.cvtColor(frame, cv2.COLOR_RGB2YUV_YUY2)
+        expected = as_pixels(Image.fromarray(frame), spec.image_size, spec.channels).transpose(1, 2, 0)
+        assert abs(firmware.set_input(packed, YUV422) - expected).max() <= 2.01
+
+
+def test_the_largest_frame_does_not_overflow_and_a_larger_one_is_refused(firmware):
+    frame = np.full((3072, 4097), 255, np.uint8)
+    assert firmware.set_input(frame[:, 1:].copy(), GREY).min() == pytest.approx(255)
+    assert not firmware.library.set_input(firmware.input.ctypes, frame.ctypes, 4097, 3072, GREY)
+
+
+def test_the_test_frame_passes_only_in_the_format_and_width_that_it_was_written_in(firmware):
+    frame = np.zeros((240, 320, 3), np.uint8)
+    for written in (RGB888, BIG_ENDIAN, LITTLE_ENDIAN, BGR888, YUV422):
+        firmware.library.write_test_frame(frame.ctypes, 320, 240, written)
+        for read in range(6):
+            firmware.set_input(frame, read)
+            assert firmware.library.input_is_test_frame(firmware.input.ctypes) == (read == written)
+        firmware.set_input(frame.reshape(320, 240, 3), written)
+        assert not firmware.library.input_is_test_frame(firmware.input.ctypes)
 
 
 def test_labels_and_probabilities_are_those_of_predict(firmware):
@@ -130,9 +160,15 @@ def test_the_arena_is_that_of_the_board_that_it_is_compiled_for(firmware):
     arenas = record_of(firmware.path).arenas
     Path("size.c").write_text(f'#include "{firmware.path.with_suffix(".h")}"\nMODEL_ARENA_SIZE')
     for macros, expected in (
-        ([], max(arenas.values())),
+        ([], arenas["reference"]),
+        (["-D__arm__"], arenas["cortex-m4"]),
+        (["-DCONFIG_IDF_TARGET_ESP32P4", "-DMODEL_ARENA_SIZE=7"], 7),
         (["-D__ARM_FEATURE_DSP"], arenas["cortex-m4"]),
         (["-D__ARM_FEATURE_DSP", "-D__ARM_FEATURE_MVE"], arenas["cortex-m55"]),
         (["-DCONFIG_IDF_TARGET_ESP32S3"], arenas["esp32-s3"]),
     ):
         assert int(subprocess.check_output(["gcc", "-E", "-P", *macros, "size.c"]).split()[-1]) == expected
+    p4 = subprocess.run(
+        ["gcc", "-E", "-DCONFIG_IDF_TARGET_ESP32P4", "size.c"], capture_output=True, text=True
+    )
+    assert p4.returncode and "Define MODEL_ARENA_SIZE" in p4.stderr

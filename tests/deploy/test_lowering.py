@@ -94,6 +94,7 @@ def test_a_network_like_tflite_needs_no_subtraction_padding_or_wider_kernel(geno
     network = network_of(genome, NetworkSpec(3, size, 3, like_tflite=True))
     classifier, images = worn(network, size)
     classifier.mean.zero_()
+    classifier.target = "cortex-m4"
     for layer in network.modules():
         if isinstance(layer, PositiveNorm):
             layer.weight.data.clamp_(min=0)
