@@ -52,12 +52,12 @@ CHANGES: dict[str, Change] = {
 
 
 def write_versions(source: Path, target: Path, changes: list[Change]) -> str:
-    """Each training photo and then its changed versions, next to each other in the order of names."""
+    """Each training photo and then its changed versions, in an order of names that show no relatives."""
     for number, path in enumerate(sorted(source.glob("train/*/*.jpg"))):
         (folder := target / path.parent.name).mkdir(parents=True, exist_ok=True)
         with Image.open(path) as photo:
             for version, image in enumerate([photo, *(change(photo) for change in changes)]):
-                image.save(folder / f"{number:05}-{version}.jpg", quality=92)
+                image.save(folder / f"{10 * number + version:06}.jpg", quality=92)
     return str(target)
 
 

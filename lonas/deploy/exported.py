@@ -16,6 +16,8 @@ from lonas.runs.model_card import ModelCard
 from lonas.spaces.spec import NetworkSpec
 
 CHECKED_BATCHES = (1, 5)
+# Of an int8 output.
+NEAR_TIE_STEPS = 12
 TOLERANCE = 1e-3
 """Of the largest logit."""
 
@@ -23,7 +25,7 @@ TOLERANCE = 1e-3
 class InRuntime(nn.Module):
     """An exported file as a module. It runs on the CPU, wherever its images are.
 
-    `as_on_a_board` takes kernels that round as a microcontroller's do, where the file is for one.
+    With `as_on_a_board`, an int8 TFLite file gives the labels that a microcontroller's rounding does.
     """
 
     memory = Memory()
@@ -31,13 +33,18 @@ class InRuntime(nn.Module):
     def __init__(self, format_name: str, content: bytes, as_on_a_board: bool = False) -> None:
         super().__init__()
         runtime = converter(format_name)
-        if as_on_a_board and format_name == "tflite" and runtime.runs_like_a_board(content):
-            self.runner = runtime.Runner(content, 1, by_reference=True)
-        else:
-            self.runner = runtime.Runner(content, torch.get_num_threads())
+        self.runner = runtime.Runner(content, torch.get_num_threads())
+        is_for_a_board = as_on_a_board and format_name == "tflite" and runtime.runs_like_a_board(content)
+        self._reference = runtime.Runner(content, 1, by_reference=True) if is_for_a_board else None
 
     def forward(self, images: Tensor) -> Tensor:
-        return self.runner(images.cpu())
+        logits = self.runner(images := images.cpu())
+        if self._reference:
+            # The reference kernels are fifty times as slow, and rounding decides only near a tie.
+            first, second = logits.topk(2).values.T
+            if (close := first - second <= NEAR_TIE_STEPS * self.runner.output_quantisation[0]).any():
+                logits[close] = self._reference(images[close])
+        return logits
 
 
 def random_images(classifier: Classifier, count: int) -> Tensor:

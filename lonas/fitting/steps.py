@@ -32,8 +32,6 @@ CLOSING_SECONDS = {"onnx": 10, "tflite": 4}
 CALIBRATION_PASSES = 1_000
 # The int8 file of inherited weights usually needs mending.
 MENDING_PASSES = 3_000
-# An image takes LiteRT's reference kernels as long as so many take PyTorch.
-REFERENCE_KERNEL_PASSES = 6
 
 
 class Steps:
@@ -41,8 +39,7 @@ class Steps:
         self._plan, self._course, self._data, self._clock = plan, course, course.data, course.clock
         has_donor = sizing.inherits(plan.settings) or bool(course.start and course.start.origin.donor)
         int8_passes = CALIBRATION_PASSES + MENDING_PASSES * has_donor
-        test_passes = REFERENCE_KERNEL_PASSES if plan.settings.format == "tflite" else 1
-        course.closing_passes = test_passes * len(self._data.test) + int8_passes * plan.request.options.int8
+        course.closing_passes = len(self._data.test) + int8_passes * plan.request.options.int8
 
     @property
     def _aim(self) -> Aim:

@@ -7,12 +7,15 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 from PIL import Image
 from sklearn.datasets import load_sample_images
 
 import lonas
 from lonas.data.images import as_pixels
 from lonas.data.shapes import cropped_to
+from lonas.deploy.exported import InRuntime
+from lonas.deploy.formats import converter
 from lonas.runs.export_record import record_of
 from tests.support import set_precision
 
@@ -172,3 +175,19 @@ def test_the_arena_is_that_of_the_board_that_it_is_compiled_for(firmware):
         ["gcc", "-E", "-DCONFIG_IDF_TARGET_ESP32P4", "size.c"], capture_output=True, text=True
     )
     assert p4.returncode and "Define MODEL_ARENA_SIZE" in p4.stderr
+
+
+def test_a_near_tie_goes_as_on_the_board(firmware):
+    (_, first), (_, second) = pieces(1, (18, 24), 4)
+    blends = (
+        torch.tensor(np.array([first, second])).movedim(3, 1)[:, : firmware.card.network.channels].float()
+    )
+    images = blends[0].lerp(blends[1], torch.linspace(0, 1, 400)[:, None, None, None]).round() / 255
+    content = firmware.path.read_bytes()
+    found, expected = (
+        InRuntime("tflite", content, as_on_a_board=True)(images),
+        converter("tflite").Runner(content, 1, True)(images),
+    )
+    nearest = (expected[:, 0] - expected[:, 1]).abs().argsort()[:5]
+    assert found.argmax(1).equal(expected.argmax(1)) and len(found.argmax(1).unique()) == 2
+    torch.testing.assert_close(found[nearest], expected[nearest], atol=1e-4, rtol=0)
