@@ -8,7 +8,7 @@ INSTALLED := $(VENV)/.with-$(EVERYTHING)
 mentions = $(strip $(foreach word,$(1),$(findstring $(word),$(ARGS))))
 ASKED_FOR := $(if $(call mentions,--ray),ray) $(if $(call mentions,--teacher),teacher)
 ASKED_FOR += $(call mentions,onnx tflite pretrained)
-FOR_A_BOARD := $(call mentions,--max-flash --max-ram --target --c-header tflite)
+FOR_A_BOARD := $(call mentions,--max-flash --max-ram --target --c-header --example tflite)
 FIT_FORMATS := $(if $(call mentions,--config),onnx tflite,$(if $(FOR_A_BOARD),tflite,onnx))
 with = $(VENV)/.with-lonas $(foreach extra,$(sort $(1)),$(VENV)/.with-$(extra))
 

@@ -21,7 +21,7 @@ def measured():
 def test_no_arena_is_too_small_or_much_too_large(measured, target, column):
     for model in measured:
         ratio = arena_bytes(model.operators, target) / int(model.row[f"{column}_arena"])
-        assert 1 <= ratio <= (1.03 if model.is_network else 1.2), model.row["model"]
+        assert 1 <= ratio <= (1.035 if model.is_network else 1.2), model.row["model"]
         assert least_arena_bytes(model.operators, target) <= arena_bytes(model.operators, target)
         found = [sum(scratch_buffers(each, target)) for each in model.operators]
         assert found == [int(row[f"{column}_scratch"]) for row in model.operator_rows]

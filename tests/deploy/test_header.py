@@ -178,16 +178,18 @@ def test_the_arena_is_that_of_the_board_that_it_is_compiled_for(firmware):
 
 
 def test_a_near_tie_goes_as_on_the_board(firmware):
-    (_, first), (_, second) = pieces(1, (18, 24), 4)
-    blends = (
-        torch.tensor(np.array([first, second])).movedim(3, 1)[:, : firmware.card.network.channels].float()
+    content, spec = firmware.path.read_bytes(), firmware.card.network
+    frames = (Image.fromarray(each) for _, each in pieces(10, (120, 160), 2))
+    photos = torch.tensor(
+        np.array([as_pixels(each, spec.image_size, spec.channels) for each in frames])
+    ).float()
+    leads, shares = (
+        InRuntime("tflite", content)(photos / 255).diff(),
+        torch.linspace(0, 1, 400)[:, None, None, None],
     )
-    images = blends[0].lerp(blends[1], torch.linspace(0, 1, 400)[:, None, None, None]).round() / 255
-    content = firmware.path.read_bytes()
-    found, expected = (
-        InRuntime("tflite", content, as_on_a_board=True)(images),
-        converter("tflite").Runner(content, 1, True)(images),
-    )
+    images = photos[leads.argmin()].lerp(photos[leads.argmax()], shares).round() / 255
+    found = InRuntime("tflite", content, as_on_a_board=True)(images)
+    expected = converter("tflite").Runner(content, 1, by_reference=True)(images)
     nearest = (expected[:, 0] - expected[:, 1]).abs().argsort()[:5]
     assert found.argmax(1).equal(expected.argmax(1)) and len(found.argmax(1).unique()) == 2
     torch.testing.assert_close(found[nearest], expected[nearest], atol=1e-4, rtol=0)

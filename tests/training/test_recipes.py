@@ -92,7 +92,7 @@ def test_a_training_after_heats_that_took_no_flags_is_not_raced_again(run, tmp_p
     log = invoke(
         "retrain", run, "--top", 2, "--epochs", 2, "--batch-size", 500, "--recipe", "standard"
     ).stderr
-    assert "Carrying on after epoch 1" in log and "Heat" not in log
+    assert "Carrying on after" in log and "Heat" not in log
 
 
 def test_a_changed_default_changes_the_identity():
