@@ -13,7 +13,7 @@ def main() -> None:
     arguments.add_argument("--epochs", type=int, required=True)
     arguments.add_argument("--no-compile", dest="compile", action="store_false")
     given = arguments.parse_args()
-    winner = json.loads((RESULTS / "cifar10-default-cpu.json").read_text())["search"]["best"]
+    winner = json.loads((RESULTS / "full-retrain-cpu.json").read_text())
     folder, began = WORK / "full-retrain", time.perf_counter()
     result = lonas.retrain(
         winner["genome"],
@@ -34,7 +34,7 @@ def main() -> None:
         "last_epoch_seconds": curve[-1].seconds,
     }
     print(figures)
-    write_result("full-retrain", given.device, figures)
+    write_result(f"full-retrain-strong-{given.device.type}", given.device, figures)
 
 
 if __name__ == "__main__":

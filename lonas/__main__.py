@@ -13,7 +13,7 @@ def _stop(number: int, frame: object) -> None:
 def main() -> None:
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, _stop)
-    # Huge pages spare a large network most of its page faults. PyTorch reads this once, at its first allocation.
+    # Huge pages spare a large network most of its page faults. PyTorch reads this only once.
     if os.access("/sys/kernel/mm/transparent_hugepage", os.F_OK):
         os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
     from lonas.cli.main import main as run
