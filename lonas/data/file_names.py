@@ -5,8 +5,8 @@ from collections import Counter, defaultdict
 from collections.abc import Hashable, Sequence
 from pathlib import Path
 
-from lonas.data.split_names import subject_of, words_of
-from lonas.data.tree import Entry, printable
+from lonas.data.split_names import EVALUATION, TEST, TRAIN, UNLABELLED, splits_by_place, subject_of, words_of
+from lonas.data.tree import Entry, Folder, printable
 from lonas.errors import LonasError, a_few
 
 EXAMPLE_PATTERN = "--name-pattern '(?P<label>[a-z]+)'"
@@ -39,6 +39,22 @@ def require_a_match(pattern: str | None, parts: Sequence[str | None], files: Seq
     if not any(parts):
         example = f", such as {files[0].name}" if files else ""
         raise LonasError(f"--name-pattern {pattern} matches none of the images' names{example}.")
+
+
+def entries_by_names(top: Folder, pattern: str | None, notices: list[str]) -> list[Entry]:
+    """The classes are in the files' names, and the folders give only the splits."""
+    places = {path: split for path, split in splits_by_place(top).items() if split != UNLABELLED}
+    labels = {path: name_part(pattern, "label", path) for path in places}
+    require_a_match(pattern, list(labels.values()), list(places))
+    if unmatched := [path for path, label in labels.items() if not label]:
+        notices.append(
+            f"Leaving out images whose names do not match: {len(unmatched)}, such as {unmatched[0]}."
+        )
+    return [
+        Entry(path, TEST if places[path] == EVALUATION else places[path] or TRAIN, label)
+        for path, label in labels.items()
+        if label
+    ]
 
 
 def _source_of(stem: str) -> str | None:

@@ -7,11 +7,20 @@ from functools import cache
 from pathlib import Path
 
 from lonas.csv_file import LINES_SAMPLED, Row
-from lonas.data.file_names import name_part, require_a_match
 from lonas.data.finder import Finder, has_suffix
 from lonas.data.label_rows import BOXES, ONE_LABEL, rows_of
 from lonas.data.reading import Reading
-from lonas.data.split_names import EVALUATION, TEST, TRAIN, UNLABELLED, split_of, without_a_label, words_of
+from lonas.data.split_names import (
+    EVALUATION,
+    TEST,
+    TRAIN,
+    UNLABELLED,
+    split_by_place,
+    split_of,
+    splits_by_place,
+    without_a_label,
+    words_of,
+)
 from lonas.data.tree import Entry, Folder, printable
 from lonas.errors import LonasError, a_few
 
@@ -202,21 +211,6 @@ def _names_files(title: str) -> bool:
     return bool(_FILE_WORDS & set(words_of(title)))
 
 
-def _split_by_place(path: Path, top: Folder) -> str | None:
-    """The innermost folder that names a split decides."""
-    parts = path.parent.relative_to(top.path).parts if path.is_relative_to(top.path) else ()
-    return next(filter(None, map(split_of, reversed(parts))), None)
-
-
-def _places_in(top: Folder) -> dict[Path, str | None]:
-    return {
-        path: split
-        for folder in top.walk()
-        for split in [_split_by_place(folder.path / "_", top)]
-        for path in folder.images
-    }
-
-
 def _sheets(
     files: list[Path], top: Folder, places: dict[Path, str | None], reading: Reading
 ) -> Iterator[tuple[_Sheet, str | None]]:
@@ -228,14 +222,14 @@ def _sheets(
         return Finder([path for path, place in places.items() if split and place == split] or list(places))
 
     for file in files:
-        split = split_of(file.stem) or _split_by_place(file, top)
+        split = split_of(file.stem) or split_by_place(file, top)
         yield _Sheet(file, finder_for(split), reading), split
 
 
 def columns_of(files: list[Path], top: Folder, reading: Reading) -> dict[str, dict[Path, str]]:
     """From each title to each image's cell."""
     columns: dict[str, dict[Path, str]] = defaultdict(dict)
-    for sheet, _ in _sheets(files, top, places := _places_in(top) if files else {}, reading):
+    for sheet, _ in _sheets(files, top, places := splits_by_place(top) if files else {}, reading):
         split_column = sheet.column_titled(_SPLIT_TITLES) if sheet.rows else None
         for _, cells in sheet.rows:
             stated = None if split_column is None else split_of(cells[split_column])
@@ -247,27 +241,11 @@ def columns_of(files: list[Path], top: Folder, reading: Reading) -> dict[str, di
     return columns
 
 
-def entries_by_names(top: Folder, pattern: str | None, notices: list[str]) -> list[Entry]:
-    """The classes are in the files' names, and the folders give only the splits."""
-    places = {path: split for path, split in _places_in(top).items() if split != UNLABELLED}
-    labels = {path: name_part(pattern, "label", path) for path in places}
-    require_a_match(pattern, list(labels.values()), list(places))
-    if unmatched := [path for path, label in labels.items() if not label]:
-        notices.append(
-            f"Leaving out images whose names do not match: {len(unmatched)}, such as {unmatched[0]}."
-        )
-    return [
-        Entry(path, TEST if places[path] == EVALUATION else places[path] or TRAIN, label)
-        for path, label in labels.items()
-        if label
-    ]
-
-
 def entries_by_label_files(
     files: list[Path], top: Folder, reading: Reading, notices: list[str], by_header: bool = False
 ) -> list[Entry]:
     """With `by_header`, only a column with a title such as 'label' counts."""
-    places = _places_in(top)
+    places = splits_by_place(top)
     entries: dict[Path, Entry] = {}
     sheets: list[_Sheet] = []
     for sheet, split in _sheets(files, top, places, reading):

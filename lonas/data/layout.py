@@ -14,8 +14,8 @@ from lonas.data.class_folders import (
     splits_inside,
     unwrapped,
 )
-from lonas.data.file_names import EXAMPLE_PATTERN, has_part, refuse_classes_in_the_names
-from lonas.data.label_files import NoLabels, columns_of, entries_by_label_files, entries_by_names
+from lonas.data.file_names import EXAMPLE_PATTERN, entries_by_names, has_part, refuse_classes_in_the_names
+from lonas.data.label_files import NoLabels, columns_of, entries_by_label_files
 from lonas.data.label_rows import label_files_in
 from lonas.data.masks import without_masks
 from lonas.data.other_labels import refuse_other_labels

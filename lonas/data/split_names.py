@@ -2,8 +2,10 @@
 
 import re
 from collections.abc import Collection
+from pathlib import Path
 
 from lonas.data.reading import Reading
+from lonas.data.tree import Folder
 
 TRAIN, VALIDATION, TEST = "train", "validation", "test"
 UNLABELLED = "unlabelled"
@@ -59,3 +61,18 @@ def without_a_label(names: Collection[str], reading: Reading) -> set[str]:
     if reading.keep_all_classes or not reading.vets_labels or (are_of_labels and reading.reads_names):
         return set()
     return found
+
+
+def split_by_place(path: Path, top: Folder) -> str | None:
+    """The innermost folder that names a split decides."""
+    parts = path.parent.relative_to(top.path).parts if path.is_relative_to(top.path) else ()
+    return next(filter(None, map(split_of, reversed(parts))), None)
+
+
+def splits_by_place(top: Folder) -> dict[Path, str | None]:
+    return {
+        path: split
+        for folder in top.walk()
+        for split in [split_by_place(folder.path / "_", top)]
+        for path in folder.images
+    }
