@@ -13,8 +13,8 @@ from experiments.common import parser, read_rows, remembered, write_result
 from experiments.summaries import with_interval
 from lonas.evolution.state import Outcome
 from lonas.fitness.registry import fitness_named
-from lonas.hardware import keep_freed_memory
 from lonas.loading import data_of
+from lonas.runtime.hardware import keep_freed_memory
 from lonas.searching.scorer import Scorer, Scoring, ScoringJob
 from lonas.settings.fields import PRESETS, Settings
 

@@ -14,8 +14,8 @@ from experiments.common import parser, write_result
 from experiments.rows import Row, Rows, read_lines
 from experiments.trials import CPU
 from lonas.data.sources import load_data
-from lonas.hardware import keep_freed_memory
 from lonas.runs.summary import SUMMARY_FILE, TrainingSummary
+from lonas.runtime.hardware import keep_freed_memory
 
 ROWS = "auto-recipe-runs"
 FEW_IMAGES = 4_000

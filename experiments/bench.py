@@ -15,10 +15,10 @@ import lonas
 from experiments.baselines import stock_loop, torch_func, training_step
 from experiments.common import parser, seconds_for, write_result
 from lonas.evolution.spaces import sample_distinct
-from lonas.hardware import keep_freed_memory
+from lonas.runtime.hardware import keep_freed_memory
+from lonas.scoring.catalogue import SIGNALS
 from lonas.scoring.forward import channels_last, scoring_mode
 from lonas.settings.config import configuration_of, merge_sources
-from lonas.signals import SIGNALS
 from lonas.spaces.registry import space_of
 from lonas.spaces.spec import NetworkSpec
 

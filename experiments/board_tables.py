@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from experiments.common import read_rows
 from lonas.boards.operators import DEPTHWISE, Operator
-from lonas.shape import Shape
+from lonas.quantities.shape import Shape
 
 COLUMNS = {"cortex-m4": "m4", "cortex-m55": "m55", "esp32-s3": "esp32s3"}
 

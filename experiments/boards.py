@@ -16,7 +16,7 @@ from experiments.trials import CPU
 from lonas.boards.arena import arena_bytes
 from lonas.boards.instructions import WEIGHTS_FILE, Weights, instructions_by, work_of
 from lonas.boards.operators import CONV, DEPTHWISE, Operator
-from lonas.deploy.rehearsal import untrained_file
+from lonas.deploy.untrained import untrained_file
 from lonas.runs.export_record import About
 from lonas.settings.fields import Settings
 from lonas.spaces.registry import space_of

@@ -9,7 +9,7 @@ import lonas
 from experiments.common import parser
 from experiments.rows import Row, Rows
 from experiments.trials import CPU
-from lonas.hardware import keep_freed_memory
+from lonas.runtime.hardware import keep_freed_memory
 
 FIRST_CLASSES, FIRST_PHOTOS = 6, 25
 

@@ -1,4 +1,4 @@
-"""Whether the search among a donor's parts beats chance and MACs. Start it once for each core."""
+"""Whether the search among a donor's sub-networks beats chance and MACs. Start it once for each core."""
 
 import tempfile
 from functools import cache, partial
@@ -20,18 +20,19 @@ from lonas.deploy.exporting import write_export
 from lonas.evolution.spaces import sample_distinct
 from lonas.fitness.kinds.ridge import capacity
 from lonas.fitness.registry import fitness_named
-from lonas.fitting.sizing import search_of
-from lonas.hardware import keep_freed_memory
-from lonas.loading import data_of, network_spec, with_other_views
+from lonas.fitting.strategies.searched import search_size
+from lonas.loading import data_of, network_spec, with_other_resolutions
+from lonas.runtime.hardware import keep_freed_memory
+from lonas.runtime.seeds import derive_seed
+from lonas.scoring.catalogue import K_N, RIDGE
 from lonas.scoring.ridge import leave_one_out_fit
 from lonas.searching.scorer import ScoringJob
-from lonas.seeds import derive_seed
 from lonas.settings.fields import Settings
 from lonas.settings.recipe import TrainingSettings
-from lonas.signals import K_N, RIDGE
 from lonas.spaces.base import Space
 from lonas.training.step import GradientStep
-from lonas.training.train import job_for, train_and_save
+from lonas.training.task import Task
+from lonas.training.train import train_and_save
 
 ROWS, RANDOM_GENOMES, TRAINED_IMAGES = "carved-runs", 24, 6_000
 SCORES, SEEDS, SCORINGS = "carved-scores", 3, 100
@@ -43,18 +44,21 @@ BUDGET |= {"max_flash": "150KiB", "max_ram": "88KiB"}
 
 @cache
 def prepared(photos: Path) -> tuple[Settings, ImageData, Space]:
-    data = with_other_views(data_of(settings := Settings(dataset=str(photos), **BUDGET)), zooms=True)
+    data = with_other_resolutions(data_of(settings := Settings(dataset=str(photos), **BUDGET)), zooms=True)
     return settings, data, settings.space_for(network_spec(data, settings))
 
 
 def trained(photos: Path, genome: str) -> Row:
     settings, data, space = prepared(photos)
-    job = job_for(genome, data, settings, TrainingSettings(epochs=TRAINED_IMAGES // len(data.train)))
+    (folder := WORK / "carved" / f"{photos.name}-{derive_seed(genome):x}").mkdir(parents=True, exist_ok=True)
+    task = Task(
+        data, settings, TrainingSettings(epochs=TRAINED_IMAGES // len(data.train), compile=False), folder
+    )
+    job = task.job(genome)
     # Every row has the same training, whatever the recipe's defaults are.
     batch = len(data.train) // 32
     job.recipe = job.recipe.model_copy(update={"batch_size": batch, "learning_rate": 0.05 * batch / 128})
-    (folder := WORK / "carved" / f"{photos.name}-{derive_seed(genome):x}").mkdir(parents=True, exist_ok=True)
-    train_and_save(job, data, settings, folder, CPU, False, [])
+    train_and_save(task, job)
     record = write_export(folder, folder / "model.tflite", data, True, False)
     figures = {"float": record.test_accuracy, "int8": record.exported_accuracy}
     return {"genome": genome, **figures, "macs": space.cost(genome)["macs"]}
@@ -69,7 +73,7 @@ def most_macs(photos: Path, seed: int) -> Row:
 def searched(photos: Path, seed: int) -> Row:
     """As `fit` would search, with time for so many scorings."""
     with tempfile.TemporaryDirectory() as folder:
-        plan: dict[str, Any] = BUDGET | search_of(SCORINGS) | {"finalists": 0, "threads": 1, "seed": seed}
+        plan: dict[str, Any] = BUDGET | search_size(SCORINGS) | {"finalists": 0, "threads": 1, "seed": seed}
         return trained(photos, lonas.search(photos, folder, **plan).best.genome)
 
 

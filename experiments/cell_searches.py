@@ -12,7 +12,7 @@ from experiments.common import parser, write_result
 from experiments.raw_scores import cached_scores, shuffled_cells
 from experiments.summaries import mean_and_error, with_interval
 from experiments.tables import table_of
-from lonas.budget import Budget
+from lonas.costs.budget import Budget
 from lonas.evolution.engine import Evaluator, Evolution
 from lonas.evolution.plan import Plan
 from lonas.evolution.state import Candidate, SearchState

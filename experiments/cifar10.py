@@ -7,10 +7,10 @@ import torch
 
 import lonas
 from experiments.common import WORK, lonas_command, measured, parser, remembered, write_result
-from lonas.hardware import keep_freed_memory
 from lonas.report.records import candidate_record
 from lonas.runs.run import read_checkpoint
 from lonas.runs.summary import SUMMARY_FILE, TrainingSummary
+from lonas.runtime.hardware import keep_freed_memory
 
 SEARCHES = {"default": "", "30m": "--max-macs 30M --min-product 32"}
 

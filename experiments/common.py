@@ -20,8 +20,8 @@ from typing import Any, NamedTuple
 import psutil
 import torch
 
-from lonas.files import write_atomically
-from lonas.hardware import choose_device, has_fast_bfloat16, synchronize
+from lonas.runtime.hardware import choose_device, has_fast_bfloat16, synchronize
+from lonas.storage.files import write_atomically
 
 RESULTS = Path("results")
 # Resumable work in progress, which git ignores.

@@ -16,7 +16,7 @@ LOAD_AND_FEED = """
 import sys, torch
 sys.path.insert(0, sys.argv[3])
 from lonas.data.sources import load_data
-from lonas.training.feed import Recipe, epoch_batches
+from lonas.training.batches import Recipe, epoch_batches
 data = load_data(sys.argv[1], sys.argv[2])
 for _ in epoch_batches(data, Recipe(name="", epochs=1), 0, 0, torch.device("cpu")):
     pass

@@ -13,7 +13,7 @@ from scipy.optimize import nnls
 from experiments.common import parser, write_result
 from lonas.boards.instructions import resizing_instructions, resizing_work
 from lonas.deploy.templates import rendered
-from lonas.shape import Shape
+from lonas.quantities.shape import Shape
 
 FORMATS = "RGB888", "RGB565_BIG_ENDIAN", "RGB565_LITTLE_ENDIAN", "GREY", "BGR888", "YUV422"
 QVGA, USUAL = (240, 320), Shape(3, 96, 96)

@@ -23,7 +23,7 @@ from experiments.table_rows import DATA, designs_at, limits, read_table
 from experiments.trials import CPU, Trial, data_named
 from lonas.evolution.spaces import sample_distinct
 from lonas.fitness.learned_fit import shipped_fit
-from lonas.hardware import keep_freed_memory
+from lonas.runtime.hardware import keep_freed_memory
 from lonas.settings.fields import Settings
 from lonas.spaces.base import Space
 from lonas.spaces.registry import space_of

@@ -25,15 +25,14 @@ from lonas.evolution.state import Candidate
 from lonas.fitness.features import SIZES
 from lonas.fitness.learned_fit import SHIPPED, Input, LearnedFit
 from lonas.fitness.registry import fitness_named
-from lonas.fitting.sizing import WORK_FILE
+from lonas.fitting.strategies.searched import WORK_FILE
 from lonas.predictor.families import family_named
 from lonas.predictor.fit import fit as fit_graph_predictor
+from lonas.scoring.catalogue import K_N, SIGNALS
 from lonas.searching.score import score_genomes
 from lonas.settings.fields import Settings
 from lonas.settings.recipe import Recipe
-from lonas.signals import K_N, SIGNALS
 from lonas.spaces.work import WorkModel, work_of
-from lonas.training.estimate import full_size_epochs
 
 # Those that have a best value, and those whose worth depends on the length of training or on the size.
 SQUARED = ("depth", "last_pixels", "receptive_field", "mean_pixels", "last_width", "late_params")
@@ -79,7 +78,8 @@ def _seconds(table: list[Trained]) -> dict[str, float]:
     scaled = []
     for each, count in zip(rows, counts, strict=True):
         spec, images = DATA[each.row["data"]]
-        seen = images * full_size_epochs(Recipe(**each.row["recipe"]), spec.image_size)
+        recipe = Recipe(**each.row["recipe"])
+        seen = images * recipe.epochs * recipe.pixel_share(spec.image_size)
         scaled.append(np.array(list(count.values())) * seen / each.row["cpu_seconds"])
     sizes = np.mean(scaled, 0)
     return dict(zip(counts[0], nnls(scaled / sizes, np.ones(len(rows)))[0] / sizes, strict=True))

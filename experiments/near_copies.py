@@ -1,4 +1,4 @@
-"""Which copies of real photos lonas finds, and what copies do to a printed accuracy."""
+"""Which duplicates of real photos lonas finds, and what duplicates do to a printed accuracy."""
 
 import io
 import tempfile
@@ -19,10 +19,11 @@ from lonas.data.older import reading_by
 from lonas.data.reading import RULES
 from lonas.data.sources import load_data
 from lonas.data.splits import seen_in
-from lonas.loading import quietly_read, with_other_views
+from lonas.loading import quietly_read, with_other_resolutions
 from lonas.settings.fields import Settings
 from lonas.settings.recipe import TrainingSettings
-from lonas.training.train import job_for, train_and_save
+from lonas.training.task import Task
+from lonas.training.train import train_and_save
 
 Change = Callable[[Image.Image], Image.Image]
 SETS = "flowers-60", "clothing-50", "grocery-15", "signs-20"
@@ -71,8 +72,8 @@ def found_shares(source: Path, change: Change, work: Path) -> tuple[float, float
     known = load_data(write_versions(source, work / "originals", []), str(work), flips=False)
     traces = np.concatenate([each.traces for each in known.splits.values() if each.traces is not None])
     # Each copy is judged alone, as if its original were not beside it.
-    copies = [each.subset(each.rows % 2 == 1) for each in data.splits.values()]
-    recognised = torch.cat([seen_in(each, traces) for each in copies])
+    duplicates = [each.subset(each.rows % 2 == 1) for each in data.splits.values()]
+    recognised = torch.cat([seen_in(each, traces) for each in duplicates])
     return 100 * (groups[::2] == groups[1::2]).float().mean().item(), 100 * recognised.float().mean().item()
 
 
@@ -106,9 +107,9 @@ def printed_and_fresh(source: Path, rules: int, work: Path) -> dict[str, Any]:
     settings = Settings(
         dataset=write_versions(source, work / "set", changes), data_dir=str(work), image_size=(48, 48)
     )
-    data = with_other_views(quietly_read(settings, reading_by(rules)), zooms=False)
-    job = job_for(GENOME, data, settings, TrainingSettings(recipe="fast", epochs=30))
-    printed = train_and_save(job, data, settings, work, CPU, False, []).test
+    data = with_other_resolutions(quietly_read(settings, reading_by(rules)), zooms=False)
+    task = Task(data, settings, TrainingSettings(recipe="fast", epochs=30, compile=False), work)
+    printed = train_and_save(task, task.job(GENOME)).test
     return {"printed": printed.in_words, "on fresh photos": lonas.evaluate(work, source / "test").in_words}
 
 

@@ -10,9 +10,9 @@ from torch.nn import functional
 import lonas
 from experiments.rows import Row
 from experiments.trials import CPU, Trial
-from lonas.data.augment import normalise
+from lonas.data.augment.crops import shifted
+from lonas.data.augment.transforms import normalise
 from lonas.data.sources import load_data
-from lonas.data.views import shifted
 from lonas.model.evaluation import loss_and_accuracy
 
 SIDE, BATCH, PEAK_RATE = 32, 64, 0.1

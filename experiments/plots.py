@@ -10,12 +10,10 @@ from matplotlib.figure import Figure
 
 from experiments.common import RESULTS
 from experiments.lean_evidence import ARMS, CONTESTS, schedule_name
-from experiments.near_copies import SETS
 from experiments.table_rows import CIFAR, SHORT_EPOCHS, read_table
 
 IMAGES = Path("docs/images")
 NORMAL_95 = 1.96
-FIT_ARMS = {"fit": ("fit", "C0"), "0.2": ("release 0.2", "C1"), "timm": ("plain timm loop", "C2")}
 
 
 def _read(name: str) -> Any:
@@ -138,30 +136,9 @@ def predictor_search() -> Figure:
     return figure
 
 
-def photo_fits() -> Figure:
-    cases = {tuple(name.split(", ", 2)): row for name, row in _read("photo-fits").items() if ", " in name}
-    figure, panels = _panels(list(SETS), 3.8)
-    for (data, time, arm), row in cases.items():
-        if data in SETS:
-            name, colour = FIT_ARMS[arm.partition(",")[0]]
-            style: dict[str, Any] = {
-                "color": colour,
-                "label": f"{name}, {time}",
-                "fillstyle": "full" if time == "10m" else "none",
-            }
-            panels[SETS.index(data)].plot(
-                np.array(row["flash"]) / 1024, row["exported_accuracy"], "o", **style
-            )
-    for axes in panels:
-        axes.set(xscale="log", xlabel="flash, KiB")
-    panels[0].set_ylabel("test accuracy, %")
-    _legend(figure, 5)
-    return figure
-
-
 def main() -> None:
     IMAGES.mkdir(exist_ok=True)
-    plots = signals, cell_searches, trained_table, lean_evidence, predictor_tau, predictor_search, photo_fits
+    plots = signals, cell_searches, trained_table, lean_evidence, predictor_tau, predictor_search
     for plot in plots:
         plot().savefig(IMAGES / f"{plot.__name__.replace('_', '-')}.png")
 

@@ -22,7 +22,7 @@ from experiments.tables import LABELS, table_of
 from lonas.predictor.fit import Predictor, fit, standardised_ranks
 from lonas.predictor.gin import WIDTH
 from lonas.predictor.pretrain import read_encoder
-from lonas.signals import SIGNALS, sign_of
+from lonas.scoring.catalogue import SIGNALS, sign_of
 from lonas.spaces.encoding import Bits, Family
 
 SIZES = (20, 50, 100, 200)

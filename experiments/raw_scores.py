@@ -14,15 +14,15 @@ from experiments.common import RESULTS, parser, read_rows, write_result
 from lonas.evolution.engine import Evaluator
 from lonas.evolution.ranking import Ranking
 from lonas.evolution.state import Outcome
-from lonas.files import write_atomically
 from lonas.fitness.base import Fitness
-from lonas.hardware import keep_freed_memory
 from lonas.loading import data_of
+from lonas.runtime.hardware import keep_freed_memory
+from lonas.scoring.catalogue import K_N, SIGNALS
 from lonas.searching.evaluators import evaluator_of, scoring_service
 from lonas.searching.scorer import ScoringJob
 from lonas.settings.fields import Settings
-from lonas.signals import K_N, SIGNALS
 from lonas.spaces.nasbench201.cell import all_cells
+from lonas.storage.files import write_atomically
 
 CACHE = RESULTS / "raw-scores.json.gz"
 SAVE_EVERY = 250

@@ -9,7 +9,7 @@ import torch
 from filelock import FileLock, Timeout
 
 from experiments.common import RESULTS, WORK, provenance
-from lonas.seeds import derive_seed
+from lonas.runtime.seeds import derive_seed
 
 Row = dict[str, Any]
 

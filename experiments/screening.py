@@ -12,8 +12,8 @@ import torch
 import lonas
 from experiments.common import parser, stored_step, write_result
 from experiments.summaries import mean_and_error
-from lonas.hardware import keep_freed_memory
 from lonas.runs.run import read_checkpoint
+from lonas.runtime.hardware import keep_freed_memory
 from lonas.searching.score import score_genomes
 from lonas.settings.fields import Settings
 

@@ -12,11 +12,11 @@ from experiments.common import parser, write_result
 from experiments.raw_scores import SAMPLE, cached_scores, shuffled_cells, trained_rows
 from experiments.summaries import Values, partial_spearman, partial_tau, tau, with_interval
 from experiments.tables import table_of
-from lonas.costs import COSTS
+from lonas.costs.kinds import COSTS
 from lonas.evolution.ranking import Ranking
 from lonas.evolution.state import Candidate
 from lonas.fitness.registry import fitness_named
-from lonas.signals import SIGNALS
+from lonas.scoring.catalogue import SIGNALS
 from lonas.spaces.registry import space_named
 
 RANKINGS = {"blend": fitness_named("blend").ranking} | {name: Ranking((name,)) for name in (*COSTS, *SIGNALS)}

@@ -17,11 +17,12 @@ from experiments.summaries import mean_and_error
 from experiments.trials import CPU
 from lonas.data.reading import Reading
 from lonas.data.splits import train_and_validation
-from lonas.hardware import keep_freed_memory
-from lonas.loading import quietly_read, with_other_views
+from lonas.loading import quietly_read, with_other_resolutions
+from lonas.runtime.hardware import keep_freed_memory
 from lonas.settings.fields import Settings
 from lonas.settings.recipe import TrainingSettings
-from lonas.training.train import job_for, train_and_save
+from lonas.training.task import Task
+from lonas.training.train import train_and_save
 
 ROWS, GENOME = "suiting-runs", "lean:conv16-pool_conv32_conv48-pool_res48_conv64-pool"
 # The image's side, the recipe and its epochs.
@@ -43,7 +44,7 @@ ARMS = {
 def measure(folder: Path, name: str, arm: str, seed: int, tuning: bool) -> Row:
     side, recipe, epochs = SETUPS[name]
     settings = Settings(dataset=str(folder), image_size=(side, side), seed=seed)
-    data = with_other_views(quietly_read(settings, Reading()), zooms=recipe == "photos")
+    data = with_other_resolutions(quietly_read(settings, Reading()), zooms=recipe == "photos")
     if tuning:
         train, validation = train_and_validation(data, 0.25)
         data = replace(data, train=train, test=validation)
@@ -51,9 +52,9 @@ def measure(folder: Path, name: str, arm: str, seed: int, tuning: bool) -> Row:
         data = replace(data, flips=not data.flips)
     if arm == "averaged only":
         data = replace(data, train=replace(data.train, rough=None))
-    job = job_for(GENOME, data, settings, TrainingSettings(recipe=recipe, epochs=epochs))
     with tempfile.TemporaryDirectory() as work:
-        summary = train_and_save(job, data, settings, Path(work), CPU, False, [])
+        task = Task(data, settings, TrainingSettings(recipe=recipe, epochs=epochs, compile=False), Path(work))
+        summary = train_and_save(task, task.job(GENOME))
     return {
         "flips": data.flips,
         "images": summary.test.images,

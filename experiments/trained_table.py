@@ -37,11 +37,11 @@ from lonas.evolution.ranking import Ranking
 from lonas.evolution.spaces import sample_distinct
 from lonas.fitness.base import Fitness
 from lonas.fitness.learned_fit import shipped_fit
-from lonas.hardware import keep_freed_memory
+from lonas.runtime.hardware import keep_freed_memory
+from lonas.runtime.seeds import derive_seed
+from lonas.scoring.catalogue import SIGNALS
 from lonas.searching.scorer import Scorer, Scoring, ScoringJob
-from lonas.seeds import derive_seed
 from lonas.settings.fields import Settings
-from lonas.signals import SIGNALS
 from lonas.spaces.lean.genome import as_text, parse_blocks
 from lonas.spaces.registry import space_of
 from lonas.spaces.spec import NetworkSpec

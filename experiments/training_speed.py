@@ -15,9 +15,9 @@ from experiments.common import parser, write_result
 from lonas.data.dataset import ImageData
 from lonas.data.names import data_folder
 from lonas.data.sources import load_data
-from lonas.hardware import keep_freed_memory, synchronize
-from lonas.progress import listening
 from lonas.runs.job import TrainingJob
+from lonas.runtime.hardware import keep_freed_memory, synchronize
+from lonas.runtime.progress import listening
 from lonas.settings.recipe import Recipe
 from lonas.spaces.spec import NetworkSpec
 from lonas.training.loop import Trainer

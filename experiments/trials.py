@@ -13,13 +13,14 @@ from experiments.rows import Row
 from lonas.data.dataset import ImageData
 from lonas.data.reading import Reading
 from lonas.data.splits import hold_out
-from lonas.loading import quietly_read, with_other_views
+from lonas.loading import quietly_read, with_other_resolutions
 from lonas.model.evaluation import loss_and_accuracy
 from lonas.runs.job import TrainingJob
 from lonas.settings.fields import DataSettings
-from lonas.settings.recipe import TrainingSettings, recipe_for
+from lonas.settings.recipe import TrainingSettings
 from lonas.spaces.spec import NetworkSpec
 from lonas.training.loop import Trainer
+from lonas.training.recipes import named_recipe
 
 CPU = torch.device("cpu")
 # For tuning: the share of the training images that validate.
@@ -34,7 +35,7 @@ def data_named(name: str, flowers: Path) -> ImageData:
         if is_cifar
         else DataSettings(dataset=str(flowers), image_size=(64, 64))
     )
-    data = with_other_views(quietly_read(settings, Reading()), zooms=True)
+    data = with_other_resolutions(quietly_read(settings, Reading()), zooms=True)
     return for_tuning(data, name) if name in TUNING_SHARES else data
 
 
@@ -53,7 +54,7 @@ class Trial:
     seed: int = 0
 
     def job(self, data: ImageData) -> TrainingJob:
-        recipe = recipe_for(
+        recipe = named_recipe(
             TrainingSettings(recipe=self.recipe, epochs=self.epochs), data.epochs, len(data.train)
         )
         return TrainingJob(

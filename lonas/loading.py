@@ -10,11 +10,11 @@ from pathlib import Path
 
 from lonas.data.batches import labelled_sample
 from lonas.data.dataset import ImageData
+from lonas.data.dedup.seen_images import NO_HASHES
 from lonas.data.older import reading_by
+from lonas.data.readers.scale import Array
 from lonas.data.reading import LABELLING, RULES, Reading
-from lonas.data.scale import Array
 from lonas.data.sources import load_data
-from lonas.data.traces import NO_TRACES
 from lonas.errors import LonasError
 from lonas.network.origin import LONGEST_NOTE
 from lonas.network.weights import Examples
@@ -37,7 +37,7 @@ def reading_for(settings: DataSettings, reading: Reading) -> Reading:
 
 
 def quietly_read(
-    settings: DataSettings, reading: Reading, inherited: Array = NO_TRACES, stored_in: Path | None = None
+    settings: DataSettings, reading: Reading, already_seen: Array = NO_HASHES, stored_in: Path | None = None
 ) -> ImageData:
     return load_data(
         settings.dataset,
@@ -46,12 +46,12 @@ def quietly_read(
         settings.flips,
         settings.skip_damaged,
         reading_for(settings, reading),
-        inherited,
+        already_seen,
         stored_in,
     )
 
 
-def with_other_views(data: ImageData, zooms: bool) -> ImageData:
+def with_other_resolutions(data: ImageData, zooms: bool) -> ImageData:
     """Add a sharper copy to zoom into, and a roughly shrunk one, where the source has the detail for them.
 
     A zoom into the resized images would train on blurrier ones than the model will meet.
@@ -75,16 +75,16 @@ def announced(data: ImageData) -> ImageData:
 
 
 def data_of(
-    settings: DataSettings, rules: int = RULES, inherited: Array = NO_TRACES, stored_in: Path | None = None
+    settings: DataSettings, rules: int = RULES, already_seen: Array = NO_HASHES, stored_in: Path | None = None
 ) -> ImageData:
-    return announced(quietly_read(settings, reading_by(rules), inherited, stored_in))
+    return announced(quietly_read(settings, reading_by(rules), already_seen, stored_in))
 
 
 def recognised(
     settings: DataSettings,
     reading: Reading,
     fingerprints: Iterable[str],
-    inherited: Array = NO_TRACES,
+    already_seen: Array = NO_HASHES,
     stored_in: Path | None = None,
 ) -> ImageData | None:
     """Return the data if, read in that way, it has one of the fingerprints."""
@@ -95,7 +95,7 @@ def recognised(
         readings.append(replace(reading, channels=None))
     for each in readings if known else ():
         with suppress(LonasError):
-            if (data := quietly_read(settings, each, inherited, stored_in)).fingerprint in known:
+            if (data := quietly_read(settings, each, already_seen, stored_in)).fingerprint in known:
                 return data
     return None
 

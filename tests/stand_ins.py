@@ -83,7 +83,7 @@ class RecordedGraph(TorchDispatchMode):
 @contextmanager
 def cuda_graphs(graph_class=RecordedGraph):
     with (
-        mock.patch("lonas.training.step.can_replay", lambda device: True),
+        mock.patch("lonas.training.step.has_cuda_graphs", lambda device: True),
         mock.patch.multiple(
             "torch.cuda",
             CUDAGraph=graph_class,

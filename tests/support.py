@@ -19,12 +19,13 @@ import lonas
 from lonas.cli.main import app
 from lonas.evolution.engine import round_seed
 from lonas.evolution.spaces import sample_distinct
-from lonas.progress import listening
 from lonas.runs.job import TrainingJob
 from lonas.runs.run import CHECKPOINT, read_checkpoint
+from lonas.runtime.progress import listening
 from lonas.settings.fields import Settings
-from lonas.settings.recipe import TrainingSettings, recipe_for
+from lonas.settings.recipe import TrainingSettings
 from lonas.spaces.spec import NetworkSpec
+from lonas.training.recipes import named_recipe
 
 ROOT = Path(__file__).parent.parent
 FIXTURES = ROOT / "tests" / "fixtures"
@@ -50,7 +51,7 @@ COLOURS = {"blue": (30, 30, 200), "green": (30, 200, 30), "red": (200, 30, 30)}
 
 def set_precision(patch, name):
     """Any CPU can compute in bfloat16, if slowly."""
-    for module in ("lonas.hardware", "lonas.training.step"):
+    for module in ("lonas.runtime.hardware", "lonas.training.step"):
         patch.setattr(f"{module}.has_fast_bfloat16", lambda device: name == "bfloat16")
 
 
@@ -140,7 +141,7 @@ def job_for(data, genome=GENOME, **settings):
     return TrainingJob(
         genome=genome,
         network=NetworkSpec(data.channels, data.image_size, len(data.classes)),
-        recipe=recipe_for(
+        recipe=named_recipe(
             TrainingSettings(**{"recipe": "standard"} | settings), data.epochs, len(data.train)
         ),
         seed=0,
@@ -217,3 +218,9 @@ def write_bursts(root, things=8, frames=3, side=48):
             name = f"{'ab'[number % 2]}/{'abcdefghij'[frame]}{number}.png"
             write_images(root, {name: pixels + rng.integers(-2, 3, pixels.shape)})
     return root
+
+
+def shorten_fits(patch, epochs):
+    """Ample time, so that a busy machine does not matter, and little to spend it on."""
+    patch.setattr("lonas.fitting.strategies.searched.MOST_SCORINGS", 8)
+    patch.setattr("lonas.training.schedule.most_epochs", lambda data: epochs)

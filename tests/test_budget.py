@@ -1,8 +1,8 @@
 import pytest
 
 from lonas import LonasError
-from lonas.budget import Budget
-from lonas.counts import format_count, parse_count
+from lonas.costs.budget import Budget
+from lonas.quantities.units import format_count, parse_count
 
 
 @pytest.mark.parametrize("text", ["2M", "2m", " 2 M ", "2000k", "2e6", "0.002G", "2_000_000", "2,000,000"])

@@ -6,8 +6,8 @@ import subprocess
 import sys
 
 SCRIPT = """
-from lonas.costs import COSTS, Cost
-from lonas.signals import SIGNALS, Need, Signal
+from lonas.costs.kinds import COSTS, Cost
+from lonas.scoring.catalogue import SIGNALS, Need, Signal
 
 COSTS["depth"] = Cost("depth", "blocks", "blocks", lambda space, genome: len(space.describe(genome).blocks))
 SIGNALS["trace"] = Signal("trace", Need.KERNEL, lambda s: s.kernel.trace().item(), higher_is_better=False)

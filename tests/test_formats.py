@@ -9,11 +9,11 @@ from PIL import Image
 
 import lonas
 from lonas.runs.job import TrainingState
-from lonas.runs.plan import FitPlan, TimeSpent
 from lonas.runs.run import read_checkpoint
 from lonas.runs.summary import TrainingSummary
-from lonas.tensor_files import read_header, read_tensors
-from lonas.training.teaching import TeacherLabels
+from lonas.runs.timetable import TimeSpent, timetable_of_fit
+from lonas.storage.tensor_files import read_header, read_tensors
+from lonas.training.distillation.cache import TeacherLabels
 from tests.support import FIXTURES, as_json, invoke, save_12_bit, stripes, write_bursts, write_stripes
 
 
@@ -99,10 +99,10 @@ def test_a_fast_training_with_a_checksum_carries_on(old):
 
 
 def test_an_unfinished_fit_carries_on(old):
-    plan = FitPlan.read(old / "fit/fit.json")
+    plan = timetable_of_fit(old / "fit")
     TimeSpent(seconds=590).write(old / "fit/clock.json")  # With time to spare, it would draw its epochs out.
     assert "Carrying on after epoch 1 of 2" in invoke("resume", old / "fit").stderr
-    now = FitPlan.read(old / "fit/fit.json")
+    now = timetable_of_fit(old / "fit")
     assert now.finished and (now.winner, now.training, now.heats) == (plan.winner, plan.training, plan.heats)
     assert as_json("show", old / "fit")["learned_fit"] == read_checkpoint(FIXTURES / "v1/fit").fitness.version
     assert (

@@ -11,12 +11,12 @@ from torch import nn
 
 import lonas
 from lonas.data.sources import load_data
-from lonas.hardware import is_out_of_memory
 from lonas.model.evaluation import images_at_once, probabilities
+from lonas.runtime.hardware import is_out_of_memory
+from lonas.scoring.catalogue import SIGNALS
 from lonas.scoring.sketch import sketched_kernel
 from lonas.searching.scorer import Scorer
 from lonas.settings.recipe import RECIPES
-from lonas.signals import SIGNALS
 from lonas.spaces.nasbench201.network import PaddedAverage
 from lonas.training import loop
 from tests import stand_ins

@@ -2,7 +2,7 @@ import pytest
 import torch
 
 import lonas
-from lonas.hardware import choose_device
+from lonas.runtime.hardware import choose_device
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,7 @@
 import pytest
 from scipy.stats import binomtest
 
-from lonas.intervals import interval_of
+from lonas.quantities.intervals import interval_of
 from lonas.runs.summary import Evaluation
 
 

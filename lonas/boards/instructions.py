@@ -9,7 +9,7 @@ from functools import cache, lru_cache
 from pathlib import Path
 
 from lonas.boards.operators import CONV, DEPTHWISE, LINEAR, Operator
-from lonas.shape import Shape
+from lonas.quantities.shape import Shape
 
 WEIGHTS_FILE = Path(__file__).with_name("instructions.json")
 Weights = Mapping[str, Mapping[str, float]]

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from lonas.shape import Shape
+from lonas.quantities.shape import Shape
 
 Pair = tuple[int, int]
 IMAGE = -1

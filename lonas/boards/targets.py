@@ -7,7 +7,7 @@ from itertools import product
 from lonas.boards import mishandled, scratch
 from lonas.boards.operators import Graph, Operator
 from lonas.errors import LonasError, unknown
-from lonas.shape import Shape
+from lonas.quantities.shape import Shape
 
 ANY, EXAMPLES_TARGET = "any", "esp32-s3"
 DEFAULT_MEGAHERTZ = 80.0

@@ -12,15 +12,15 @@ from lonas.cli.options import Flags, only, with_settings
 from lonas.cli.terminal import computing, out, print_json, running
 from lonas.errors import LonasError
 from lonas.fitting.request import read_fit_request
-from lonas.progress import short_duration
 from lonas.report.fits import FitResult, fit_summary
-from lonas.runs.plan import FitOptions
+from lonas.runtime.progress import short_duration
+from lonas.settings.fit import FitOptions
 from lonas.validation import without_none
 
 
 @with_settings(
     options.SEED,
-    options.DATA,
+    options.DATA | {"image_size": options.FIT_IMAGE_SIZE},
     {"space": options.FIT_SPACE},
     only(options.RULES, "donor"),
     options.BUDGET,
@@ -51,7 +51,7 @@ def fit(
     as_json: options.AsJson = False,
     config: options.Config = None,
 ) -> None:
-    """From images to a file for a device: search, race, train and export. Run it again to carry on."""
+    """From images to a file for a device: search, train and export. Run it again to carry on."""
     began = time.monotonic()
     with running(resumable=True):
         if path and "dataset" in flags:

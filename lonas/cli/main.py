@@ -1,6 +1,7 @@
 """The `lonas` command."""
 
 import sys
+from collections.abc import Callable
 from typing import Annotated
 
 import typer
@@ -15,23 +16,16 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for command in (
-    fitting.fit,
-    data.data,
-    searching.search,
-    searching.resume,
-    models.retrain,
-    searching.score,
-    reading.show,
-    reading.report,
-    reading.compare,
-    models.evaluate,
-    models.predict,
-    models.export,
-    predictors.encode,
-):
-    app.command()(command)
-app.add_typer(predictors.app, name="predictor")
+PANELS: dict[str, tuple[Callable[..., None], ...]] = {
+    "Start here": (fitting.fit, searching.search, searching.resume, models.retrain),
+    "Use a model": (models.predict, models.evaluate, models.export),
+    "Look at data and runs": (data.data, reading.show, reading.report, reading.compare),
+    "Research": (searching.score, predictors.encode),
+}
+for panel, commands in PANELS.items():
+    for command in commands:
+        app.command(rich_help_panel=panel)(command)
+app.add_typer(predictors.app, name="predictor", rich_help_panel="Research")
 app.command("folder", hidden=True)(searching.run_folder_name)
 
 

@@ -9,11 +9,10 @@ from lonas.cli import options
 from lonas.cli.options import Flags, only, with_settings
 from lonas.cli.terminal import computing, out, print_json
 from lonas.data.reading import LABELLING
-from lonas.report.exports import Export, export_record, export_summary
+from lonas.report.exports import export_at, export_record, export_summary
 from lonas.report.tables import table
-from lonas.report.training import evaluation_record, evaluation_summary, race_summary
-from lonas.runs.run import latest_run, quoted
-from lonas.runs.summary import SUMMARY_FILE, TrainingSummary
+from lonas.report.training import evaluation_record, evaluation_summary, training_record, training_summary
+from lonas.runs.trainings import finished_training
 
 
 @with_settings(
@@ -30,17 +29,20 @@ def retrain(
     flags: Flags,
     source: options.RunOrGenome = None,
     folder: Annotated[Path | None, Option("--out", metavar="DIR", help="Default: the run folder.")] = None,
-    top: Annotated[int, Option(metavar="K", help="Race the run's K fittest, and train the winner.")] = 1,
+    top: Annotated[
+        int, Option(metavar="K", help="SuccessiveHalving the run's K fittest, and train the winner.")
+    ] = 1,
     member: Annotated[
         int | None, Option(metavar="N", help="Train number N of those that `show` lists.")
     ] = None,
     baselines: Annotated[
-        bool, Option("--baselines", help="Race the hand designs too, at the same budget.")
+        bool, Option("--baselines", help="SuccessiveHalving the hand designs too, at the same budget.")
     ] = False,
     time: Annotated[
         str | None,
         Option("--time", metavar="TIME", help="Fill this time, like 30m, in the place of --epochs."),
     ] = None,
+    as_json: options.AsJson = False,
     preset: options.Preset = None,
     config: options.Config = None,
 ) -> None:
@@ -49,7 +51,7 @@ def retrain(
         from lonas.training.retrain import retrain as run_retrain
 
         result = run_retrain(
-            source or (None if "init" in flags else latest_run()),
+            source,
             out=folder,
             top=top,
             member=member,
@@ -59,20 +61,11 @@ def retrain(
             config=config,
             **flags,
         )
-        if result.heats:
-            out.print(race_summary(result.heats, result.genome))
-        out.print(f"Trained {result.genome} for {result.epochs} epochs.")
-        summary = TrainingSummary.read(result.model_path.with_name(SUMMARY_FILE))
-        lines = (
-            f"Test accuracy: {summary.test.in_words}",
-            *summary.test.classes_in_words,
-            summary.shrinking_in_words,
-        )
-        out.print("\n".join(lines).rstrip())
-        if summary.calibration and summary.calibration.temperature:
-            out.print(str(summary.calibration))
-        out.print(f"Saved {result.model_path}")
-        out.print(f"Next: lonas evaluate {quoted(result.model_path)}")
+        training = finished_training(result.model_path.parent)
+        assert training and training.summary
+        training.summary.heats = result.heats
+        record = training_record(training) | {"model_path": str(result.model_path)}
+        print_json(record) if as_json else out.print(training_summary(training))
 
 
 @with_settings(only(options.DATA, "data_dir", "skip_damaged", *LABELLING), options.DEVICE)
@@ -100,7 +93,7 @@ def predict(
 ) -> None:
     """Label images."""
     with computing():
-        from lonas.deploy.using import predict as run_predict
+        from lonas.deploy.predicting import predict as run_predict
 
         predictions = run_predict(model, images, top, **flags)
         if as_json:
@@ -136,9 +129,8 @@ def export(
 ) -> None:
     """Write a model as ONNX or TFLite, and measure that file in its own runtime."""
     with computing():
-        from lonas.deploy.exporting import export_model
+        from lonas.deploy.exporting import export as run_export
 
-        written = Export(
-            *export_model(model, path, int8, c_header, dataset, force=force, example=example, **flags)
-        )
+        flags |= {"int8": int8, "c_header": c_header, "dataset": dataset, "force": force, "example": example}
+        written = export_at(run_export(model, path, **flags))
         print_json(export_record(written)) if as_json else out.print(export_summary(written))

@@ -10,8 +10,8 @@ from typing import Annotated, Any, get_args
 from typer import Argument, Option
 
 from lonas.boards.targets import ANY, DEFAULT_MEGAHERTZ, TARGETS, TIMED
-from lonas.budget import limit_settings
-from lonas.costs import COSTS, Cost
+from lonas.costs.budget import limit_settings
+from lonas.costs.kinds import COSTS, Cost
 from lonas.fitness.registry import known_fitnesses
 from lonas.settings.fields import Settings
 from lonas.settings.recipe import AUTO, RECIPES, TrainingSettings
@@ -122,12 +122,13 @@ DATA: Group = {
     "near_copies": _option(
         bool,
         "Data",
-        "Keep near copies on one side of each split.",
+        "Keep near duplicates on one side of each split.",
         "--near-copies/--no-near-copies",
     ),
 }
 SPACE: Group = {"space": _option(str, "Space", f"{', '.join(OWN_SPACES)}, or an installed one.")}
 FIT_SPACE = _option(str, "Space", "auto, lean or pretrained. With auto, it takes a donor where one suits.")
+FIT_IMAGE_SIZE = _option(str, "Data", "N, or HEIGHTxWIDTH. Default: what suits the photos, limits and time.")
 RULES: Group = {
     name: _option(str, "Space", rule.description)
     for space in OWN_SPACES.values()
@@ -157,7 +158,7 @@ EVOLUTION: Group = {
     "population": _option(int, "Evolution", "Genomes alive at once."),
     "generations": _option(int, "Evolution", "Rounds in all."),
     "tournaments": _option(int, "Evolution", "Tournaments a round, to feed more workers."),
-    "screen": _option(int, "Evolution", "Breed N for each child, and score a predictor's pick."),
+    "screen": _option(int, "Evolution", "Breed N for each child, and score the most promising."),
 }
 Pareto = _option(bool, "Evolution", "Trade fitness against size with NSGA-II.", "--pareto")
 ParetoCost = _option(str, "Evolution", f"The size for --pareto: {', '.join(COSTS)}. Default: params.")
@@ -188,8 +189,10 @@ TRAINING: Group = {
 }
 FEW_LABELS: Group = {
     "init": _option(str, "Few labels", "Fine-tune this earlier lonas model.", metavar="MODEL"),
-    "teacher": _option(str, "Few labels", "Learn from a timm model, downloading it.", metavar="NAME|FOLDER"),
-    "unlabelled": _option(str, "Few labels", "More images, which the teacher labels.", metavar="DIR"),
+    "teacher": _option(str, "Few labels", "Distil from a timm model, downloading it.", metavar="NAME|FOLDER"),
+    "unlabelled": _option(
+        str, "Few labels", "More images, which the teacher or donor labels.", metavar="DIR"
+    ),
 }
 DEVICE: Group = {"device": _option(str, "Hardware", "auto, cpu, cuda or cuda:N.")}
 HARDWARE: Group = DEVICE | {

@@ -18,7 +18,7 @@ from rich import progress as bars
 from rich.console import Console
 
 from lonas.errors import LonasError, visible
-from lonas.progress import Progress, listening
+from lonas.runtime.progress import Progress, listening
 
 LOG_EVERY_SECONDS = 15
 
@@ -175,7 +175,7 @@ def running(resumable: bool = False) -> Iterator[None]:
 def computing(resumable: bool = False) -> Iterator[None]:
     """`running`, for a command that runs networks."""
     with running(resumable):
-        from lonas.hardware import is_out_of_memory, keep_freed_memory
+        from lonas.runtime.hardware import is_out_of_memory, keep_freed_memory
 
         keep_freed_memory()
         try:

@@ -6,11 +6,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from lonas.data.augment import normalise
+from lonas.data.augment.crops import shifted
+from lonas.data.augment.transforms import normalise
 from lonas.data.dataset import ImageData, Split
-from lonas.data.views import shifted
 from lonas.errors import LonasError
-from lonas.seeds import derive_seed
+from lonas.runtime.seeds import derive_seed
 
 
 class Batch(NamedTuple):
@@ -48,7 +48,7 @@ def scoring_batch(data: ImageData, size: int, seed: int, draw: int, balanced: bo
 
 
 def labelled_sample(train: Split, size: int, seed: int, draw: int = 0, fewest_per_class: int = 1) -> Tensor:
-    """The positions of up to `size` images, with the classes taking turns and no two near copies.
+    """The positions of up to `size` images, with the classes taking turns and no two near duplicates.
 
     Each draw has other images than the one before, as far as there are any.
     """

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from lonas.data.dataset import ImageData
-from lonas.data.scale import Array
+from lonas.data.readers.scale import Array
 
 
 def doubts_about(data: ImageData, keys: Array) -> Iterator[str]:
@@ -18,12 +18,13 @@ def doubts_about(data: ImageData, keys: Array) -> Iterator[str]:
     trained = dict(zip(keys[data.train.rows.numpy()].tolist(), data.train.rows.tolist(), strict=True))
     for title, split in list(splits.items())[1:]:
         rows = split.rows.tolist()
-        if copies := [
+        if duplicates := [
             (row, trained[key]) for row, key in zip(rows, keys[rows].tolist(), strict=True) if key in trained
         ]:
             yield (
-                f"{len(copies)} of {len(split)} {title} images are copies of training images, such as "
-                f"{name(copies[0][0])} of {name(copies[0][1])}. The {title} accuracy will be too high."
+                f"{len(duplicates)} of {len(split)} {title} images are copies of training images, "
+                f"such as {name(duplicates[0][0])} of {name(duplicates[0][1])}. The {title} accuracy will be "
+                "too high."
             )
     first: dict[bytes, tuple[int, int]] = {}
     clashes: dict[bytes, str] = {}
@@ -65,8 +66,8 @@ def grouping_in_words(data: ImageData, grouped_by: list[str] | None) -> Iterator
         by = "the run's stored split" if grouped_by is None else " and ".join(["their pixels", *grouped_by])
         others = " Other views of one thing cannot be found so: --group-column or --name-pattern gives those."
         yield (
-            f"Going by {by}, the {images:,} images make {data.groups:,} groups of copies or relatives. No "
-            f"group is both trained and tested on.{others * (grouped_by == [])}"
+            f"Going by {by}, the {images:,} images make {data.groups:,} groups of duplicates or relatives. "
+            f"No group is both trained and tested on.{others * (grouped_by == [])}"
         )
-    if data.groups and len(data.inherited):
+    if data.groups and len(data.already_seen):
         yield "No image that the earlier model trained on is used to test or validate."

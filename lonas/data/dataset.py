@@ -9,12 +9,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from lonas.data.dedup.seen_images import NO_HASHES
 from lonas.data.manifest import Manifest
+from lonas.data.readers.scale import Array, range_in_words
+from lonas.data.readers.shapes import Size, aspects_of, typical_size
 from lonas.data.reading import Aspects, PixelRange, Reading, Shrinking
-from lonas.data.scale import Array, range_in_words
-from lonas.data.shapes import Size, aspects_of, typical_size
-from lonas.data.traces import NO_TRACES
-from lonas.shape import size_in_words
+from lonas.quantities.shape import size_in_words
 
 CHUNK_BYTES = 2**23
 # Gives a set's pixels again from its source: all rows, or the given ones.
@@ -42,8 +42,8 @@ class Split:
     rough: Tensor | None = None
     """All the pixels again at the largest of those sizes, shrunk by taking the nearest."""
     groups: Tensor | None = None
-    """A number for each image, which its copies share."""
-    traces: Array | None = None
+    """A number for each image, which its duplicates share."""
+    hashes: Array | None = None
 
     @classmethod
     def whole(cls, pixels: Tensor, labels: Tensor) -> "Split":
@@ -55,11 +55,11 @@ class Split:
     def subset(self, positions: Tensor) -> "Split":
         names = "rows", "labels", "soft_labels", "guessed", "feature_maps", "groups"
         parts = {name: each[positions] for name in names if (each := getattr(self, name)) is not None}
-        return replace(self, **parts, traces=None if self.traces is None else self.traces[positions.numpy()])
+        return replace(self, **parts, hashes=None if self.hashes is None else self.hashes[positions.numpy()])
 
     @property
     def independent(self) -> float:
-        """As how many images it counts in an interval: Kish's number, for groups of copies."""
+        """As how many images it counts in an interval: Kish's number, for groups of duplicates."""
         if self.groups is None:
             return len(self)
         return len(self) ** 2 / int(self.groups.unique(return_counts=True)[1].square().sum())
@@ -118,11 +118,11 @@ class ImageData:
     """(height, width, images) before resizing."""
     notices: list[str] = field(default_factory=list)
     remarks: list[str] = field(default_factory=list)
-    """What lonas decided, which unlike the notices needs no mending."""
+    """What lonas decided. Unlike the notices, these call for no action."""
     read_again: ReadAgain | None = None
     manifest: Manifest | None = None
-    inherited: Array = field(default_factory=lambda: NO_TRACES)
-    """Traces of the images that an earlier model trained on, which are in no test or validation split."""
+    already_seen: Array = field(default_factory=lambda: NO_HASHES)
+    """Hashes of the images that an earlier model trained on. They are in no test or validation split."""
     flips: bool = True
     cutout: float = 0.25
     """The side of Cutout's hole, as a share of the image's."""
@@ -159,7 +159,7 @@ class ImageData:
 
     @property
     def groups(self) -> int | None:
-        """How many distinct images there are, with all the copies of one counted once."""
+        """How many distinct images there are, with all the duplicates of one counted once."""
         parts = [split.groups for split in self.splits.values() if split.groups is not None]
         return len(torch.cat(parts).unique()) if parts else None
 

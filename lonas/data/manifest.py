@@ -8,11 +8,11 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from lonas.data.label_rows import LABEL_SUFFIXES
+from lonas.data.readers.label_rows import LABEL_SUFFIXES
+from lonas.data.readers.scale import Array
+from lonas.data.readers.tree import read_tree
 from lonas.data.reading import LABELLING, Reading
-from lonas.data.scale import Array
-from lonas.data.tree import read_tree
-from lonas.files import Stored
+from lonas.storage.files import Stored
 
 MANIFEST_FILES = "split-*.json"
 Side = Annotated[int, Field(ge=1, le=1024)]
@@ -57,10 +57,10 @@ def digest_of_keys(keys: Array) -> str:
     return hashlib.sha256(keys.tobytes()).hexdigest()
 
 
-def identity_of(source: Path, reading: Reading, inherited: Array) -> str:
+def identity_of(source: Path, reading: Reading, already_seen: Array) -> str:
     """Of all that a split follows from, wherever the data lies, and without reading any image."""
     digest = hashlib.sha256(repr([getattr(reading, name) for name in LABELLING]).encode())
-    digest.update(inherited.tobytes())
+    digest.update(already_seen.tobytes())
     root, files = source, [source] * source.is_file()
     if source.is_dir() or source.suffix.lower() in LABEL_SUFFIXES:
         root = source if source.is_dir() else source.parent

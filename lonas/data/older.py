@@ -9,14 +9,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from PIL import Image
 
+from lonas.data.readers.scale import Array, chunks_of
+from lonas.data.readers.split_names import PLAIN_SPLITS as SPLITS
+from lonas.data.readers.tree import FIRST_SUFFIXES, Entry, children_of, printable
 from lonas.data.reading import Reading
-from lonas.data.scale import Array, chunks_of
-from lonas.data.split_names import PLAIN_SPLITS as SPLITS
-from lonas.data.tree import FIRST_SUFFIXES, Entry, children_of, printable
 from lonas.errors import LonasError
 
 if TYPE_CHECKING:
-    from lonas.data.copies import Copies
+    from lonas.data.dedup.near_duplicates import Duplicates
 
 _children = partial(children_of, errors="replace")
 
@@ -25,17 +25,17 @@ class ThirdReading(Reading):
     rules = 3
     reads_names = keys_in_colour = False
 
-    def copies_among(
+    def duplicates_among(
         self, thumbnails: Array, keys: Array, labels: Sequence[str], names: Sequence[str] = ()
-    ) -> "Copies":
-        from lonas.data.older_copies import find_copies
+    ) -> "Duplicates":
+        from lonas.data.dedup.older import find_duplicates
 
-        return find_copies(thumbnails, keys, labels, names)
+        return find_duplicates(thumbnails, keys, labels, names)
 
 
 class SecondReading(ThirdReading):
     rules = 2
-    finds_copies = suits_training = suits_boards = vets_labels = False
+    finds_duplicates = suits_training = suits_boards = vets_labels = False
 
     def class_order(self, labels: Iterable[str]) -> list[str]:
         return sorted(set(labels))

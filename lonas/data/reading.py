@@ -1,4 +1,4 @@
-"""How a data set is read. older.py has what earlier releases did instead. No torch."""
+"""The options for reading a data set. older.py has the rules of earlier releases. No torch."""
 
 import re
 from collections import Counter
@@ -12,9 +12,9 @@ from pydantic import Field, PositiveFloat
 if TYPE_CHECKING:
     from PIL import Image
 
-    from lonas.data.copies import Copies
-    from lonas.data.scale import Array
-    from lonas.data.tree import Entry
+    from lonas.data.dedup.near_duplicates import Duplicates
+    from lonas.data.readers.scale import Array
+    from lonas.data.readers.tree import Entry
 
 RULES = 4
 # Runs and models record their rules. Before these, they kept no manifest, and have to be split as they were.
@@ -32,7 +32,7 @@ LABELLING = "label_column", "name_pattern", "keep_all_classes", "near_copies", "
 @dataclass(frozen=True)
 class Reading:
     rules: ClassVar[int] = RULES
-    finds_copies: ClassVar[bool] = True
+    finds_duplicates: ClassVar[bool] = True
     suits_training: ClassVar[bool] = True
     """Flips, channels, the range of shapes and the ways of shrinking follow the images."""
     suits_boards: ClassVar[bool] = True
@@ -73,16 +73,16 @@ class Reading:
         )
 
     def typical_of(self, sizes: Sequence[tuple[int, int]]) -> tuple[int, int]:
-        from lonas.data.shapes import typical_size
+        from lonas.data.readers.shapes import typical_size
 
         return typical_size([(*size, count) for size, count in Counter(sizes).items()])
 
-    def copies_among(
+    def duplicates_among(
         self, thumbnails: "Array", keys: "Array", labels: Sequence[str], names: Sequence[str] = ()
-    ) -> "Copies":
-        from lonas.data.copies import find_copies
+    ) -> "Duplicates":
+        from lonas.data.dedup.near_duplicates import find_duplicates
 
-        return find_copies(thumbnails, keys, labels)
+        return find_duplicates(thumbnails, keys, labels)
 
     def own_layout(self, root: Path, notices: list[str]) -> "list[Entry] | None":
         """The folder's images, if these rules have another way to list them."""

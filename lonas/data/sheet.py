@@ -1,4 +1,4 @@
-"""Contact sheets: some training images of each class, and the groups of copies, as the network gets them."""
+"""Contact sheets: training images of each class, and groups of duplicates, as the network gets them."""
 
 import io
 import warnings
@@ -11,8 +11,8 @@ from matplotlib.figure import Figure
 
 from lonas.data.dataset import ImageData
 from lonas.errors import LonasError, visible
-from lonas.files import write_atomically
-from lonas.shape import size_in_words
+from lonas.quantities.shape import size_in_words
+from lonas.storage.files import write_atomically
 
 ROWS_SHOWN, IMAGES_OF_EACH = 30, 10
 LONGEST_NAME = 30
@@ -29,7 +29,7 @@ def write_sheet(data: ImageData, path: Path) -> None:
 
 
 def write_groups(data: ImageData, path: Path) -> bool:
-    """With the test images that were left out as copies. Return whether there are any groups."""
+    """With the test images that were left out as duplicates. Return whether there are any groups."""
     if not (manifest := data.manifest):
         return False
     members = defaultdict(list)
@@ -41,7 +41,7 @@ def write_groups(data: ImageData, path: Path) -> bool:
         for group, size in sizes.most_common(ROWS_SHOWN)
     ]
     if rows:
-        _write(data, rows, f"The largest {len(rows)} of {len(sizes)} groups of copies or relatives", path)
+        _write(data, rows, f"The largest {len(rows)} of {len(sizes)} groups of duplicates or relatives", path)
     return bool(rows)
 
 

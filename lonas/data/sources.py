@@ -4,21 +4,21 @@ from collections.abc import Collection
 from dataclasses import replace
 from pathlib import Path
 
-from lonas.data import builtin
-from lonas.data.arrays import array_rows, resized
+from lonas.data.augment.flips import mirroring_suits
 from lonas.data.dataset import ImageData, Split, assemble
-from lonas.data.flips import mirroring_suits
-from lonas.data.folder import folder_rows
-from lonas.data.imagenet16 import load_imagenet16
-from lonas.data.label_rows import LABEL_SUFFIXES
+from lonas.data.dedup.seen_images import NO_HASHES
 from lonas.data.manifest import Manifest, identity_of, stored_manifest
 from lonas.data.names import BUILTIN, canonical_name, data_folder
-from lonas.data.own import Rows
+from lonas.data.readers import builtin
+from lonas.data.readers.arrays import array_rows, resized
+from lonas.data.readers.folder import folder_rows
+from lonas.data.readers.imagenet16 import load_imagenet16
+from lonas.data.readers.label_rows import LABEL_SUFFIXES
+from lonas.data.readers.rows import Rows
+from lonas.data.readers.scale import Array
+from lonas.data.readers.shapes import Size
+from lonas.data.readers.tree import ARCHIVES
 from lonas.data.reading import RULES, Reading
-from lonas.data.scale import Array
-from lonas.data.shapes import Size
-from lonas.data.traces import NO_TRACES
-from lonas.data.tree import ARCHIVES
 from lonas.errors import LonasError
 
 
@@ -29,10 +29,10 @@ def load_data(
     flips: bool | None = None,
     skip_damaged: bool = False,
     reading: Reading | None = None,
-    inherited: Array = NO_TRACES,
+    already_seen: Array = NO_HASHES,
     stored_in: Path | None = None,
 ) -> ImageData:
-    """`inherited` has the traces of the images that an earlier model trained on.
+    """`already_seen` has the hashes of the images that an earlier model trained on.
 
     If the run folder `stored_in` has a manifest of these very files, that gives their classes and splits.
     """
@@ -40,9 +40,9 @@ def load_data(
     if name in BUILTIN:
         data = replace(_as_asked(_load_builtin(name, folder), image_size, reading), reading=reading)
     else:
-        identity = identity_of(Path(name), reading, inherited) if reading.rules == RULES else None
+        identity = identity_of(Path(name), reading, already_seen) if reading.rules == RULES else None
         stored = stored_manifest(stored_in, identity) if identity else None
-        rows = own_rows(Path(name), image_size, folder, skip_damaged, reading, inherited, stored=stored)
+        rows = own_rows(Path(name), image_size, folder, skip_damaged, reading, already_seen, stored=stored)
         data = rows.as_data()
         data = replace(data, manifest=rows.manifest_of(data, identity) if identity else None)
         if flips is None and reading.suits_training:
@@ -57,17 +57,17 @@ def own_rows(
     data_dir: Path,
     skip_damaged: bool,
     reading: Reading,
-    inherited: Array = NO_TRACES,
+    already_seen: Array = NO_HASHES,
     known_classes: Collection[str] | None = None,
     stored: Manifest | None = None,
 ) -> Rows:
     if path.is_dir() or path.suffix.lower() in LABEL_SUFFIXES:
-        return folder_rows(path, size, data_dir, skip_damaged, reading, inherited, known_classes, stored)
+        return folder_rows(path, size, data_dir, skip_damaged, reading, already_seen, known_classes, stored)
     if path.suffix.lower() == ".npz":
         for name in ("label_column", "group_column", "name_pattern"):
             if getattr(reading, name):
                 raise LonasError(f"--{name.replace('_', '-')} is for image files, and {path} holds arrays.")
-        return array_rows(path, size, reading, inherited, stored)
+        return array_rows(path, size, reading, already_seen, stored)
     if path.suffix.lower() in ARCHIVES:
         raise LonasError(f"{path} is an archive. Unpack it, and pass the folder.")
     raise LonasError(f"{path} is not a folder of images, a file of their labels or an .npz.")

@@ -8,11 +8,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from lonas.data.copies import find_copies
 from lonas.data.dataset import ImageData, Split
-from lonas.data.likeness import SIDE, thumbnail_of_values
-from lonas.data.scale import Array
-from lonas.data.traces import KEY_BYTES, NO_TRACES, are_among
+from lonas.data.dedup.near_duplicates import find_duplicates
+from lonas.data.dedup.seen_images import KEY_BYTES, NO_HASHES, are_among
+from lonas.data.dedup.similarity import SIDE, thumbnail_of_values
+from lonas.data.readers.scale import Array
 from lonas.errors import LonasError
 
 TEST_SHARE = 0.2
@@ -24,7 +24,7 @@ def hold_out(
 ) -> tuple[Split, Split]:
     """Return (kept, held out), with `share` of each class's distinct images held out.
 
-    A hash of the pixels, seeded by the purpose, shuffles the images. So copies of an image stay together,
+    A hash of the pixels, seeded by the purpose, shuffles the images. So duplicates of an image stay together,
     and neither file names nor a library's generator matter. A class of one image is kept whole.
     `keys` are such hashes, made before the images were resized.
     """
@@ -44,35 +44,35 @@ def hold_out(
     return split.subset(~is_held), split.subset(is_held)
 
 
-def with_copies(split: Split) -> Split:
-    """Built-in data, and that read by earlier rules, has only its resized pixels to find copies in."""
+def with_groups(split: Split) -> Split:
+    """Built-in data, and that read by earlier rules, has only its resized pixels to find duplicates in."""
     if split.groups is not None:
         return split
     images = (image for chunk in split.chunks() for image in chunk.permute(0, 2, 3, 1).numpy())
-    copies = find_copies(
+    duplicates = find_duplicates(
         np.frombuffer(b"".join(map(thumbnail_of_values, images)), np.uint8).reshape(-1, SIDE, SIDE),
         np.frombuffer(b"".join(split.digests("test")), f"V{KEY_BYTES}"),
         list(map(str, split.labels.tolist())),
     )
-    return replace(split, groups=torch.from_numpy(copies.groups), traces=copies.traces)
+    return replace(split, groups=torch.from_numpy(duplicates.groups), hashes=duplicates.hashes)
 
 
 def seen_in(split: Split, known: Array) -> Tensor:
-    """Whether each image is among the traces, or is a copy of one that is."""
+    """Whether each image is among the hashes, or is a copy of one that is."""
     if not len(known) or not split:
         return torch.zeros(len(split), dtype=torch.bool)
-    split = with_copies(split)
-    assert split.groups is not None and split.traces is not None
-    return torch.isin(split.groups, split.groups[are_among(split.traces, known)])
+    split = with_groups(split)
+    assert split.groups is not None and split.hashes is not None
+    return torch.isin(split.groups, split.groups[are_among(split.hashes, known)])
 
 
-def hold_out_groups(split: Split, share: float, purpose: str, seen: Array = NO_TRACES) -> tuple[Split, Split]:
-    """Like `hold_out`, with each group of copies on one side, and no image that is among `seen` held out."""
-    split = with_copies(split)
-    assert split.groups is not None and split.traces is not None
+def hold_out_groups(split: Split, share: float, purpose: str, seen: Array = NO_HASHES) -> tuple[Split, Split]:
+    """A stratified hold-out that keeps each group of duplicates on one side, and holds out none of `seen`."""
+    split = with_groups(split)
+    assert split.groups is not None and split.hashes is not None
     groups, labels = split.groups.tolist(), split.labels.tolist()
     places: dict[int, bytes] = {}
-    for group, key in zip(groups, split.traces["key"].tolist(), strict=True):
+    for group, key in zip(groups, split.hashes["key"].tolist(), strict=True):
         place = key if purpose == "test" else hashlib.blake2b(key, person=purpose.encode()).digest()
         places[group] = min(place, places.get(group, place))
     sizes: dict[int, Counter[int]] = defaultdict(Counter)
@@ -90,7 +90,7 @@ def hold_out_groups(split: Split, share: float, purpose: str, seen: Array = NO_T
         cause = (
             "the earlier model trained on all that could be held out. Add new images"
             if barred
-            else "no class has two that are not copies or near copies of each other. Add others"
+            else "no class has two that are not duplicates or near duplicates of each other. Add others"
         )
         raise LonasError(
             f"There are too few images for a {purpose} split: {cause}. If they are distinct and only look "
@@ -113,23 +113,23 @@ def _nearest_share(allowed: list[int], sizes: Counter[int], share: float) -> set
 def train_and_validation(data: ImageData, share: float = VALIDATION_SHARE) -> tuple[Split, Split]:
     if data.validation:
         return data.train, data.validation
-    if not data.reading.finds_copies:
+    if not data.reading.finds_duplicates:
         return hold_out(data.train, share, "validation")
-    return hold_out_groups(data.train, share, "validation", data.inherited)
+    return hold_out_groups(data.train, share, "validation", data.already_seen)
 
 
 def with_validation_joined(data: ImageData) -> ImageData:
-    """For a training after which nothing is left to choose. Copies of test images stay out."""
+    """For a training after which nothing is left to choose. Duplicates of test images stay out."""
     if not (validation := data.validation):
         return data
-    train, test_traces = data.train, NO_TRACES if data.test.traces is None else data.test.traces
-    is_fresh = validation.unlike(data.test) & ~seen_in(validation, test_traces)
+    train, test_hashes = data.train, NO_HASHES if data.test.hashes is None else data.test.hashes
+    is_fresh = validation.unlike(data.test) & ~seen_in(validation, test_hashes)
     if validation.groups is not None and data.test.groups is not None:
         is_fresh &= ~torch.isin(validation.groups, data.test.groups)
     added = validation.subset(is_fresh)
     names = [name for name in ("rows", "labels", "groups") if getattr(train, name) is not None]
     joined = {name: torch.cat([getattr(train, name), getattr(added, name)]) for name in names}
-    traces = (
-        None if train.traces is None or added.traces is None else np.concatenate([train.traces, added.traces])
+    hashes = (
+        None if train.hashes is None or added.hashes is None else np.concatenate([train.hashes, added.hashes])
     )
-    return replace(data, train=replace(train, **joined, traces=traces), validation=None)
+    return replace(data, train=replace(train, **joined, hashes=hashes), validation=None)

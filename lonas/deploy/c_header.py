@@ -4,9 +4,9 @@ import re
 from collections.abc import Mapping
 
 from lonas.boards.targets import TARGETS
-from lonas.data.shapes import TOLERATED_STRETCH
+from lonas.data.readers.shapes import TOLERATED_STRETCH
 from lonas.deploy.formats import converter
-from lonas.deploy.placing import FIRST_WORDS
+from lonas.deploy.output_files import FIRST_WORDS
 from lonas.deploy.self_test import telling_pattern
 from lonas.deploy.templates import rendered
 from lonas.runs.export_record import ExportRecord

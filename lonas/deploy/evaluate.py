@@ -11,22 +11,22 @@ import torch
 from torch import nn
 
 from lonas.data.dataset import ImageData, Split
+from lonas.data.dedup.seen_images import NO_HASHES, SeenImages, exact_only
 from lonas.data.names import BUILTIN, data_folder
 from lonas.data.older import ThirdReading
+from lonas.data.readers.scale import Array
+from lonas.data.readers.split_names import TEST, TRAIN, VALIDATION
 from lonas.data.reading import LABELLING, Reading
-from lonas.data.scale import Array
 from lonas.data.sources import own_rows
-from lonas.data.split_names import TEST, TRAIN, VALIDATION
 from lonas.data.splits import seen_in
-from lonas.data.traces import NO_TRACES, Memory, exact_only
 from lonas.deploy.exported import read_model_or_export
 from lonas.errors import LonasError, a_few
-from lonas.hardware import choose_device
 from lonas.loading import announced, quietly_read, reading_for, recognised
 from lonas.model.evaluation import measured
-from lonas.model.remembering import UNKNOWN_TRAINING, data_settings_of, trained_on
+from lonas.model.training_data import UNKNOWN_TRAINING, data_settings_of, trained_on
 from lonas.runs.model_card import ModelCard
 from lonas.runs.summary import Evaluation
+from lonas.runtime.hardware import choose_device
 from lonas.settings.fields import DataSettings
 from lonas.validation import validated, without_none
 
@@ -56,11 +56,11 @@ def evaluate(
     classifier, card = read_model_or_export(model)
     settings = data_settings_of(card, dataset, data_dir, skip_damaged)
     asks_for_its_own = all(getattr(settings, name) == value for name, value in labelling.items())
-    own = _own_data(Path(model), settings, card, classifier.memory) if asks_for_its_own else None
+    own = _own_data(Path(model), settings, card, classifier.seen_images) if asks_for_its_own else None
     if own:
         classes, split = announced(own).classes, own.test
     else:
-        classes, split = _unseen_images(settings, labelling, card, trained_on(card, classifier.memory))
+        classes, split = _unseen_images(settings, labelling, card, trained_on(card, classifier.seen_images))
     return _on_known_classes(classifier, card, classes, split, card.classes, choose_device(device))
 
 
@@ -75,10 +75,10 @@ def evaluate_together(
 ) -> list[Evaluation]:
     """On the same images: those of the classes that all of them know, and that none of them trained on."""
     loaded = [read_model_or_export(each) for each in models]
-    traces = [trained_on(card, classifier.memory) for classifier, card in loaded]
-    if any(each is None for each in traces):
+    hashes = [trained_on(card, classifier.seen_images) for classifier, card in loaded]
+    if any(each is None for each in hashes):
         logger.warning(UNKNOWN_TRAINING)
-    seen = np.concatenate([NO_TRACES, *(each for each in traces if each is not None)])
+    seen = np.concatenate([NO_HASHES, *(each for each in hashes if each is not None)])
     shared = [
         name
         for _, card in loaded[:1]
@@ -126,16 +126,18 @@ def unseen(split: Split, seen: Array | None, whole: Split | None = None) -> Spli
     whole = whole or split
     if (stale := torch.isin(split.rows, whole.rows[seen_in(whole, seen)])).any():
         logger.warning(
-            "Leaving out %s of %s images: the model trained on them, or on their copies.",
+            "Leaving out %s of %s images: the model trained on them, or on their duplicates.",
             f"{int(stale.sum()):,}",
             f"{len(split):,}",
         )
     return split.subset(~stale)
 
 
-def _own_data(model: Path, settings: DataSettings, card: ModelCard, memory: Memory) -> ImageData | None:
+def _own_data(
+    model: Path, settings: DataSettings, card: ModelCard, seen_images: SeenImages
+) -> ImageData | None:
     folder = model if model.is_dir() else model.parent
-    return recognised(settings, card.reading, [card.data_fingerprint], memory.inherited, folder)
+    return recognised(settings, card.reading, [card.data_fingerprint], seen_images.inherited, folder)
 
 
 def _unseen_images(

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from lonas.deploy.placing import example_folder, example_header
+from lonas.deploy.output_files import example_folder, example_header
 from lonas.deploy.templates import rendered
 
 

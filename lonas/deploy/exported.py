@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from lonas.data.traces import Memory
+from lonas.data.dedup.seen_images import SeenImages
 from lonas.deploy.formats import RUNTIMES, converter, format_of
 from lonas.errors import LonasError
 from lonas.model.file import Classifier, read_model
@@ -28,7 +28,7 @@ class InRuntime(nn.Module):
     With `as_on_a_board`, an int8 TFLite file gives the labels that a microcontroller's rounding does.
     """
 
-    memory = Memory()
+    seen_images = SeenImages()
 
     def __init__(self, format_name: str, content: bytes, as_on_a_board: bool = False) -> None:
         super().__init__()
@@ -91,7 +91,7 @@ def read_model_or_export(source: str | Path) -> tuple[Classifier | InRuntime, Mo
     except Exception as error:  # Each runtime has its own, with no common base.
         raise LonasError(f"{path} is truncated, damaged or not a {format_name} file: {error}") from None
     if record:
-        module.memory = Memory.unpacked(record.trained_on, record_path(path))
+        module.seen_images = SeenImages.unpacked(record.trained_on, record_path(path))
         return module, record.card
     if not module.runner.about:
         raise LonasError(f"{path} was not exported by lonas: it does not name its classes.")

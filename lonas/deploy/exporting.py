@@ -11,32 +11,33 @@ from lonas.boards.arena import arena_bytes
 from lonas.boards.instructions import instructions
 from lonas.boards.operators import CONV
 from lonas.boards.targets import KERNELS, mishandled_layers, target_for_an_example, targets_of
-from lonas.data.builtin import needs_download
 from lonas.data.dataset import ImageData
+from lonas.data.dedup.seen_images import SeenImages
 from lonas.data.names import BUILTIN, data_folder
-from lonas.data.traces import Memory
+from lonas.data.readers.builtin import needs_download
 from lonas.deploy.c_header import c_header as header_text
 from lonas.deploy.evaluate import unseen
 from lonas.deploy.examples import example_files
 from lonas.deploy.exported import InRuntime, exported_bytes
 from lonas.deploy.formats import format_of, require_format
 from lonas.deploy.lowering import Lowering
-from lonas.deploy.placing import HEADER, LABELS, examples_of, files_of, labels_text, require_room
+from lonas.deploy.output_files import HEADER, LABELS, examples_of, files_of, labels_text, require_room
 from lonas.deploy.quantising import int8_bytes
 from lonas.errors import LonasError
-from lonas.files import write_together
 from lonas.loading import quietly_read, recognised
 from lonas.model.assessment import assessed
 from lonas.model.evaluation import measured
 from lonas.model.file import read_model
-from lonas.model.remembering import data_settings_of, trained_on
+from lonas.model.training_data import data_settings_of, trained_on
 from lonas.runs.export_record import About, ExportRecord, digest_of, record_path
 from lonas.runs.model_card import MODEL_FILE, ModelCard
-from lonas.runs.plan import FitOptions, FitPlan
+from lonas.runs.plan import FitPlan
 from lonas.runs.run import PLAN_FILE
 from lonas.runs.summary import SUMMARY_FILE, Evaluation, TrainingSummary
 from lonas.settings.fields import Settings
-from lonas.tensor_files import stated_checksum
+from lonas.settings.fit import FitOptions
+from lonas.storage.files import write_together
+from lonas.storage.tensor_files import stated_checksum
 from lonas.validation import validated, without_none
 
 logger = logging.getLogger(__name__)
@@ -57,18 +58,27 @@ def _as_fitted(
     return out, (has_target or was_int8) if int8 is None else int8
 
 
-def export_model(
-    model: Path,
-    out: Path | None,
+def export(
+    model: str | Path,
+    out: str | Path | None = None,
+    *,
     int8: bool | None = None,
     c_header: bool = False,
     dataset: str | Path | None = None,
     data_dir: str | Path | None = None,
     force: bool = False,
     target: str | None = None,
-    clock: float | str | None = None,
+    clock: float | None = None,
     example: str | None = None,
-) -> tuple[Path, ExportRecord]:
+) -> Path:
+    """Write a model as .onnx or .tflite, by default beside it, once its runtime has agreed with PyTorch.
+
+    `dataset` says where the model's images are now: they calibrate `int8`, and measure the file. A fit's
+    model keeps the fit's format unless told. `force` replaces files that lonas did not write. `target` and
+    `clock` say which board it is for, and default to those of the model's search. `example`, "arduino" or
+    "esp-idf", also writes a project for an ESP32-S3 camera board.
+    """
+    model, out = Path(model), Path(out) if out else None
     if example := example and validated(FitOptions, {"example": example}).example:
         target, c_header = target_for_an_example(target), True
     asked = validated(Settings, without_none(target=target, clock=clock))
@@ -87,7 +97,7 @@ def export_model(
         out, files_of(out, c_header, example), card.classes, "Give another --out, or add --force.", force
     )
     try:
-        data = _data_of(model, card, classifier.memory, dataset, data_dir)
+        data = _data_of(model, card, classifier.seen_images, dataset, data_dir)
     except LonasError as error:
         if dataset or int8:
             raise LonasError(
@@ -95,24 +105,29 @@ def export_model(
             ) from None
         logger.warning("The exported file's accuracy is not measured. %s", error)
         data = None
-    return out, write_export(model, out, data, int8, c_header, asked.target, asked.clock, example=example)
+    write_export(model, out, data, int8, c_header, asked.target, asked.clock, example=example)
+    return out
 
 
 def _data_of(
-    model: Path, card: ModelCard, memory: Memory, dataset: str | Path | None, data_dir: str | Path | None
+    model: Path,
+    card: ModelCard,
+    seen_images: SeenImages,
+    dataset: str | Path | None,
+    data_dir: str | Path | None,
 ) -> ImageData:
     settings = data_settings_of(card, dataset, data_dir)
     if not dataset and needs_download(settings.dataset, data_folder(settings.data_dir)):
         raise LonasError(f"{settings.dataset} is not on this machine.")
     folder = model if model.is_dir() else model.parent
-    if own := recognised(settings, card.reading, [card.data_fingerprint], memory.inherited, folder):
+    if own := recognised(settings, card.reading, [card.data_fingerprint], seen_images.inherited, folder):
         return own
-    data = quietly_read(settings, card.reading, memory.inherited)
+    data = quietly_read(settings, card.reading, seen_images.inherited)
     if data.classes != card.classes:
         raise LonasError(f"{settings.dataset} does not have the model's classes.")
     if settings.dataset in BUILTIN:
         return data
-    return replace(data, test=unseen(data.test, trained_on(card, memory)))
+    return replace(data, test=unseen(data.test, trained_on(card, seen_images)))
 
 
 def about_of(card: ModelCard) -> About:
@@ -161,7 +176,7 @@ def write_export(
         difference=difference,
         model_checksum=stated_checksum(model / MODEL_FILE if model.is_dir() else model, ModelCard),
     )
-    record.trained_on, companions = classifier.memory.packed(), {}
+    record.trained_on, companions = classifier.seen_images.packed(), {}
     if data and data.test:
         exact, quick = (InRuntime(format_name, content, as_on_a_board) for as_on_a_board in (True, False))
         record.assessment = assessed(exact, data, CPU, _temperature_of(model, record), quick)

@@ -8,8 +8,8 @@ from torch import nn
 
 from lonas.deploy.exported import InRuntime
 from lonas.deploy.formats import converter
-from lonas.hardware import synchronize
 from lonas.model.file import Classifier
+from lonas.runtime.hardware import synchronize
 from lonas.spaces.build import network_of
 from lonas.spaces.spec import NetworkSpec
 

@@ -16,7 +16,7 @@ from lonas.errors import LonasError
 from lonas.model.file import Classifier
 from lonas.network.channels import LayerTracer
 from lonas.network.layers import GlobalMean, SameConv
-from lonas.shape import Shape
+from lonas.quantities.shape import Shape
 
 _TAKE_A_RELU = (CONV, DEPTHWISE, LINEAR, "ADD", "MUL")
 _ELEMENTWISE = {nn.Hardswish: "HARD_SWISH", nn.Sigmoid: "LOGISTIC"}

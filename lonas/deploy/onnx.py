@@ -47,7 +47,7 @@ def convert(classifier: Classifier, about: About) -> bytes:
     proto = program.model_proto
     graph, proto.ir_version = proto.graph, IR_VERSION
     for part in (graph, *graph.node, *graph.input, *graph.output, *graph.value_info, *graph.initializer):
-        del part.metadata_props[:]  # These need IR 10, and hold stack traces with this machine's paths.
+        del part.metadata_props[:]  # These need IR 10, and hold stack hashes with this machine's paths.
     metadata = {
         "classes": json.dumps(about.classes, ensure_ascii=False),
         "genome": about.genome,

@@ -1,4 +1,4 @@
-"""A model's int8 file, which is mended if it strays from the model. Test images take no part."""
+"""A model's int8 file, with quantisation-aware training if the plain one strays. No test image is used."""
 
 import logging
 from collections.abc import Iterator
@@ -11,8 +11,9 @@ from torch import Tensor, nn
 from lonas.data.dataset import ImageData, Split
 from lonas.deploy.exported import InRuntime, exported_bytes
 from lonas.deploy.formats import converter
-from lonas.deploy.mending import mended
+from lonas.deploy.qat import after_qat
 from lonas.errors import LonasError
+from lonas.model.decision import accuracy_of
 from lonas.model.file import Classifier
 from lonas.runs.export_record import About
 
@@ -71,16 +72,16 @@ def int8_bytes(
     def attempt(model: Classifier) -> _Attempt:
         content, difference = exported_bytes(model, about, format_name, _batches(calibration))
         found = _logits(InRuntime(format_name, content), judged)
-        plain, rounded = ((each.argmax(1) == judged.labels).float().mean() for each in (expected, found))
+        plain, rounded = (accuracy_of(each, judged.labels) for each in (expected, found))
         error = (found - expected).square().mean().sqrt() / expected.std(correction=0).clamp(min=1e-12)
-        return _Attempt(content, difference, 100 * (plain - rounded).item(), error.item())
+        return _Attempt(content, difference, plain - rounded, error.item())
 
     best = attempt(classifier)
     if best.points_lost > MOST_POINTS_LOST or best.error > MOST_ERROR:
-        logger.info("Int8 strays from the model, so quantisation-aware steps will mend the file.")
+        logger.info("Int8 strays from the model, so a few steps of quantisation-aware training follow.")
         with suppress(LonasError):  # Another package's layers, whose operators are unknown.
             weight_steps = converter(format_name).WEIGHT_STEPS
-            second = attempt(mended(classifier, calibration, data.flips, weight_steps))
+            second = attempt(after_qat(classifier, calibration, data.flips, weight_steps))
             # By accuracy, an image or two near a tie would decide.
             best = min(best, second, key=lambda each: each.error)
     return best.content, best.difference

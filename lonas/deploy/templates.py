@@ -2,7 +2,7 @@
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from lonas.deploy.placing import c_name
+from lonas.deploy.output_files import c_name
 
 
 def rendered(template: str, stem: str, **values: object) -> str:

@@ -13,7 +13,7 @@ from lonas.evolution.plan import Plan
 from lonas.evolution.ranking import Ranking
 from lonas.evolution.spaces import GenomeSource, sample_distinct
 from lonas.evolution.state import Candidate, Outcome, SearchState
-from lonas.seeds import derive_seed
+from lonas.runtime.seeds import derive_seed
 
 # Scores genomes, and yields each with its outcome in any order.
 Evaluator = Callable[[list[str]], Iterable[tuple[str, Outcome]]]

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from lonas.costs import COSTS
+from lonas.costs.kinds import COSTS
 from lonas.evolution.state import Candidate
-from lonas.signals import sign_of
+from lonas.scoring.catalogue import sign_of
 
 
 def average_ranks(values: ArrayLike) -> NDArray[np.float64]:

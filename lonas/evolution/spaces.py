@@ -4,8 +4,8 @@ from collections.abc import Container
 from random import Random
 from typing import Protocol
 
-from lonas.budget import Budget
-from lonas.costs import Costs
+from lonas.costs.budget import Budget
+from lonas.costs.kinds import Costs
 from lonas.errors import LonasError
 
 MARGINS = (1.1, 1.25, 1.5, 2, 4, 16, 256)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from lonas.costs import Costs
+from lonas.costs.kinds import Costs
 
 Scores = dict[str, float]
 # Raw scores, or why there are none.

@@ -10,7 +10,7 @@ from pydantic import BaseModel
 from lonas.boards.targets import ANY
 from lonas.evolution.ranking import Ranking
 from lonas.evolution.state import Scores
-from lonas.signals import SIGNALS
+from lonas.scoring.catalogue import SIGNALS
 from lonas.spaces.base import Space
 from lonas.spaces.work import WorkModel
 

@@ -8,7 +8,7 @@ from itertools import takewhile
 from math import ceil, log, log2, prod
 from statistics import fmean
 
-from lonas.signals import K_N
+from lonas.scoring.catalogue import K_N
 from lonas.spaces.base import Space
 from lonas.spaces.layers import Placed, placed_blocks
 

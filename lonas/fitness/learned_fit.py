@@ -6,12 +6,12 @@ from pathlib import Path
 
 from pydantic import BaseModel, FiniteFloat
 
-from lonas.costs import COSTS
+from lonas.costs.kinds import COSTS
 from lonas.errors import LonasError
-from lonas.files import Stored
 from lonas.fitness.features import SIZES, Features
-from lonas.signals import SIGNALS
+from lonas.scoring.catalogue import SIGNALS
 from lonas.spaces.base import Space
+from lonas.storage.files import Stored
 
 SHIPPED = Path(__file__).with_suffix(".json")
 # How far outside its table a size may lie before that is called extrapolating.

@@ -78,7 +78,7 @@ class OwnFitness(Fitness):
             }
 
     def _value(self, function: FitnessFunction, genome: str, *arguments: Any) -> float:
-        from lonas.hardware import is_out_of_memory
+        from lonas.runtime.hardware import is_out_of_memory
 
         try:
             value = function(*arguments)

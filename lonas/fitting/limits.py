@@ -1,36 +1,38 @@
 """Holds a genome to the user's limits by its true figures, before it is trained."""
 
-from contextlib import suppress
-from dataclasses import dataclass
-
-import torch
-
-from lonas.budget import Budget
+from lonas.costs.budget import Budget
+from lonas.data.dataset import ImageData
 from lonas.deploy.latency import measure_latency
-from lonas.deploy.rehearsal import untrained_file
+from lonas.deploy.untrained import untrained_file
 from lonas.errors import LonasError
 from lonas.runs.export_record import About
-from lonas.settings.fields import Settings
+from lonas.runs.plan import FitRequest
+from lonas.runtime.hardware import choose_device
 from lonas.spaces.base import Space
 
 NARROWINGS = 12
 MARGIN = 0.99
 
 
-@dataclass(frozen=True)
 class Limits:
-    settings: Settings
-    about: About
-    device: torch.device
-    int8: bool
+    def __init__(self, request: FitRequest, data: ImageData) -> None:
+        self.settings, self._int8, self._data = request.settings, request.options.int8, data
+
+    def about(self, genome: str) -> About:
+        """The metadata of its file, which takes flash too."""
+        names = "classes", "pixel_range", "aspects"
+        return About(
+            genome=genome, data_rules=self._data.rules, **{name: getattr(self._data, name) for name in names}
+        )
 
     def measured(self, genome: str, space: Space) -> dict[str, float]:
         """The space's own costs are those of a TFLite file, and cannot foresee this machine's speed."""
         settings, costs = self.settings, dict[str, float](space.cost(genome))
         if "flash" in costs and settings.format != "tflite":
-            costs["flash"] = len(untrained_file(genome, space.spec, self.about, str(settings.format)))
+            costs["flash"] = len(untrained_file(genome, space.spec, self.about(genome), str(settings.format)))
         if settings.timed_latency:
-            costs["latency"] = measure_latency(genome, space.spec, self.device, settings.runtime, self.int8)
+            device = choose_device(settings.device)
+            costs["latency"] = measure_latency(genome, space.spec, device, settings.runtime, self._int8)
         return costs
 
     def _overruns(self, costs: dict[str, float]) -> dict[str, float]:
@@ -59,14 +61,3 @@ class Limits:
             for name in overruns
         )
         raise LonasError(f"{genome} cannot be brought within the limits. It would fit: {' '.join(flags)}")
-
-    def first_held(
-        self, ranked: list[str], space: Space, count: int
-    ) -> dict[str, tuple[str, dict[str, float]]]:
-        """The first few once held, each with the genome that it was and its costs."""
-        held = {}
-        for genome in ranked[:count]:
-            with suppress(LonasError):
-                fitting, costs = self.held(genome, space)
-                held[fitting] = genome, costs
-        return held

@@ -5,11 +5,11 @@ from pathlib import Path
 from typing import Any
 
 from lonas.boards.targets import target_for_an_example
-from lonas.budget import limit_settings
+from lonas.costs.budget import limit_settings
 from lonas.deploy.formats import require_format
 from lonas.errors import LonasError, unknown
-from lonas.runs.plan import FitOptions, FitPlan, FitRequest
-from lonas.settings.config import configuration_of, merge_sources
+from lonas.runs.plan import FitPlan, FitRequest
+from lonas.settings.config import configuration_of, merge_sources, settings_for
 from lonas.settings.fields import (
     SPACE_FOR_DEVICES,
     SPACE_WITH_A_DONOR,
@@ -18,9 +18,10 @@ from lonas.settings.fields import (
     has_device_limit,
     is_for_a_board,
 )
+from lonas.settings.fit import FitOptions
 from lonas.settings.recipe import AUTO
 from lonas.settings.request import with_absolute_paths
-from lonas.spaces.registry import space_named
+from lonas.spaces.registry import space_named, space_names
 from lonas.validation import validated
 
 _OTHERS = (
@@ -35,6 +36,7 @@ _OTHERS = (
     "balance",
     "weight_decay",
 )
+_SPACES = AUTO, SPACE_FOR_DEVICES, SPACE_WITH_A_DONOR
 # `fit` sets these itself, so their defaults say nothing of a request.
 _PLANNED = ("recipe", "draws", "screen")
 # These may change when a fit carries on. The data is known by its fingerprint, and not by its place.
@@ -56,9 +58,8 @@ def _absolute(path: Any) -> Any:
 
 def _space_of(own: Mapping[str, Any], rules: list[str]) -> str:
     """A donor or a rule names its space."""
-    spaces = AUTO, SPACE_FOR_DEVICES, SPACE_WITH_A_DONOR
-    if (named := str(own["space"]).strip().lower()) not in spaces:
-        raise unknown("space for fit", named, spaces, lists_all=True)
+    if (named := str(own["space"]).strip().lower()) not in _SPACES:
+        raise unknown("space for fit", named, _SPACES, lists_all=True)
     meant = {
         named,
         SPACE_WITH_A_DONOR if own.get("donor") else AUTO,
@@ -73,9 +74,14 @@ def _space_of(own: Mapping[str, Any], rules: list[str]) -> str:
 
 
 def read_fit_request(config: str | Path | None, arguments: Mapping[str, Any]) -> FitRequest:
-    values = merge_sources(None, config, arguments, AUTO)
     rules = space_named(SPACE_FOR_DEVICES).Rules.model_fields
     known = [*FitOptions.model_fields, *DataSettings.model_fields, *limit_settings(), *_OTHERS, *rules]
+
+    def takes(name: str, value: Any) -> bool:
+        is_for_search = name == "space" and str(value).strip().lower() in {*space_names()} - {*_SPACES}
+        return name in known and not is_for_search
+
+    values = merge_sources(None, settings_for("fit", config, takes), arguments, AUTO)
     for name in values:
         if name not in known:
             raise unknown("setting for fit", name, known)
@@ -101,7 +107,7 @@ def differences(asked: FitRequest, stored: FitPlan) -> list[str]:
         return {name: value for part in request.model_dump().values() for name, value in part.items()}
 
     earlier = flat(stored.request)
-    return ["space"] * (asked.options.space not in (AUTO, stored.settings.space)) + [
+    return ["space"] * (asked.options.space not in (AUTO, stored.members[0].settings.space)) + [
         name
         for name, value in flat(asked).items()
         if name not in (*OF_THIS_MACHINE, *_PLANNED) and earlier[name] != value

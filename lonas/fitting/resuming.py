@@ -34,7 +34,7 @@ def resume(
     changes = without_none(generations=generations, dataset=dataset, data_dir=data_dir, fitness=fitness)
     changes |= without_none(device=device, workers=workers, threads=threads, ray=ray)
     if not (folder / PLAN_FILE).exists():
-        return resume_search(folder, **changes)
+        return resume_search(folder, changes)
     from lonas.fitting.run import resume_fit  # A search needs no plotting library.
 
     return resume_fit(folder, changes, began)

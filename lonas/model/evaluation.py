@@ -7,12 +7,12 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
-from lonas.data.augment import normalise, shrink
+from lonas.data.augment.transforms import normalise, shrink
 from lonas.data.dataset import ImageData, Split
-from lonas.progress import report_progress
+from lonas.model.decision import accuracy_of, decide
 from lonas.runs.summary import Evaluation
+from lonas.runtime.progress import report_progress
 
 
 def images_at_once(size: tuple[int, ...], device: torch.device) -> int:
@@ -27,13 +27,15 @@ def _batches(chunks: Iterable[Tensor], device: torch.device) -> Iterator[Tensor]
             yield images.to(device).contiguous(memory_format=torch.channels_last)
 
 
-def probabilities(classifier: nn.Module, chunks: Iterable[Tensor], device: torch.device) -> Iterator[Tensor]:
-    """Yield class probabilities for chunks of uint8 images, in float32 whatever trained the weights."""
+def logits_in_batches(
+    classifier: nn.Module, chunks: Iterable[Tensor], device: torch.device
+) -> Iterator[Tensor]:
+    """For chunks of uint8 images, in float32 whatever trained the weights."""
     classifier.to(device, memory_format=torch.channels_last).eval()  # type: ignore[call-overload]
     for images in _batches(chunks, device):
         with torch.no_grad():
             logits = classifier(images / 255)
-        yield logits.softmax(1).cpu()
+        yield logits.cpu()
 
 
 def predictions(
@@ -41,11 +43,11 @@ def predictions(
 ) -> tuple[Tensor, Tensor, Tensor]:
     """Each image's label, its probability, and that before the logits were divided by `temperature`."""
     parts, done = [], 0
-    for batch in probabilities(classifier, split.chunks(), device):
-        parts.append((batch.argmax(1), batch.amax(1), functional.normalize(batch**temperature, 1).amax(1)))
-        report_progress("Evaluate", done := done + len(batch), len(split))
-    labels, confidences, earlier = map(torch.cat, zip(*parts, strict=True))
-    return labels, confidences, earlier
+    for logits in logits_in_batches(classifier, split.chunks(), device):
+        parts.append((*decide(logits), decide(logits * temperature).probabilities))
+        report_progress("Evaluate", done := done + len(logits), len(split))
+    labels, confidences, uncalibrated = (torch.cat(each)[:, 0] for each in zip(*parts, strict=True))
+    return labels, confidences, uncalibrated
 
 
 def calibration_error(confidences: Tensor, is_right: Tensor) -> float:
@@ -69,15 +71,14 @@ def loss_and_accuracy(
     network: nn.Module, split: Split, data: ImageData, size: tuple[int, int], device: torch.device
 ) -> tuple[float, float]:
     logits = logits_of(network, split, data, size, device)
-    right = int((logits.argmax(1) == split.labels).sum())
-    return functional.cross_entropy(logits, split.labels).item(), 100 * right / len(split)
+    return nn.functional.cross_entropy(logits, split.labels).item(), accuracy_of(logits, split.labels)
 
 
 def tally(classes: list[str], split: Split, predicted: Tensor) -> Evaluation:
     counts = Counter(zip(split.labels.tolist(), predicted.tolist(), strict=True))
     confusion = [(*pair, count) for pair, count in sorted(counts.items())]
     # Built-in data has no keys, and is known by its labels' order.
-    images = split.labels.numpy() if split.traces is None else np.sort(split.traces["key"])
+    images = split.labels.numpy() if split.hashes is None else np.sort(split.hashes["key"])
     return Evaluation(
         classes=classes,
         confusion=confusion,

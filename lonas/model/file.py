@@ -6,13 +6,13 @@ import torch
 from torch import Tensor, nn
 
 from lonas.boards.targets import ANY
-from lonas.data.traces import Memory
+from lonas.data.dedup.seen_images import SeenImages
 from lonas.errors import LonasError
 from lonas.runs.model_card import MODEL_FILE, ModelCard
 from lonas.spaces.build import network_of
-from lonas.tensor_files import read_tensors, with_prefix, without_prefix, write_tensors
+from lonas.storage.tensor_files import read_tensors, with_prefix, without_prefix, write_tensors
 
-MEMORY = "trained-on"
+SEEN_IMAGES = "trained-on"
 
 
 class Classifier(nn.Module):
@@ -21,7 +21,7 @@ class Classifier(nn.Module):
     mean: Tensor
     std: Tensor
     pixel_range: tuple[float, float] | None = None
-    memory = Memory()
+    seen_images = SeenImages()
     target = ANY
     """The board whose kernels its TFLite file must suit."""
 
@@ -43,11 +43,12 @@ class Classifier(nn.Module):
         return self.network((images - self.mean) / self.std)
 
 
-def save_model(path: Path, network: nn.Module, card: ModelCard, memory: Memory) -> None:
-    traces = {
-        name: torch.frombuffer(bytearray(each), dtype=torch.uint8) for name, each in memory.packed().items()
+def save_model(path: Path, network: nn.Module, card: ModelCard, seen_images: SeenImages) -> None:
+    hashes = {
+        name: torch.frombuffer(bytearray(each), dtype=torch.uint8)
+        for name, each in seen_images.packed().items()
     }
-    write_tensors(path, card, network.state_dict() | with_prefix(MEMORY, traces))
+    write_tensors(path, card, network.state_dict() | with_prefix(SEEN_IMAGES, hashes))
 
 
 def read_model(path: str | Path) -> tuple[Classifier, ModelCard]:
@@ -61,15 +62,16 @@ def read_model(path: str | Path) -> tuple[Classifier, ModelCard]:
     }:
         raise LonasError(f"{path} is damaged: its classes or normalisation do not fit its network.")
     network = network_of(card.genome, card.network)
-    traces = {
-        name: weights.pop(f"{MEMORY}/{name}").numpy().tobytes() for name in without_prefix(MEMORY, weights)
+    hashes = {
+        name: weights.pop(f"{SEEN_IMAGES}/{name}").numpy().tobytes()
+        for name in without_prefix(SEEN_IMAGES, weights)
     }
     try:
         network.load_state_dict(weights)
     except RuntimeError:
         raise LonasError(f"{path} is damaged: its weights do not fit its genome.") from None
     classifier = Classifier(network, card.classes, card.network.image_size, card.mean, card.std)
-    classifier.pixel_range, classifier.memory = card.pixel_range, Memory.unpacked(traces, path)
+    classifier.pixel_range, classifier.seen_images = card.pixel_range, SeenImages.unpacked(hashes, path)
     classifier.target = card.network.target
     return classifier.eval(), card
 

@@ -9,10 +9,11 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from lonas.data.images import Pixels, damage_notices, decode_all, notices_of
-from lonas.data.tree import read_tree
+from lonas.data.readers.images import Pixels, damage_notices, decode_all, notices_of
+from lonas.data.readers.tree import read_tree
 from lonas.errors import LonasError
-from lonas.model.evaluation import images_at_once, probabilities
+from lonas.model.decision import decide
+from lonas.model.evaluation import images_at_once, logits_in_batches
 from lonas.runs.model_card import ModelCard
 
 logger = logging.getLogger(__name__)
@@ -65,10 +66,8 @@ def label_files(
 
     likeliest = [
         {card.classes[label]: probability for probability, label in zip(values, labels, strict=True)}
-        for batch in probabilities(classifier, batches(), device)
-        for values, labels in zip(
-            *(part[:, :top].tolist() for part in batch.sort(descending=True, stable=True)), strict=True
-        )
+        for logits in logits_in_batches(classifier, batches(), device)
+        for labels, values in zip(*(part.tolist() for part in decide(logits, top)), strict=True)
     ]
     for notice in (*damage_notices(damaged, skip_damaged), *notices_of(notes, files)):
         logger.warning("%s", notice)

@@ -1,4 +1,4 @@
-"""The channels of a network that can be rescaled without changing its logits, and what int8 gains by that."""
+"""Cross-layer equalisation: rescaling channels to suit int8, without changing the network's logits."""
 
 import operator
 from dataclasses import dataclass, field

@@ -12,7 +12,7 @@ class Origin(BaseModel):
 
     kind: str = "drawn"
     digest: str | None = None
-    """Of inherited weights, which are then fine-tuned. Drawn ones have none."""
+    """Of weights that were trained before, and are fine-tuned now. Random ones have none."""
     name: str | None = None
     licence: str | None = None
     before: "Origin | None" = None
@@ -24,3 +24,7 @@ class Origin(BaseModel):
         if self.kind == "donor":
             return f"{self.name} ({self.licence})"[:LONGEST_NOTE]
         return self.before.donor if self.before else None
+
+    @property
+    def is_pretrained(self) -> bool:
+        return self.donor is not None

@@ -31,8 +31,8 @@ class WeightSource:
     def fill(self, network: nn.Module, seed: int, examples: Examples) -> None:
         draw_weights(network, seed)
 
-    def whole_donor(self) -> nn.Module | None:
-        """The network that these weights are a part of: from images in 0 to 1, to its last map."""
+    def donor_network(self) -> nn.Module | None:
+        """The pretrained network that these weights were pruned from, as a teacher's backbone."""
         return None
 
 

@@ -10,7 +10,6 @@ from pydantic import Field
 
 from lonas.errors import LonasError
 from lonas.evolution.state import SearchState
-from lonas.files import Stored, sole_writer
 from lonas.predictor import guided
 from lonas.predictor.families import family_named
 from lonas.predictor.fit import fit, read_predictor, save_predictor
@@ -24,10 +23,11 @@ from lonas.predictor.pretrain import (
 )
 from lonas.predictor.table import is_validation, lower_is_better, read_table, score_column
 from lonas.predictor.table_file import TableFile, read_table_file
-from lonas.progress import report_progress
-from lonas.seeds import derive_seed
+from lonas.runtime.progress import report_progress
+from lonas.runtime.seeds import derive_seed
 from lonas.spaces.encoding import Family
 from lonas.spaces.registry import space_names
+from lonas.storage.files import Stored, sole_writer
 from lonas.validation import validated
 
 logger = logging.getLogger(__name__)

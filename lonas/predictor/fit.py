@@ -12,14 +12,14 @@ from torch.nn import functional
 
 from lonas.errors import LonasError
 from lonas.evolution.ranking import average_ranks
-from lonas.files import Stored
-from lonas.hardware import using_threads
 from lonas.predictor.families import family_named
 from lonas.predictor.gin import WEIGHT_DECAY, WIDTH, Encoder, seeded
-from lonas.schedules import cosine_decay
-from lonas.seeds import derive_seed
+from lonas.quantities.schedules import cosine_decay
+from lonas.runtime.hardware import using_threads
+from lonas.runtime.seeds import derive_seed
 from lonas.spaces.encoding import Family
-from lonas.tensor_files import read_tensors, write_tensors
+from lonas.storage.files import Stored
+from lonas.storage.tensor_files import read_tensors, write_tensors
 
 EPOCHS = 40
 LEARNING_RATE = 5e-3

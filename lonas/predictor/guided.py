@@ -10,7 +10,7 @@ from typing import Literal
 from pydantic import BaseModel, ConfigDict, Field
 from torch import Tensor
 
-from lonas.costs import Costs
+from lonas.costs.kinds import Costs
 from lonas.errors import LonasError
 from lonas.evolution.engine import Evolution, distinct_children
 from lonas.evolution.plan import Plan

@@ -12,14 +12,14 @@ from pydantic import BaseModel, ConfigDict, Field
 from torch import Tensor
 
 from lonas.errors import LonasError, unknown
-from lonas.files import Stored, sole_writer
 from lonas.predictor.gin import WEIGHT_DECAY, seeded
 from lonas.predictor.pretext import CentralContrast, Regression, Unlabelled
-from lonas.progress import report_progress
-from lonas.schedules import cosine_decay
-from lonas.seeds import derive_seed
+from lonas.quantities.schedules import cosine_decay
+from lonas.runtime.progress import report_progress
+from lonas.runtime.seeds import derive_seed
 from lonas.spaces.encoding import Family
-from lonas.tensor_files import read_tensors, with_prefix, without_prefix, write_tensors
+from lonas.storage.files import Stored, sole_writer
+from lonas.storage.tensor_files import read_tensors, with_prefix, without_prefix, write_tensors
 
 logger = logging.getLogger(__name__)
 

@@ -11,7 +11,7 @@ from statistics import fmean
 from lonas.errors import LonasError
 from lonas.predictor.families import family_of
 from lonas.predictor.table_file import ARCHITECTURE_COLUMNS, TableFile
-from lonas.signals import sign_of
+from lonas.scoring.catalogue import sign_of
 from lonas.spaces.encoding import Family
 
 logger = logging.getLogger(__name__)

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from lonas.csv_file import Row, read_csv
 from lonas.errors import LonasError
+from lonas.storage.csv_file import Row, read_csv
 
 ARCHITECTURE_COLUMNS = ("arch", "genome", "architecture", "adjacency")
 LINES_BEFORE_HEADER = 20

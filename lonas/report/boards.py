@@ -5,10 +5,10 @@ from collections.abc import Mapping
 
 from lonas.boards.instructions import resizing_instructions
 from lonas.boards.targets import ANY, TARGETS, TIMED
-from lonas.counts import format_count, format_size
+from lonas.data.readers.shapes import centre_crop
 from lonas.data.reading import Aspects
-from lonas.data.shapes import centre_crop
-from lonas.shape import Shape
+from lonas.quantities.shape import Shape
+from lonas.quantities.units import format_count, format_size
 
 FRAME = 240, 320
 

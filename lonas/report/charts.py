@@ -6,15 +6,15 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormatter
 
-from lonas.costs import COSTS
+from lonas.costs.kinds import COSTS
 from lonas.evolution.summary import logbook
 from lonas.fitness.registry import fitness_named
 from lonas.report.records import RunRecords
 from lonas.report.tables import score_title
 from lonas.runs.run import Checkpoint
 from lonas.runs.summary import Epoch
+from lonas.scoring.catalogue import K_N, sign_of
 from lonas.settings.fields import Settings
-from lonas.signals import K_N, sign_of
 
 BLUE, ORANGE, GREY = "#2563a8", "#d9730d", "#9aa5b1"
 STAGES = ("1: fitness", "2: ageing", "3: fitness")

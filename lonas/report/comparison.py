@@ -11,11 +11,10 @@ from pathlib import Path
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from lonas.budget import Budget
-from lonas.costs import COSTS
+from lonas.costs.budget import Budget
+from lonas.costs.kinds import COSTS
 from lonas.errors import LonasError
-from lonas.files import write_atomically
-from lonas.intervals import span
+from lonas.quantities.intervals import span
 from lonas.report.boards import milliseconds
 from lonas.report.charts import label_fitness
 from lonas.report.records import Record
@@ -25,6 +24,7 @@ from lonas.runs.model_card import MODEL_FILE
 from lonas.runs.run import Checkpoint
 from lonas.runs.summary import Evaluation
 from lonas.spaces.registry import space_of
+from lonas.storage.files import write_atomically
 
 PLOT_FORMATS = ("png", "svg", "pdf")
 _MEASURED = (
@@ -44,7 +44,8 @@ def _measurements(subject: Subject, test: Evaluation | None) -> Record:
     summary, export = subject.training and subject.training.summary, subject.measured_export
     figures: Record = {"measured": export.path.name if export else summary and MODEL_FILE}
     if export:
-        record, timed = export.record, subject.fit and subject.fit.rivals.get(export.record.card.genome)
+        record = export.record
+        timed = subject.timetable and subject.timetable.rivals.get(record.card.genome)
         on_a_board = milliseconds(record.instructions, record.megahertz, record.target)
         latency = timed.latency if timed and timed.latency else on_a_board
         figures |= {"flash": record.flash, "ram": record.ram, "latency": latency}

@@ -3,8 +3,8 @@
 from typing import TYPE_CHECKING, Any
 
 from lonas.errors import visible
+from lonas.quantities.shape import size_in_words
 from lonas.report.tables import table
-from lonas.shape import size_in_words
 
 if TYPE_CHECKING:
     from lonas.data.dataset import ImageData

@@ -3,17 +3,17 @@
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
-from lonas.counts import format_size
 from lonas.deploy.formats import RUNTIMES, format_of
-from lonas.deploy.placing import example_folder
-from lonas.intervals import accuracy_in_words, interval_of, span
+from lonas.deploy.output_files import example_folder
+from lonas.quantities.intervals import accuracy_in_words, interval_of, span
+from lonas.quantities.shape import Shape
+from lonas.quantities.units import format_size
 from lonas.report.boards import arenas_in_words, frame_in_words, speed_in_words
 from lonas.report.training import evaluation_record
 from lonas.runs.export_record import ExportRecord, record_of, record_path
 from lonas.runs.model_card import MODEL_FILE, ModelCard
 from lonas.runs.trainings import finished_training
-from lonas.shape import Shape
-from lonas.tensor_files import read_header, stated_checksum
+from lonas.storage.tensor_files import read_header, stated_checksum
 
 _FIGURES = {"int8", "flash", "ram", "operators", "test_accuracy", "exported_accuracy"}
 _FIGURES |= {
@@ -79,33 +79,44 @@ def frame_of(record: ExportRecord) -> str:
     )
 
 
-def export_summary(export: Export, in_full: bool = True) -> str:
+def files_in_words(export: Export, with_costs: bool = True) -> str:
+    """A fit has its costs in a table, and leaves them out here."""
     path, record, status = export
     if status != "current":
         cause = "is of an earlier model" if status == "outdated" else "does not match its checksum"
         return (
             f"{path} is {status}: it {cause}. Run `lonas export{' --force' * (status == 'damaged')}` again."
         )
-    runtime, precision = RUNTIMES[str(format_of(path))], "int8" if record.int8 else "float"
     arena = f", with an arena of {format_size(record.ram)} in TFLite Micro" if record.ram else ""
-    lines = [f"Saved {path}: {precision}, {format_size(record.flash)}{arena}."]
+    costs = f", {format_size(record.flash)}{arena}" * with_costs
+    beside = ", ".join(each.name for each in export.files[1:])
+    lines = [f"Saved {path}: {'int8' if record.int8 else 'float'}{costs}. Beside it: {beside}."]
     lines.append(arenas_in_words(record.arenas, record.target))
-    if in_full:
+    if with_costs:
         lines += speed_in_words(record.instructions, record.megahertz, record.target), frame_of(record)
     if donor := record.card.origin and record.card.origin.donor:
         lines.append(f"Its weights come from {donor}.")
-    lines.append(f"Beside it: {', '.join(each.name for each in export.files[1:])}.")
     lines += [f"A project to start from is in {example_folder(path, kind)}." for kind in record.examples]
-    if not record.int8:
-        lines.append(f"In {runtime} its logits are within {record.difference:.1g} of PyTorch's.")
+    return "\n".join(filter(None, lines))
+
+
+def accuracy_of_export(export: Export) -> str:
+    if export.status != "current":
+        return ""
+    record, runtime = export.record, RUNTIMES[str(format_of(export.path))]
+    lines = [f"In {runtime} its logits are within {record.difference:.1g} of PyTorch's."] * (not record.int8)
     if record.exported_accuracy is not None:
-        exported = accuracy_in_words(record.exported_accuracy, record.test_images, record.exported_interval)
         test = record.assessment and record.assessment.test
+        exported = accuracy_in_words(record.exported_accuracy, record.test_images, record.exported_interval)
         plain = f"{record.test_accuracy:.2f}%" + (
             f" ({span(each)})" if (each := record.test_interval) else ""
         )
         lines.append(
             f"Test accuracy in {runtime}: {test.in_words if test else exported}. In PyTorch: {plain}."
         )
-        lines += test.classes_in_words if test and in_full else []
-    return "\n".join(filter(None, lines))
+        lines += test.classes_in_words if test else []
+    return "\n".join(lines)
+
+
+def export_summary(export: Export) -> str:
+    return f"{files_in_words(export)}\n{accuracy_of_export(export)}".strip()

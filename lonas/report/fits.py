@@ -6,18 +6,19 @@ from pathlib import Path
 from typing import Any
 
 from lonas.boards.targets import ANY
-from lonas.costs import COSTS
+from lonas.costs.kinds import COSTS
 from lonas.errors import LonasError
-from lonas.intervals import Interval, interval_of
+from lonas.quantities.intervals import Interval, interval_of
 from lonas.report.boards import milliseconds, speed_in_words
-from lonas.report.exports import export_at, export_summary
+from lonas.report.exports import accuracy_of_export, export_at, files_in_words, frame_of
 from lonas.report.records import board_record
 from lonas.report.tables import Table
 from lonas.report.training import race_summary
-from lonas.runs.export_record import record_of
-from lonas.runs.plan import CLOCK_FILE, FitPlan, TimeSpent
+from lonas.runs.export_record import ExportRecord, record_of
+from lonas.runs.plan import FitPlan
 from lonas.runs.run import PLAN_FILE, quoted
 from lonas.runs.summary import TrainingSummary, Verdict
+from lonas.runs.timetable import CLOCK_FILE, TimeSpent, timetable_of_fit
 from lonas.runs.trainings import finished_training, trainings_below
 from lonas.spaces.registry import space_of
 
@@ -81,12 +82,14 @@ def training_behind(export: Path) -> TrainingSummary:
     raise LonasError(f"The training behind {export} is gone. Move that file away, and fit makes both again.")
 
 
-def fit_result(folder: Path, plan: FitPlan) -> FitResult:
+def fit_result(folder: Path) -> FitResult:
+    plan, candidates = FitPlan.read(folder / PLAN_FILE), timetable_of_fit(folder).rivals
     training, record = training_behind(path := folder / plan.export_name), export_at(path).record
     genome, spec, clock, test = record.card.genome, record.card.network, folder / CLOCK_FILE, training.test
     space, settings = space_of(genome, spec), plan.request.settings
     limits: dict[str, Any] = {
-        f"max_{name}": plan.settings.limits[f"max_{name}"] for name in ("params", "macs", "flash", "ram")
+        f"max_{name}": plan.members[0].settings.limits[f"max_{name}"]
+        for name in ("params", "macs", "flash", "ram")
     }
     if record.test_accuracy is None or record.exported_accuracy is None:
         raise LonasError(
@@ -97,8 +100,8 @@ def fit_result(folder: Path, plan: FitPlan) -> FitResult:
         board = board_record(genome, space)
     ram = record.ram or (settings.limits["max_ram"] and board.get("ram"))
     count, latency = record.instructions or board.get("instructions"), None
-    if settings.timed_latency and genome in plan.rivals:
-        latency = plan.rivals[genome].latency
+    if settings.timed_latency and genome in candidates:
+        latency = candidates[genome].latency
     elif settings.max_latency:
         latency = milliseconds(count, spec.megahertz, spec.target)
     held = (record.flash, limits["max_flash"]), (ram, limits["max_ram"]), (latency, settings.max_latency)
@@ -150,8 +153,10 @@ def cost_table(result: FitResult, plan: FitPlan) -> Table:
     return Table(["cost", "limit", ""], [*rows, [f"{result.seconds:.0f}", f"{result.time:g}", "seconds"]])
 
 
-def speed_of(result: FitResult) -> str:
-    return speed_in_words(result.instructions, result.megahertz, result.target)
+def speed_of(result: FitResult, record: ExportRecord) -> str:
+    return (
+        f"{speed_in_words(result.instructions, result.megahertz, result.target)} {frame_of(record)}".strip()
+    )
 
 
 def advice_on(result: FitResult, training: TrainingSummary) -> list[str]:
@@ -169,9 +174,7 @@ def advice_on(result: FitResult, training: TrainingSummary) -> list[str]:
             f"There was time for only {result.epochs} epochs. Try a longer --time, and another --out."
         )
     elif training.curve[-1].accuracy > max(high, test.accuracy + OVERFITTED):
-        lines.append(
-            "It does far better on its training images. More photos would help most, or a --teacher."
-        )
+        lines.append("It does far better on its training images. More photos would help most.")
     if high - low > WIDE_INTERVAL and not test.doubt:
         lines.append("The accuracy is uncertain. More test images would narrow its interval.")
     mistakes = [each for each in test.confusion if each[0] != each[1]]
@@ -186,12 +189,13 @@ def fit_summary(result: FitResult) -> str:
     plan, export = FitPlan.read(folder / PLAN_FILE), export_at(result.export)
     lines = [
         training.heats and race_summary(training.heats, training.genome),
-        *plan.cuts,
+        *timetable_of_fit(folder).cuts,
         training.teacher,
         f"Trained {result.genome} for {result.epochs} epochs.",
         cost_table(result, plan),
-        export_summary(export),
-        not export.record.instructions and speed_of(result),
+        speed_of(result, export.record),
+        files_in_words(export, with_costs=False),
+        accuracy_of_export(export),
         not export.record.assessment and OF_THE_FLOAT_MODEL,
         training.shrinking_in_words,
         training.calibration,

@@ -9,24 +9,24 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from lonas.costs import COSTS
-from lonas.files import require_own, write_atomically
-from lonas.intervals import span
+from lonas.costs.kinds import COSTS
+from lonas.quantities.intervals import span
 from lonas.report import charts
-from lonas.report.exports import export_summary, frame_of
+from lonas.report.exports import export_summary, files_in_words
 from lonas.report.fits import OF_THE_FLOAT_MODEL, advice_on, cost_table, fit_result, speed_of
 from lonas.report.records import RunRecords
 from lonas.report.subject import Subject
 from lonas.report.tables import block_table, score_title
 from lonas.report.text import leaders, run_status
-from lonas.report.training import heat_table, race_verdict, training_status
+from lonas.report.training import race_verdict, rung_table, training_status
 from lonas.runs.run import Checkpoint, quoted
 from lonas.runs.summary import Evaluation
 from lonas.runs.trainings import Training
-from lonas.signals import K_N
+from lonas.scoring.catalogue import K_N
 from lonas.spaces.base import Box
 from lonas.spaces.registry import space_of
 from lonas.spaces.spec import NetworkSpec
+from lonas.storage.files import require_own, write_atomically
 
 REPORT_FILE, REPORT_MARK = "report.html", "<title>lonas: "
 CLASSES_IN_MATRIX = 25
@@ -93,7 +93,7 @@ def _training_part(training: Training) -> dict[str, Any]:
         "curves": charts.training_curves(training.curve) if training.curve else [],
         "summary": training.summary,
         "verdict": training.summary and race_verdict(training.summary.heats, training.genome),
-        "heats": training.summary and training.summary.heats and heat_table(training.summary.heats),
+        "heats": training.summary and training.summary.heats and rung_table(training.summary.heats),
         "matrix": training.summary and _matrix(training.summary.test),
     }
 
@@ -102,14 +102,16 @@ def _fit_part(subject: Subject) -> dict[str, Any] | None:
     """Of a finished fit whose file is that of the folder's model."""
     plan, summary = subject.fit, subject.training and subject.training.summary
     export = subject.measured_export
-    if not (plan and plan.finished and summary and export and export.path.name == plan.export_name):
+    if not (plan and subject.timetable and subject.timetable.finished and summary and export):
         return None
-    result = fit_result(subject.folder, plan)
+    if export.path.name != plan.export_name:
+        return None
+    result = fit_result(subject.folder)
     return {
         "result": result,
         "costs": cost_table(result, plan),
-        "speed": f"{speed_of(result)} {frame_of(export.record)}",
-        "cuts": plan.cuts,
+        "speed": speed_of(result, export.record),
+        "cuts": subject.timetable.cuts,
         "advice": advice_on(result, summary),
         "export": quoted(result.export),
         "caveat": "" if export.record.assessment else OF_THE_FLOAT_MODEL,
@@ -137,7 +139,10 @@ def write_report(subject: Subject) -> Path:
         trainings=list(map(_training_part, subject.trainings)),
         others={each.folder.name: training_status(each) for each in subject.others},
         exports=[
-            export_summary(each._replace(path=Path(each.path.name)), not fit) for each in subject.exports
+            files_in_words(each, False)
+            if fit and export and each.path.name == export.path.name
+            else export_summary(each)
+            for each in (each._replace(path=Path(each.path.name)) for each in subject.exports)
         ],
         fit=fit,
         measured=measured,

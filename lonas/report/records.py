@@ -9,7 +9,7 @@ from typing import Any
 from lonas.boards.arena import arena_bytes
 from lonas.boards.instructions import instructions
 from lonas.boards.targets import TARGETS
-from lonas.costs import COSTS
+from lonas.costs.kinds import COSTS
 from lonas.evolution.state import Candidate, Scored
 from lonas.evolution.summary import final_merits, logbook, pareto_front
 from lonas.report.exports import export_record
@@ -17,8 +17,8 @@ from lonas.report.subject import Subject
 from lonas.report.training import training_record
 from lonas.runs.run import Checkpoint
 from lonas.runs.summary import Epoch
+from lonas.scoring.catalogue import K_N
 from lonas.settings.fields import Settings
-from lonas.signals import K_N
 from lonas.spaces.base import Space
 
 Record = dict[str, Any]

@@ -8,6 +8,7 @@ from lonas.runs.job import STATE_FILES
 from lonas.runs.plan import FitPlan
 from lonas.runs.run import CHECKPOINT, PLAN_FILE, RUNS, Checkpoint, latest_run, read_checkpoint, run_folder
 from lonas.runs.summary import SUMMARY_FILE
+from lonas.runs.timetable import Timetable, timetable_of_fit
 from lonas.runs.trainings import Training, trainings_below, trainings_in
 from lonas.spaces.spec import NetworkSpec
 
@@ -21,6 +22,8 @@ class Subject:
     others: list[Training]
     """Those in its sub-folders."""
     fit: FitPlan | None = None
+    timetable: Timetable | None = None
+    """The fit's."""
 
     @property
     def exports(self) -> list[Export]:
@@ -57,8 +60,9 @@ def read_subject(source: str | Path | None) -> Subject:
     if is_search := (folder / CHECKPOINT).exists() or not trainings_in(folder):
         folder = run_folder(folder)
     plan = FitPlan.read(folder / PLAN_FILE) if (folder / PLAN_FILE).exists() else None
+    timetable = timetable_of_fit(folder) if plan else None
     search = read_checkpoint(folder) if is_search else None
-    return Subject(folder, search, trainings_in(folder), trainings_below(folder), plan)
+    return Subject(folder, search, trainings_in(folder), trainings_below(folder), plan, timetable)
 
 
 def _latest() -> Path:

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from lonas.costs import COSTS
+from lonas.costs.kinds import COSTS
 from lonas.errors import visible
-from lonas.signals import K_N
+from lonas.scoring.catalogue import K_N
 
 WHY_FINALISTS_DIFFER = (
     "Scores vary from draw to draw, and a search keeps the genomes whose draws were lucky. "

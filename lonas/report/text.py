@@ -3,9 +3,9 @@
 from datetime import timedelta
 from pathlib import Path
 
-from lonas.costs import COSTS, in_words
-from lonas.counts import format_size
+from lonas.costs.kinds import COSTS, in_words
 from lonas.fitness.registry import fitness_named
+from lonas.quantities.units import format_size
 from lonas.report.boards import arenas_in_words, speed_in_words
 from lonas.report.exports import export_summary
 from lonas.report.records import Record, RunRecords
@@ -13,8 +13,8 @@ from lonas.report.subject import Subject
 from lonas.report.tables import WHY_FINALISTS_DIFFER, Table, block_table, genome_table
 from lonas.report.training import training_status, training_summary
 from lonas.runs.run import Checkpoint, quoted
+from lonas.scoring.catalogue import K_N
 from lonas.settings.fields import Settings
-from lonas.signals import K_N
 from lonas.spaces.base import Space
 
 
@@ -58,7 +58,7 @@ def folder_summary(subject: Subject) -> str:
     parts += map(export_summary, subject.exports)
     if subject.others:
         parts.append("\n".join(f"{each.folder}: {training_status(each)}" for each in subject.others))
-    if subject.fit and not subject.fit.finished:
+    if subject.timetable and not subject.timetable.finished:
         parts.append(f"If this fit is not running, carry on with: lonas resume {quoted(subject.folder)}")
     return "\n\n".join(parts)
 

@@ -3,10 +3,11 @@
 from datetime import timedelta
 from typing import Any
 
-from lonas.intervals import span
+from lonas.quantities.intervals import span
 from lonas.report.tables import Table, table
+from lonas.runs.model_card import MODEL_FILE
 from lonas.runs.run import quoted
-from lonas.runs.summary import FROM_SCRATCH, Evaluation, Heat
+from lonas.runs.summary import FROM_SCRATCH, Evaluation, Rung
 from lonas.runs.trainings import Training
 
 
@@ -26,7 +27,7 @@ def training_record(training: Training) -> dict[str, Any]:
         "balanced_interval": summary and summary.test.balanced_interval,
         "roughly_shrunk": summary.roughly_shrunk if summary else {},
         "calibration": summary and summary.calibration and summary.calibration.model_dump(),
-        "heats": [heat.model_dump() for heat in summary.heats] if summary else [],
+        "heats": [rung.model_dump() for rung in summary.heats] if summary else [],
         "teacher": summary
         and summary.teacher
         and summary.teacher.model_dump() | {"used": summary.teacher.is_used},
@@ -45,33 +46,42 @@ def training_status(training: Training) -> str:
 
 
 def training_summary(training: Training) -> str:
-    summary = training.summary
-    lines = [race_summary(summary.heats, summary.genome)] if summary and summary.heats else []
-    lines += [str(summary.teacher)] if summary and summary.teacher else []
-    lines += [f"{'Trained' if summary else 'Training'} {training.genome}", training_status(training)]
-    lines += [summary.shrinking_in_words] if summary and summary.roughly_shrunk else []
-    lines += [str(summary.calibration)] if summary and summary.calibration else []
-    for last in training.curve[-1:]:
-        lines.append(
-            f"Last epoch: {', '.join(filter(None, (last.training_figures, last.validation_figures)))}"
-        )
-    if summary:
-        lines.append(f"Next: lonas evaluate {quoted(training.folder)}")
+    last = [
+        ", ".join(filter(None, (each.training_figures, each.validation_figures)))
+        for each in training.curve[-1:]
+    ]
+    lines: list[object] = [training_status(training), *(f"Last epoch: {each}" for each in last)]
+    if not (summary := training.summary):
+        lines = [
+            f"Training {training.genome}",
+            *lines,
+            "If it is not running, the same retrain command carries on.",
+        ]
     else:
-        lines.append("If it is not running, the same retrain command carries on.")
-    return "\n".join(lines)
+        lines = [
+            summary.heats and race_summary(summary.heats, summary.genome),
+            summary.teacher,
+            f"Trained {training.genome}",
+            f"Test accuracy: {lines[0]}",
+            *summary.test.classes_in_words,
+            summary.shrinking_in_words,
+            summary.calibration,
+            *lines[1:],
+            f"The model is {training.folder / MODEL_FILE}. Next: lonas evaluate {quoted(training.folder)}",
+        ]
+    return "\n".join(str(line) for line in lines if line)
 
 
-def heat_table(heats: list[Heat]) -> Table:
+def rung_table(rungs: list[Rung]) -> Table:
     rows = [
         [
-            heat.epochs,
-            f"{heat.validation_accuracy:.2f}%",
-            heat.images or "-",
-            span(heat.interval) if heat.interval else "-",
-            heat.design or heat.genome,
+            rung.epochs,
+            f"{rung.validation_accuracy:.2f}%",
+            rung.images or "-",
+            span(rung.interval) if rung.interval else "-",
+            rung.design or rung.genome,
         ]
-        for heat in heats
+        for rung in rungs
     ]
     return Table(["epochs", "validation", "images", "95% interval", "genome"], rows)
 
@@ -80,22 +90,22 @@ def _outsider(design: str) -> str:
     return "The network from scratch" if design == FROM_SCRATCH else f"The hand design {design}"
 
 
-def race_verdict(heats: list[Heat], winner: str) -> str:
+def race_verdict(rungs: list[Rung], winner: str) -> str:
     """Nothing, unless hand designs or a network from scratch took part."""
-    if design := next((heat.design for heat in heats if heat.genome == winner), None):
+    if design := next((rung.design for rung in rungs if rung.genome == winner), None):
         return f"{_outsider(design)} won the race, so it is the one that was trained."
-    leader = max(heats[-2:], key=lambda heat: (heat.validation_accuracy, not heat.design), default=None)
+    leader = max(rungs[-2:], key=lambda rung: (rung.validation_accuracy, not rung.design), default=None)
     if leader and leader.design:
         return f"{_outsider(leader.design)} led by less than the noise, so it did not win the race."
     return (
         "No hand design won the race."
-        if any(heat.design not in (None, FROM_SCRATCH) for heat in heats)
+        if any(rung.design not in (None, FROM_SCRATCH) for rung in rungs)
         else ""
     )
 
 
-def race_summary(heats: list[Heat], winner: str) -> str:
-    return f"{heat_table(heats)}\n{race_verdict(heats, winner)}".rstrip()
+def race_summary(rungs: list[Rung], winner: str) -> str:
+    return f"{rung_table(rungs)}\n{race_verdict(rungs, winner)}".rstrip()
 
 
 def evaluation_record(evaluation: Evaluation) -> dict[str, Any]:

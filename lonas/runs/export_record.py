@@ -6,10 +6,10 @@ from pathlib import Path
 from pydantic import Base64Bytes, Field
 
 from lonas.data.reading import Aspects, PixelRange, StoredRules
-from lonas.files import Stored
-from lonas.intervals import Interval
+from lonas.quantities.intervals import Interval
 from lonas.runs.model_card import ModelCard
 from lonas.runs.summary import Assessment, TrainingSummary
+from lonas.storage.files import Stored
 
 
 class About(Stored):
@@ -57,7 +57,7 @@ class ExportRecord(Stored):
     examples: list[str] = Field(default_factory=list)
     """The kinds of example project beside it, which have its header."""
     trained_on: dict[str, Base64Bytes] = Field(default_factory=dict)
-    """The model's traces of its training images."""
+    """The model's hashes of its training images."""
 
     def as_exported(self, summary: TrainingSummary) -> TrainingSummary:
         """Its model's summary, with the file's own figures where the record has them."""

@@ -6,12 +6,12 @@ from typing import Any
 from pydantic import BaseModel, Field
 
 from lonas.data.reading import StoredRules
-from lonas.files import Stored
 from lonas.runs.summary import Epoch
 from lonas.settings.recipe import Recipe
 from lonas.spaces.spec import OF_A_BOARD, NetworkSpec
+from lonas.storage.files import Stored
 
-OF_A_HEAT = "-race"
+OF_A_RUNG = "-race"
 STATE_FILES = "training-*.safetensors"
 # The values that an identity leaves out. Stored identities depend on them, so they never follow a default.
 # A new field is listed with the value under which training goes as it did without the field.
@@ -19,6 +19,7 @@ _IMPLIED: dict[str, Any] = {
     "validation": None,
     "init": None,
     "teacher": None,
+    "keeps_donor": False,
     "network": {
         "channels": 3,
         "image_size": (32, 32),
@@ -75,6 +76,8 @@ class TrainingJob(BaseModel):
     """A digest of the model that gives the first weights."""
     teacher: str | None = None
     """A digest of the teacher and the images that it labelled."""
+    keeps_donor: bool = False
+    """A donor teaches beside that teacher. In release 0.3, the teacher took its place."""
 
     @property
     def identity(self) -> str:
@@ -88,14 +91,14 @@ class TrainingJob(BaseModel):
         """Each job has its own state file, so no job overwrites another's."""
         return STATE_FILES.replace("*", self.identity)
 
-    def as_heat(self, recipe: Recipe) -> "TrainingJob":
+    def as_rung(self, recipe: Recipe) -> "TrainingJob":
         return self.model_copy(
-            update={"recipe": recipe, "data_fingerprint": self.data_fingerprint + OF_A_HEAT}
+            update={"recipe": recipe, "data_fingerprint": self.data_fingerprint + OF_A_RUNG}
         )
 
     @property
-    def is_heat(self) -> bool:
-        return self.data_fingerprint.endswith(OF_A_HEAT)
+    def is_rung(self) -> bool:
+        return self.data_fingerprint.endswith(OF_A_RUNG)
 
 
 class PartialEpoch(BaseModel):

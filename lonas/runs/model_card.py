@@ -6,9 +6,9 @@ from pydantic import model_validator
 
 from lonas.data.older import reading_by
 from lonas.data.reading import Aspects, PixelRange, Reading, StoredRules
-from lonas.files import Stored
 from lonas.network.origin import Origin
 from lonas.spaces.spec import NetworkSpec
+from lonas.storage.files import Stored
 
 MODEL_FILE = "model.safetensors"
 

@@ -1,42 +1,14 @@
-"""What `fit` was asked for, what it has decided, and the time that it has spent."""
+"""What `fit` was asked for, and the plan that it made."""
 
-from typing import Annotated, Any, Literal
+from typing import Any
 
-from pydantic import BaseModel, ConfigDict, Field, field_validator
+from pydantic import BaseModel, ConfigDict, Field, model_validator
 
-from lonas.counts import parse_duration
 from lonas.data.reading import StoredRules
-from lonas.files import Stored
-from lonas.runs.summary import Heat
 from lonas.settings.fields import Settings
-from lonas.settings.recipe import AUTO, TrainingSettings
-from lonas.validation import AnyCase
-
-CLOCK_FILE = "clock.json"
-LONGEST_SECONDS = 30 * 86_400
-
-
-class Duration(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True)
-
-    time: float = Field(600, gt=0, le=LONGEST_SECONDS)
-    """In seconds."""
-
-    @field_validator("time", mode="before")
-    @classmethod
-    def _with_a_unit(cls, time: Any) -> Any:
-        return parse_duration(time) if isinstance(time, str) else time
-
-
-class FitOptions(Duration):
-    space: Annotated[str, AnyCase] = AUTO
-    donor: str | None = None
-    int8: bool = False
-    c_header: bool = False
-    example: Annotated[Literal["arduino", "esp-idf"] | None, AnyCase] = None
-    init: str | None = None
-    teacher: str | None = None
-    unlabelled: str | None = None
+from lonas.settings.fit import FitOptions
+from lonas.settings.recipe import TrainingSettings
+from lonas.storage.files import Stored
 
 
 class FitRequest(BaseModel):
@@ -47,58 +19,48 @@ class FitRequest(BaseModel):
     """The settings as the user gave them, without the defaults that were derived from them."""
 
 
-class Rival(BaseModel):
-    design: str | None
-    race_epochs: int = 1
-    """Its heats are shares of so many epochs, which take no longer than the whole race."""
+class Member(BaseModel):
+    """One model that a fit delivers."""
+
+    model_config = ConfigDict(frozen=True)
+
+    strategy: str
+    settings: Settings
+    """With the image size, the size of any search, and the limits that the time sets."""
+    data_fingerprint: str
+    genome: str | None = None
+    """None if a search is to find it."""
     latency: float | None = None
+    search_until: float | None = None
+    """The seconds spent at which the search is cut off."""
+    training_seconds: float | None = None
+    """What the winner's training is worth on the reference machine of fitting/work.json, at full size."""
 
 
-class Timetable(Stored):
-    """Each part is decided once, by timings, and then stands."""
+class FitPlan(Stored):
+    """Decided once, before any work. The timetable beside it records how far the work has come."""
 
-    KIND = "lonas-timetable"
-
-    rivals: dict[str, Rival] = Field(default_factory=dict)
-    race_until: float | None = None
-    """The seconds spent at which the race ends, so that training has its share."""
-    heats: list[Heat] = Field(default_factory=list)
-    winner: str | None = None
-    check_epochs: int | None = None
-    training: TrainingSettings | None = None
-    epoch_seconds: list[float] = Field(default_factory=list)
-    closing_seconds: float = 0
-    """Kept for what follows the training."""
-    cuts: list[str] = Field(default_factory=list)
-    """Where the work has left its plan, in words."""
-
-
-class FitPlan(Timetable):
     KIND = "lonas-fit"
+    VERSION = 2
+    model_config = ConfigDict(frozen=True)
 
     request: FitRequest
-    settings: Settings
-    """Those of the search, with the image size and any limits that the time sets."""
-    data_fingerprint: str
+    members: tuple[Member, ...] = Field(min_length=1)
     data_rules: StoredRules = 2
-    slowness: Annotated[float, Field(gt=0)]
-    """This machine's time to train, over that of the machine which the model of work describes."""
-    training_seconds: float
-    """As first foreseen."""
-    search_until: float | None = None
     joins_validation: bool = False
     """A fit of release 0.2 did not train on its validation images, and carries on without them."""
     missing_donor: str | None = None
     """Why it started from scratch, if it wanted a donor and could load none."""
-    finished: bool = False
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_version_1(cls, document: Any) -> Any:
+        """That had its one member's keys, and its timetable's, at the top level."""
+        if not isinstance(document, dict) or document.get("format_version") != 1:
+            return document
+        is_pruned = isinstance(settings := document.get("settings"), dict) and "donor" in settings
+        return document | {"members": [document | {"strategy": "pruned" if is_pruned else "scratch"}]}
 
     @property
     def export_name(self) -> str:
         return f"model.{self.request.settings.format}"
-
-
-class TimeSpent(Stored):
-    KIND = "lonas-clock"
-    IF_DAMAGED = "Delete it, and the time counts afresh."
-
-    seconds: float = 0

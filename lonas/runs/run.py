@@ -13,13 +13,13 @@ from lonas.data.reading import StoredRules
 from lonas.errors import LonasError
 from lonas.evolution.state import Candidate, SearchState
 from lonas.evolution.summary import standings
-from lonas.files import Stored
 from lonas.fitness.base import Fitness
 from lonas.fitness.registry import fitness_named
 from lonas.network.origin import Origin
 from lonas.settings.fields import Settings
 from lonas.spaces.registry import looks_like_a_genome
 from lonas.spaces.spec import NetworkSpec
+from lonas.storage.files import Stored
 
 RUNS = Path("results/runs")
 CHECKPOINT, PLAN_FILE = "checkpoint.json", "fit.json"
@@ -39,7 +39,7 @@ class Checkpoint(Stored):
     training: dict[str, str | int | float | bool] = Field(default_factory=dict)
     """The training settings that were given with the search. They are `retrain`'s defaults."""
     origin: Origin | None = None
-    """Of its networks' weights, if those are inherited."""
+    """Where its networks' weights come from, if they are pretrained."""
     learned: dict[str, Any] | None = None
     """The fitness's state, so that a later release resumes with the same."""
 

@@ -7,8 +7,8 @@ from typing import Literal, NamedTuple
 from pydantic import BaseModel, Field
 
 from lonas.errors import a_few, visible
-from lonas.files import Stored
-from lonas.intervals import Interval, accuracy_in_words, interval_of, span, standard_error
+from lonas.quantities.intervals import Interval, accuracy_in_words, interval_of, span, standard_error
+from lonas.storage.files import Stored
 
 SUMMARY_FILE = "training.json"
 TOLERATED_LOSS = 3
@@ -18,7 +18,7 @@ CLASSES_LISTED, WORST_LISTED = 10, 5
 # The largest class has this many times the images of the smallest.
 UNEVEN = 1.5
 Verdict = Literal["better than chance", "too few test images to tell", "no better than chance"]
-# Stands for a design's name in a race against inherited weights.
+# In the races of release 0.3, this stands for the design of a network that met pruned ones.
 FROM_SCRATCH = "from scratch"
 
 
@@ -50,7 +50,9 @@ class Epoch(BaseModel):
         return f"validation loss {loss}, accuracy {accuracy}"
 
 
-class Heat(BaseModel):
+class Rung(BaseModel):
+    """One candidate's short training in successive halving."""
+
     genome: str
     epochs: int
     validation_accuracy: float
@@ -61,36 +63,26 @@ class Heat(BaseModel):
 
 
 class TeacherCheck(BaseModel):
-    """Accuracies on so many validation images: the teacher's own, and after short trainings."""
+    """Accuracies on so many held-out images: the teacher's, and the network's after a short training."""
 
     teacher: str
     images: int
     teacher_accuracy: float
-    taught_accuracy: float
     alone_accuracy: float
-
-    @property
-    def noise(self) -> float:
-        return standard_error((self.taught_accuracy + self.alone_accuracy) / 2, self.images)
+    taught_accuracy: float | None = None
+    """Up to release 0.3, a second short training, with the teacher, decided."""
 
     @property
     def is_used(self) -> bool:
-        return self.taught_accuracy >= self.alone_accuracy - self.noise
+        accuracy = self.teacher_accuracy if self.taught_accuracy is None else self.taught_accuracy
+        noise = standard_error((accuracy + self.alone_accuracy) / 2, self.images)
+        return accuracy >= self.alone_accuracy - noise
 
     def __str__(self) -> str:
-        verdict = (
-            "helps"
-            if self.taught_accuracy > self.alone_accuracy + self.noise
-            else "makes no clear difference"
-        )
-        taught, alone, own = (
-            f"{each:.1f}% ({span(interval_of(each, self.images))})"
-            for each in (self.taught_accuracy, self.alone_accuracy, self.teacher_accuracy)
-        )
         return (
-            f"The teacher {self.teacher} {verdict if self.is_used else 'hurts, so it is not used'}: after a "
-            f"short training, {taught} of {self.images} validation images with it, and {alone} without. "
-            f"It has {own} itself. The intervals are of 95%."
+            f"The teacher {self.teacher} is {'used' if self.is_used else 'not used'}. It gets "
+            f"{self.teacher_accuracy:.1f}% of {self.images} validation images right, and the network alone "
+            f"gets {self.alone_accuracy:.1f}% after a short training."
         )
 
 
@@ -268,6 +260,6 @@ class TrainingSummary(Stored, Assessment):
     dataset: str
     recipe: str
     curve: list[Epoch]
-    heats: list[Heat] = Field(default_factory=list)
+    heats: list[Rung] = Field(default_factory=list)
     teacher: TeacherCheck | None = None
     model_checksum: str | None = None

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from lonas.errors import LonasError
-from lonas.runs.job import OF_A_HEAT, STATE_FILES, TrainingState
+from lonas.runs.job import OF_A_RUNG, STATE_FILES, TrainingState
 from lonas.runs.model_card import MODEL_FILE, ModelCard
 from lonas.runs.summary import SUMMARY_FILE, Epoch, TrainingSummary
 from lonas.spaces.spec import NetworkSpec
-from lonas.tensor_files import read_header
+from lonas.storage.tensor_files import read_header
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ def unfinished_trainings(folder: Path) -> list[Training]:
                 raise
             continue  # It has just finished.
         job = state.job
-        if not job.is_heat:
+        if not job.is_rung:
             trainings.append(
                 Training(folder, job.genome, job.network, job.recipe.name, job.recipe.epochs, state.curve)
             )
@@ -72,7 +72,7 @@ def data_used_in(folder: Path) -> dict[str, int]:
     for path in folder.glob(STATE_FILES):
         with suppress(LonasError):
             state = read_header(path, TrainingState)
-            rules[state.job.data_fingerprint.removesuffix(OF_A_HEAT)] = state.data_rules
+            rules[state.job.data_fingerprint.removesuffix(OF_A_RUNG)] = state.data_rules
     with suppress(LonasError):
         card = read_header(folder / MODEL_FILE, ModelCard)
         rules[card.data_fingerprint] = card.data_rules

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torch.nn.modules.batchnorm import _BatchNorm
 
 from lonas.errors import LonasError
-from lonas.hardware import with_own_torch_state
+from lonas.runtime.hardware import with_own_torch_state
 from lonas.scoring.foreign import require_logits, require_scorable, run_plainly, weight_names
 
 

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from lonas.errors import LonasError, unknown
-from lonas.hardware import is_out_of_memory
+from lonas.runtime.hardware import is_out_of_memory
 from lonas.scoring.foreign import as_batch
 from lonas.scoring.forward import StandIn, scoring_mode
 from lonas.scoring.one_pass import Watch, one_pass_kernel

@@ -10,8 +10,8 @@ from torch.nn import functional
 from torch.overrides import TorchFunctionMode
 
 from lonas.errors import LonasError
+from lonas.scoring.catalogue import Need
 from lonas.scoring.per_image import by_position, gram
-from lonas.signals import Need
 
 _RELUS = {functional.relu, functional.relu6, torch.relu, torch.relu_, Tensor.relu, Tensor.relu_}
 # Each is positive exactly where its input is. nn.ReLU6 calls hardtanh.

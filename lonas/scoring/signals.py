@@ -8,6 +8,7 @@ from typing import Any
 from torch import Tensor, nn
 
 from lonas.errors import LonasError, unknown
+from lonas.scoring.catalogue import RIDGE, SIGNALS
 from lonas.scoring.foreign import as_batch, require_scorable
 from lonas.scoring.forward import is_own_network
 from lonas.scoring.ntk import condition_number, watched_kernel
@@ -15,7 +16,6 @@ from lonas.scoring.patterns import Patterns
 from lonas.scoring.ridge import class_numbers, leave_one_out_fit
 from lonas.scoring.sketch import sketched_kernel
 from lonas.scoring.spectra import Spectra
-from lonas.signals import RIDGE, SIGNALS
 
 
 @dataclass(frozen=True)

@@ -13,8 +13,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from lonas.errors import LonasError
+from lonas.scoring.catalogue import Need
 from lonas.scoring.per_image import by_position, gram
-from lonas.signals import Need
 
 _SMALLEST_GAIN = 1e-6
 

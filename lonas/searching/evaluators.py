@@ -10,7 +10,7 @@ import torch
 
 from lonas.errors import LonasError
 from lonas.evolution.engine import Evaluator
-from lonas.hardware import choose_device, using_threads
+from lonas.runtime.hardware import choose_device, using_threads
 from lonas.searching.scorer import OUT_OF_MEMORY, Draws, Scorer, Scoring, ScoringJob, start_worker
 from lonas.workers.pool import Pool, Worker
 from lonas.workers.process import ProcessWorker

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from random import Random
 from statistics import median
 
-from lonas.costs import Costs
+from lonas.costs.kinds import Costs
 from lonas.errors import LonasError
 from lonas.evolution.spaces import BudgetedSpace, sample_distinct
 

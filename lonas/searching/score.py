@@ -7,9 +7,9 @@ from lonas.deploy.latency import measure_latency
 from lonas.evolution.state import Candidate, Scored
 from lonas.fitness.base import Aim, Fitness
 from lonas.fitness.registry import fitness_named
-from lonas.hardware import choose_device, using_threads
 from lonas.loading import data_of
-from lonas.progress import report_progress
+from lonas.runtime.hardware import choose_device, using_threads
+from lonas.runtime.progress import report_progress
 from lonas.searching.evaluators import scoring_service
 from lonas.searching.scorer import ScoringJob
 from lonas.settings.fields import Settings

@@ -12,18 +12,18 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from lonas.crowding import sharing_the_cores
 from lonas.data.batches import predicting_batch, scoring_batch
 from lonas.data.dataset import ImageData
 from lonas.evolution.state import Outcome, Scores
 from lonas.fitness.base import Fitness
-from lonas.hardware import choose_device, is_out_of_memory, keep_freed_memory, seeded_generators
 from lonas.loading import examples_of, network_spec
 from lonas.network.weights import Examples
+from lonas.runtime.contention import sharing_the_cores
+from lonas.runtime.hardware import choose_device, is_out_of_memory, keep_freed_memory, seeded_generators
+from lonas.runtime.seeds import derive_seed
+from lonas.scoring.catalogue import K_N
 from lonas.scoring.signals import score_network
-from lonas.seeds import derive_seed
 from lonas.settings.fields import Settings
-from lonas.signals import K_N
 from lonas.spaces.build import network_of
 from lonas.spaces.registry import space_of
 from lonas.spaces.spec import NetworkSpec

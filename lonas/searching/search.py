@@ -16,15 +16,12 @@ from lonas.evolution.engine import Evolution, Screen, round_seed
 from lonas.evolution.spaces import GenomeSource, require_workable_budget, sample_distinct
 from lonas.evolution.state import Candidate, SearchState
 from lonas.evolution.summary import best_so_far
-from lonas.files import sole_writer
 from lonas.fitness.base import Aim, Fitness
 from lonas.fitness.own import FitnessFunction, own_fitness
 from lonas.fitness.registry import fitness_named
-from lonas.hardware import choose_device, using_threads, with_own_torch_state
 from lonas.loading import data_of, network_spec
 from lonas.predictor.families import family_named
 from lonas.predictor.screen import fitted_screen
-from lonas.progress import report_progress
 from lonas.runs.run import (
     CHECKPOINT,
     Checkpoint,
@@ -33,12 +30,15 @@ from lonas.runs.run import (
     refuse_to_overwrite,
     run_folder,
 )
+from lonas.runtime.hardware import choose_device, using_threads, with_own_torch_state
+from lonas.runtime.progress import report_progress
+from lonas.scoring.catalogue import K_N
 from lonas.searching.evaluators import evaluator_of, scoring_service
 from lonas.searching.latency_limit import LatencyLimited
 from lonas.searching.scorer import ScoringJob
 from lonas.settings.fields import Settings, has_device_limit
 from lonas.settings.request import Request, read_request, with_absolute_paths
-from lonas.signals import K_N
+from lonas.storage.files import sole_writer
 from lonas.validation import validated, without_none
 
 logger = logging.getLogger(__name__)
@@ -111,23 +111,13 @@ def run_search(
 @using_threads(None)
 def resume_search(
     run: str | Path,
-    generations: int | None = None,
-    *,
-    dataset: str | Path | None = None,
-    data_dir: str | Path | None = None,
-    device: str | None = None,
-    workers: int | None = None,
-    threads: int | None = None,
-    ray: str | None = None,
-    fitness: FitnessFunction | str | None = None,
+    changes: dict[str, Any],
     data: ImageData | None = None,
     out_of_time: Callable[[], bool] = lambda: False,
 ) -> SearchResult:
-    """The arguments are those of `lonas.resume`, and a fit's own."""
-    folder = run_folder(run)
-    changes = without_none(generations=generations, dataset=dataset, data_dir=data_dir)
-    changes |= without_none(device=device, workers=workers, threads=threads, ray=ray)
-    if ray == "none":
+    """`changes` has those arguments of `lonas.resume` that were given."""
+    folder, generations, fitness = run_folder(run), changes.get("generations"), changes.pop("fitness", None)
+    if changes.get("ray") == "none":
         changes["ray"] = None
     with sole_writer(folder):
         checkpoint = read_checkpoint(folder)

@@ -1,17 +1,22 @@
 """From flags, a settings file and a preset to the settings of a search and of a training."""
 
+import logging
 import re
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from lonas.costs.budget import limit_settings
 from lonas.errors import LonasError, unknown
 from lonas.settings.fields import PRESETS, Settings, default_space
+from lonas.settings.fit import FitOptions
 from lonas.settings.recipe import TrainingSettings
 from lonas.spaces.registry import space_named
 from lonas.spaces.rules import space_with_rule
 from lonas.validation import validated
+
+logger = logging.getLogger(__name__)
 
 MAX_CONFIG_BYTES = 2**20
 
@@ -60,12 +65,31 @@ def read_config(path: Path) -> dict[str, Any]:
     return values
 
 
+def _known_names() -> set[str]:
+    models = Settings, TrainingSettings, FitOptions
+    return {"preset", *limit_settings(), *(name for model in models for name in model.model_fields)}
+
+
+def settings_for(
+    command: str, config: str | Path | None, takes: Callable[[str, Any], bool]
+) -> dict[str, Any]:
+    """One file serves every command, so each leaves out the others' settings. A mistyped name stays in."""
+    values = read_config(Path(config)) if config else {}
+    unused = [
+        name
+        for name, value in values.items()
+        if not takes(name, value) and (name in _known_names() or space_with_rule(name))
+    ]
+    if unused:
+        logger.info("%s does not use these settings of %s: %s.", command, config, ", ".join(unused))
+    return {name: value for name, value in values.items() if name not in unused}
+
+
 def merge_sources(
-    preset: str | None, config: str | Path | None, arguments: Mapping[str, Any], space: str | None = None
+    preset: str | None, from_file: Mapping[str, Any], arguments: Mapping[str, Any], space: str | None = None
 ) -> dict[str, Any]:
     """Arguments beat the file, and the file beats the preset. `space` is the default space."""
-    from_file = read_config(Path(config)) if config else {}
-    preset_in_file = from_file.pop("preset", None)
+    preset_in_file = (from_file := dict(from_file)).pop("preset", None)
     name = str(preset or preset_in_file or "").lower()
     if name and name not in PRESETS:
         raise unknown("preset", name, PRESETS)

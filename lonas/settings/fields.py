@@ -17,8 +17,8 @@ from pydantic import (
 )
 
 from lonas.boards.targets import ANY, DEFAULT_MEGAHERTZ, TARGETS, TIMED, target_named
-from lonas.budget import Budget, limit_settings
-from lonas.costs import BOARD_TIME, COSTS
+from lonas.costs.budget import Budget, limit_settings
+from lonas.costs.kinds import BOARD_TIME, COSTS
 from lonas.errors import LonasError, unknown
 from lonas.evolution.plan import Plan
 from lonas.evolution.ranking import Ranking

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 from pydantic import BaseModel, ConfigDict
 
 from lonas.boards.operators import Operator
-from lonas.budget import Budget
-from lonas.costs import COSTS, Costs
+from lonas.costs.budget import Budget
+from lonas.costs.kinds import COSTS, Costs
 from lonas.errors import LonasError
 from lonas.spaces.encoding import Family
 from lonas.spaces.layers import Layers

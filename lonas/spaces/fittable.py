@@ -1,16 +1,13 @@
 """What `fit` needs of a space, beyond what a search does."""
 
 from abc import abstractmethod
-from typing import Any, ClassVar
+from typing import Any
 
 from lonas.spaces.base import Space
 
 
 class FittableSpace(Space):
     """Its `layers` and `resized` must work too: they give a genome's time, and bring it to a budget."""
-
-    inherits: ClassVar[bool] = False
-    """Its networks start from pretrained weights, so they need large images, and few of them."""
 
     def suits_its_images(self) -> bool:
         """Whether the budget leaves a sound network at this image size."""
@@ -20,9 +17,9 @@ class FittableSpace(Space):
     def reference(self) -> str:
         """A genome of middling speed that is small enough to time at once. It stands for a winner."""
 
-    def whole(self) -> str | None:
-        """A genome that leaves nothing to search for, if the budget and the time allow it."""
-        return None
+    def whole(self) -> str:
+        """The genome of a donor that has not been pruned, in a space that has one."""
+        raise NotImplementedError
 
     def rules_for_fit(self) -> dict[str, Any]:
         """Rules that the user has left open, and that this budget calls for."""

@@ -4,8 +4,8 @@ from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
-from lonas.costs import Costs
-from lonas.shape import Shape
+from lonas.costs.kinds import Costs
+from lonas.quantities.shape import Shape
 from lonas.spaces.spec import NetworkSpec
 
 

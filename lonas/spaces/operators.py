@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 
 from lonas.boards.operators import MAX_POOL, Graph, Operator
 from lonas.boards.targets import graph_for
-from lonas.shape import Shape
+from lonas.quantities.shape import Shape
 from lonas.spaces.layers import Conv, Layers
 from lonas.spaces.spec import NetworkSpec
 

@@ -23,7 +23,7 @@ class NetworkSpec:
     centred: bool = True
     """Its input has the mean taken off. Otherwise its border is black, and an export needs no subtraction."""
     donor: str | None = None
-    """The pretrained model that its weights are carved from."""
+    """The pretrained model that its weights are pruned from."""
     # These change only what the network costs on a board.
     target: str = ANY
     megahertz: float = DEFAULT_MEGAHERTZ

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.modules.batchnorm import _BatchNorm
 
-from lonas.hardware import in_fast_precision
+from lonas.runtime.hardware import in_fast_precision
 
 # About as many as a running average at the usual momentum spans.
 STATISTICS_BATCHES = 16

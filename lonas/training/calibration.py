@@ -1,11 +1,11 @@
-"""A temperature for the logits. Label smoothing leaves probabilities too flat, and overfitting too sharp."""
+"""Temperature scaling: label smoothing leaves probabilities too flat, and overfitting too sharp."""
 
 import math
 from contextlib import suppress
 
 import torch
 from scipy.optimize import minimize_scalar
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn import functional
 
 from lonas.data.dataset import ImageData, Split
@@ -37,7 +37,7 @@ def kept_and_waiting(data: ImageData, recipe: Recipe) -> tuple[Split, Split] | N
         _, waiting = (
             hold_out(labelled, share, "calibration")
             if labelled.groups is None
-            else hold_out_groups(labelled, share, "calibration", data.inherited)
+            else hold_out_groups(labelled, share, "calibration", data.already_seen)
         )
         if len(waiting) <= LARGEST_WAITING_SHARE * len(labelled):
             return data.train.subset(~torch.isin(data.train.rows, waiting.rows)), waiting
@@ -45,22 +45,9 @@ def kept_and_waiting(data: ImageData, recipe: Recipe) -> tuple[Split, Split] | N
 
 
 def fitted_temperature(logits: Tensor, labels: Tensor) -> float:
-    def surprise(logarithm: float) -> float:
+    def negative_log_posterior(logarithm: float) -> float:
         loss = functional.cross_entropy(logits.double() / math.exp(logarithm), labels, reduction="sum").item()
         return loss + ((logarithm - math.log(USUAL_TEMPERATURE)) / LOG_SPREAD) ** 2 / 2
 
-    return float(f"{math.exp(minimize_scalar(surprise, bounds=(-3, 3), method='bounded').x):.3g}")
-
-
-@torch.no_grad()
-def divide_logits(network: nn.Module, temperature: float, images: Tensor) -> bool:
-    """In the last linear layer, so that every export has it. False if the logits are not that layer's."""
-    heads = [each for each in network.modules() if isinstance(each, nn.Linear)][-1:]
-    saved, expected = [(each, each.clone()) for head in heads for each in head.parameters()], network(images)
-    for parameter, _ in saved:
-        parameter.div_(temperature)
-    if torch.allclose(network(images) * temperature, expected, rtol=0.01, atol=0.01):
-        return True
-    for parameter, before in saved:
-        parameter.copy_(before)
-    return False
+    found = minimize_scalar(negative_log_posterior, bounds=(-3, 3), method="bounded")
+    return float(f"{math.exp(found.x):.3g}")

@@ -16,26 +16,25 @@ from torch.optim.swa_utils import get_ema_multi_avg_fn
 
 from lonas.data.dataset import ImageData
 from lonas.errors import LonasError
-from lonas.hardware import seeded_generators
-from lonas.interrupts import uninterrupted
-from lonas.intervals import interval_of
 from lonas.loading import examples_of
 from lonas.model.evaluation import logits_of, loss_and_accuracy
 from lonas.network.weights import WeightSource
-from lonas.progress import report_progress
+from lonas.quantities.intervals import interval_of
 from lonas.runs.job import PartialEpoch, TrainingJob, TrainingState
 from lonas.runs.summary import Epoch
-from lonas.seeds import derive_seed
+from lonas.runtime.hardware import seeded_generators
+from lonas.runtime.interrupts import uninterrupted
+from lonas.runtime.progress import report_progress
+from lonas.runtime.seeds import derive_seed
 from lonas.spaces.build import network_of
 from lonas.spaces.registry import space_of
-from lonas.tensor_files import read_tensors, with_prefix, write_tensors
+from lonas.storage.tensor_files import read_tensors, with_prefix, write_tensors
 from lonas.training.batch_norm import STATISTICS_BATCHES, refresh_statistics
+from lonas.training.batches import batch_size_for, epoch_batches
 from lonas.training.calibration import fitted_temperature, joining_epoch, kept_and_waiting
-from lonas.training.feed import batch_size_for, epoch_batches
-from lonas.training.guide import Guide
+from lonas.training.distillation.distiller import Distiller
 from lonas.training.optimiser import Optimiser
 from lonas.training.step import GradientStep, worth_compiling
-from lonas.training.student import Student, can_imitate
 
 logger = logging.getLogger(__name__)
 
@@ -74,15 +73,14 @@ class Trainer:
         self._work_before = [0, *accumulate(pixels)]
         self.network = network or network_of(job.genome, job.network)
         source = weights_of(job, start)
-        examples = examples_of(data, job.seed, bool(source.origin.donor))
+        examples = examples_of(data, job.seed, source.origin.is_pretrained)
         source.fill(self.network, derive_seed("training", job.seed, job.genome), examples)
         # A deep network learns slowly at first without this. The SGD recipes start as their papers do.
         if recipe.muon_rate and not job.init and (damp := getattr(self.network, "damp_branches", None)):
             damp()
         self.network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-        self._guide: Guide | None = None
-        trained = self._learner(source)
-        self._projection = trained.projection.state_dict() if isinstance(trained, Student) else {}
+        self._distiller = self._distiller_for(source)
+        trained = self._distiller.student if self._distiller else self.network
         self._calibrates = calibrates
         self._kept_and_waiting = kept_and_waiting(self._data, recipe) if calibrates else None
         self._optimiser = Optimiser(trained, recipe)
@@ -106,16 +104,16 @@ class Trainer:
         self._path: Path | None = None
         self._has_unsaved_steps, self._saved_at = False, time.perf_counter()
 
-    def _learner(self, source: WeightSource) -> nn.Module:
-        """The network, or a student around it if a teacher's maps or the donor's are to be imitated."""
+    def _distiller_for(self, source: WeightSource) -> Distiller | None:
         job, data = self._job, self._data
-        if (maps := data.train.feature_maps) is not None and can_imitate(self.network):
-            return Student(self.network, maps.shape[1], derive_seed("projection", job.seed))
-        self._data = replace(data, train=replace(data.train, feature_maps=None))
-        if not (donor := job.recipe.imitates_donor and source.whole_donor()):
-            return self.network
-        self._guide = Guide(donor, self.network, data, job.seed, self._device)
-        return self._guide.student
+        if not hasattr(self.network, "last_map"):  # Another package's network learns from soft labels alone.
+            self._data = replace(data, train=replace(data.train, feature_maps=None))
+            return None
+        has_donor = job.recipe.imitates_donor and (job.keeps_donor or not job.teacher)
+        donor = source.donor_network() if has_donor else None
+        if donor is None and data.train.feature_maps is None:
+            return None
+        return Distiller(self.network, donor, data, job.seed, self._device)
 
     def train(self, folder: Path, task: str = "Train", pace: Pace | None = None) -> nn.Module:
         """Run the remaining steps, and return the trained network in evaluation mode."""
@@ -187,7 +185,7 @@ class Trainer:
 
     def _step(self, step: int, batch: tuple[Tensor, ...]) -> None:
         self._optimiser.set_rates(step, self._steps)
-        self._gradients(*(self._guide(*batch) if self._guide else batch))
+        self._gradients(*(self._distiller(*batch) if self._distiller else batch))
         if self._average and (self._steps - 1 - step) % AVERAGE_EVERY_STEPS == 0:
             self._update_average(list(self._average.values()), list(self._live.values()), None)
 
@@ -237,8 +235,10 @@ class Trainer:
             with_prefix("network", self.network.state_dict())
             | with_prefix("momentum", self._optimiser.momenta)
             | with_prefix("average", self._average)
-            | with_prefix("projection", self._projection)
-            | with_prefix("guide", self._guide.tensors if self._guide else {})
+            | with_prefix(
+                "projection", self._distiller.student.projection.state_dict() if self._distiller else {}
+            )
+            | with_prefix("guide", self._distiller.tensors if self._distiller else {})
         )
 
     def _save(self) -> None:

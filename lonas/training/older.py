@@ -7,8 +7,8 @@ from torch import nn
 
 from lonas.data.dataset import ImageData
 from lonas.data.older import FirstReading, SecondReading, reading_by
+from lonas.data.readers.scale import Array
 from lonas.data.reading import RULES
-from lonas.data.scale import Array
 from lonas.loading import announced, recognised
 from lonas.model.evaluation import measured
 from lonas.runs.summary import TrainingSummary
@@ -20,12 +20,12 @@ from lonas.settings.recipe import TrainingSettings
 ROUNDING_POINTS = 0.2
 
 
-def data_by_older_rules(settings: DataSettings, folder: Path, inherited: Array) -> ImageData | None:
+def data_by_older_rules(settings: DataSettings, folder: Path, already_seen: Array) -> ImageData | None:
     """Data that the folder's work was on keeps the rules that read it then."""
     used = data_used_in(folder)
     for rules in range(1, RULES):
         fingerprints = (each for each in used if used[each] == rules)
-        if data := recognised(settings, reading_by(rules), fingerprints, inherited):
+        if data := recognised(settings, reading_by(rules), fingerprints, already_seen):
             return announced(data)
     return None
 

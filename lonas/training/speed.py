@@ -6,18 +6,16 @@ from dataclasses import replace
 import torch
 from torch import nn
 
-from lonas.data.dataset import ImageData
 from lonas.network.weights import WeightSource
-from lonas.progress import listening
 from lonas.runs.job import TrainingJob
-from lonas.settings.recipe import Recipe, TrainingSettings
+from lonas.runtime.progress import listening
+from lonas.settings.recipe import Recipe
 from lonas.training.batch_norm import STATISTICS_BATCHES
-from lonas.training.loop import Trainer, weights_of
+from lonas.training.loop import Trainer
+from lonas.training.task import Task
 
 # These have every image size of a schedule at least twice. The first use of a size is slow.
 TIMED_EPOCHS, EPOCHS_AT_ONE_SIZE = 12, 4
-# For so few epochs, `auto` is the recipe of the heats.
-SHORT = TrainingSettings(epochs=TIMED_EPOCHS)
 SECONDS_TO_SAVE = 0.01
 FORWARD_SHARE = 0.35
 # On a GPU, an epoch of one batch would mostly time the launches of its augmentation, and the wait at its end.
@@ -30,30 +28,18 @@ class _Drawn(WeightSource):
     def __init__(self, real: WeightSource) -> None:
         self._real = real
 
-    def whole_donor(self) -> nn.Module | None:
-        return self._real.whole_donor()
+    def donor_network(self) -> nn.Module | None:
+        return self._real.donor_network()
 
 
 class Speed:
-    def __init__(
-        self,
-        job: TrainingJob,
-        data: ImageData,
-        device: torch.device,
-        start: WeightSource | None,
-        steps: int = 1,
-    ) -> None:
-        self._data, batch = data, min(job.recipe.batch_size, len(data.train))
-        steps = steps if device.type == "cpu" else max(steps, FEWEST_GPU_STEPS)
+    def __init__(self, task: Task, job: TrainingJob, steps: int = 1) -> None:
+        self._data, self.recipe = task.data, job.recipe.model_copy(update={"epochs": TIMED_EPOCHS})
+        data, batch = task.data, min(job.recipe.batch_size, len(task.data.train))
+        steps = steps if task.device.type == "cpu" else max(steps, FEWEST_GPU_STEPS)
         few = data.train.subset(torch.arange(steps * batch) % len(data.train))
-        short = job.model_copy(update={"recipe": job.recipe.model_copy(update={"epochs": TIMED_EPOCHS})})
-        trainer = Trainer(
-            short,
-            replace(data, train=few, validation=None),
-            device,
-            False,
-            start=_Drawn(weights_of(job, start)),
-        )
+        short, weights = job.model_copy(update={"recipe": self.recipe}), _Drawn(task.weights(job.genome))
+        trainer = Trainer(short, replace(data, train=few, validation=None), task.device, False, start=weights)
         self._per_image: dict[tuple[int, int], float] = {}
         with listening(lambda progress: None):
             for epoch in range(TIMED_EPOCHS if job.recipe.small_images else EPOCHS_AT_ONE_SIZE):
@@ -71,9 +57,10 @@ class Speed:
         sizes = (recipe.image_size_at(epoch, data.image_size) for epoch in range(recipe.epochs))
         return [SECONDS_TO_SAVE + images * self._per_image[size] for size in sizes]
 
-    def epochs_in(self, seconds: float, recipe: Recipe) -> float:
-        return (
-            seconds
-            * TIMED_EPOCHS
-            / sum(self.epoch_seconds(recipe.model_copy(update={"epochs": TIMED_EPOCHS})))
-        )
+    def epochs_in(self, seconds: float) -> float:
+        return seconds * TIMED_EPOCHS / sum(self.epoch_seconds(self.recipe))
+
+
+def speed_of(task: Task, genome: str) -> Speed:
+    """By the recipe of a short training."""
+    return Speed(task, task.job(genome, epochs=TIMED_EPOCHS))

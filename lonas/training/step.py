@@ -12,11 +12,11 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from lonas.errors import LonasError
-from lonas.hardware import has_fast_bfloat16, is_out_of_memory
+from lonas.runtime.hardware import has_fast_bfloat16, is_out_of_memory
+from lonas.training.cuda_graph import CudaGraph, has_cuda_graphs
 from lonas.training.depthwise import FastDepthwise
+from lonas.training.distillation.distiller import map_loss
 from lonas.training.optimiser import Optimiser
-from lonas.training.replay import Replay, can_replay
-from lonas.training.student import imitation_loss
 
 logger = logging.getLogger(__name__)
 
@@ -65,26 +65,26 @@ class GradientStep:
         self._forward = _compiled_call() if compiled else _call
         self._must_compile, self._optimiser = must_compile, optimiser
         self._shape: torch.Size | None = None
-        self._replay: Replay | None = None
+        self._graph: CudaGraph | None = None
         self.totals = torch.zeros(2, device=device)
 
     def __call__(self, *batch: Tensor) -> None:
         if batch[0].shape != self._shape:
             self._prepare(*batch)
-        (self._replay or self._pass)(*batch)
+        (self._graph or self._pass)(*batch)
 
     def release(self) -> None:
         """Free the recorded graph, and the gradients, which would keep its memory pool alive."""
-        self._replay = self._shape = None
+        self._graph = self._shape = None
         self._network.zero_grad()
 
     def _prepare(self, *batch: Tensor) -> None:
         self.release()
         if self._forward is not _call:
             self._try_compiling(*batch)
-        if can_replay(self._device):
+        if has_cuda_graphs(self._device):
             with self._undone():
-                self._replay = Replay(self._pass, *batch)
+                self._graph = CudaGraph(self._pass, *batch)
         self._shape = batch[0].shape
 
     def _try_compiling(self, *batch: Tensor) -> None:
@@ -113,7 +113,7 @@ class GradientStep:
             for tensor, before in touched:
                 tensor.copy_(before)
 
-    def _pass(self, images: Tensor, targets: Tensor, maps: Tensor | None = None) -> None:
+    def _pass(self, images: Tensor, targets: Tensor, *maps: Tensor) -> None:
         self._network.zero_grad()
         with (
             torch.autocast(self._device.type, torch.bfloat16, cache_enabled=False)
@@ -122,9 +122,9 @@ class GradientStep:
             FastDepthwise() if self._device.type == "cpu" else nullcontext(),
         ):
             output = self._forward(self._network, images)
-        logits = (output if maps is None else output[0]).float()
+        logits = (output[0] if maps else output).float()
         loss = functional.cross_entropy(logits, targets, label_smoothing=self._label_smoothing)
-        (loss if maps is None else loss + imitation_loss(output[1], maps)).backward()
+        (loss + map_loss(output[1], maps) if maps else loss).backward()
         if self._optimiser:
             self._optimiser.step()
         self.totals += torch.stack([loss.detach(), (logits.argmax(1) == targets.argmax(1)).float().mean()])

@@ -11,7 +11,7 @@ import pytest
 import lonas
 from lonas.boards.operators import Graph
 from lonas.boards.targets import TARGETS, fault_in, graph_for
-from lonas.shape import Shape
+from lonas.quantities.shape import Shape
 from tests.support import as_json, refusal, write_scenes
 
 

@@ -2,9 +2,9 @@ import pytest
 import torch
 from torch.nn import functional
 
-from lonas.data.augment import cutout, mix
-from lonas.data.trivial_augment import OPERATIONS, trivial_augment
-from lonas.data.views import shifted
+from lonas.data.augment.crops import shifted
+from lonas.data.augment.transforms import cutout, mix
+from lonas.data.augment.trivial_augment import OPERATIONS, trivial_augment
 
 
 def generator():

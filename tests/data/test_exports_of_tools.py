@@ -5,8 +5,8 @@ import json
 import numpy as np
 import pytest
 
-from lonas.data.finder import Finder
 from lonas.data.older import reading_by
+from lonas.data.readers.finder import Finder
 from lonas.data.sources import load_data
 from tests.support import as_json, refusal, scene, write_images
 
@@ -151,7 +151,7 @@ def test_clips_that_share_labels_are_not_the_classes(tmp_path):
 
 def test_repeated_names_cost_a_few_looks_each(tmp_path, monkeypatch):
     looks, paths = [], [tmp_path / f"{clip}/frames/{n}.png" for clip in range(500) for n in range(2)]
-    monkeypatch.setattr("lonas.data.finder.printable", lambda name: looks.append(name) or name)
+    monkeypatch.setattr("lonas.data.readers.finder.printable", lambda name: looks.append(name) or name)
     find = Finder(paths)
     assert [find("/".join(path.parts[-3:])) for path in paths] == [[path] for path in paths]
     assert len(looks) < 8 * len(paths) and len(find("elsewhere/frames/0.png")) == 500

@@ -10,7 +10,7 @@ import lonas
 from lonas.data.batches import scoring_batch
 from lonas.data.sources import load_data
 from lonas.data.splits import train_and_validation
-from lonas.progress import listening
+from lonas.runtime.progress import listening
 from tests.support import COLOURS, GENOME, picture, write_classes
 
 RED = {"red": COLOURS["red"]}

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from PIL import ExifTags, Image
 
-from lonas.data.images import decode_all, default_size_of
+from lonas.data.readers.images import decode_all, default_size_of
 from lonas.data.reading import Reading
 
 ORANGE = (200, 100, 50)

@@ -8,8 +8,8 @@ import pytest
 from PIL import Image
 
 from lonas import LonasError
+from lonas.data.readers.split_names import split_of
 from lonas.data.sources import load_data
-from lonas.data.split_names import split_of
 from tests.support import picture
 
 
@@ -146,7 +146,8 @@ def test_copies_clashes_blanks_and_lookalike_classes_are_named(lay_out):
     data = load(root)
     assert says(
         data,
-        "1 of 11 test images, which are copies or relatives of training images, such as test/cat/again.bmp",
+        "1 of 11 test images, which are duplicates or relatives of training images, "
+        "such as test/cat/again.bmp",
     )
     assert says(data, "train/cat/2.png (cat) and train/dog/stray.png (dog)")
     assert says(data, "1 of 27 images are blank, such as train/dog/blank.png")

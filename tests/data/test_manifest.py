@@ -12,8 +12,8 @@ from tests.support import TINY, invoke, refusal, scene, stop_at, write_bursts, w
 
 
 def change_the_readers(monkeypatch):
-    monkeypatch.setattr("lonas.data.own.TEST_SHARE", 0.5)
-    monkeypatch.setattr("lonas.data.copies.MOST_PLAIN_MISMATCH", 0)
+    monkeypatch.setattr("lonas.data.readers.rows.TEST_SHARE", 0.5)
+    monkeypatch.setattr("lonas.data.dedup.near_duplicates.MOST_PLAIN_MISMATCH", 0)
     monkeypatch.setattr("lonas.data.reading.Reading.class_order", lambda _, labels: sorted(set(labels))[::-1])
 
 

@@ -10,7 +10,7 @@ import torch
 from PIL import Image
 
 import lonas
-from lonas.data.scale import real_range
+from lonas.data.readers.scale import real_range
 from lonas.data.sources import load_data
 from tests.support import invoke, run_example, save_12_bit, stripes, write_stripes
 

@@ -10,9 +10,9 @@ import torch
 from torchvision.datasets import CIFAR10
 
 from lonas import LonasError
-from lonas.data import builtin
-from lonas.data.imagenet16 import TEST_FILE, TRAIN_FILES
 from lonas.data.names import canonical_name
+from lonas.data.readers import builtin
+from lonas.data.readers.imagenet16 import TEST_FILE, TRAIN_FILES
 from lonas.data.sources import load_data
 
 IMAGES = np.random.default_rng(0).integers(0, 256, (20, 10, 12, 3), np.uint8)

@@ -6,12 +6,11 @@ import torch
 from PIL import Image, ImageOps
 
 import lonas
-from lonas.budget import Budget
-from lonas.data.shapes import shrunk
+from lonas.data.readers.shapes import shrunk
 from lonas.data.sources import load_data
-from lonas.fitting.sizing import image_size_for
+from lonas.fitting.context import FitContext
+from lonas.fitting.request import read_fit_request
 from lonas.runs.summary import TrainingSummary
-from lonas.spaces.spec import NetworkSpec
 from tests.support import as_json, invoke, refusal, scene, write_images, write_scenes
 
 
@@ -84,7 +83,7 @@ def test_the_input_has_the_shape_of_most_photos(tmp_path):
     )
     assert all(
         2 * width == 3 * height
-        for height, width in (data.image_size, image_size_for(data, NetworkSpec(), Budget(), 1e9))
+        for height, width in (data.image_size, FitContext(read_fit_request(None, {}), data, None).sizes[-1])
     )
 
 

@@ -5,9 +5,7 @@ from pathlib import Path
 import pytest
 
 import lonas
-from lonas.fitting import sizing
-from lonas.training import timed
-from tests.support import as_json, invoke, refusal, scene, write_classes, write_images
+from tests.support import as_json, invoke, refusal, scene, shorten_fits, write_classes, write_images
 
 pytest.importorskip("ai_edge_litert")
 
@@ -46,8 +44,7 @@ def test_what_no_example_serves_is_refused(run, flags, cause):
 
 
 def test_a_fit_writes_its_example(monkeypatch):
-    monkeypatch.setattr(sizing, "MOST_SCORINGS", 8)
-    monkeypatch.setattr(timed, "most_epochs", lambda data, best_heat: 4)
+    shorten_fits(monkeypatch, 4)
     result = lonas.fit(write_classes(Path("set")), "run", max_flash="12kB", example="esp-idf")
     assert result.target == "esp32-s3" and Path("run/model_esp_idf/main/model.h").exists()
 

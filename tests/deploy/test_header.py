@@ -12,8 +12,8 @@ from PIL import Image
 from sklearn.datasets import load_sample_images
 
 import lonas
-from lonas.data.images import as_pixels
-from lonas.data.shapes import cropped_to
+from lonas.data.readers.images import as_pixels
+from lonas.data.readers.shapes import cropped_to
 from lonas.deploy.exported import InRuntime
 from lonas.deploy.formats import converter
 from lonas.runs.export_record import record_of

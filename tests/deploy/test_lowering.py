@@ -11,7 +11,7 @@ import lonas
 from lonas.deploy.exported import InRuntime, exported_bytes
 from lonas.deploy.latency import measure_latency
 from lonas.deploy.lowering import Lowering
-from lonas.deploy.rehearsal import stand_in, untrained_file
+from lonas.deploy.untrained import stand_in, untrained_file
 from lonas.evolution.spaces import sample_distinct
 from lonas.model.file import Classifier
 from lonas.network.layers import GlobalMean, PositiveNorm

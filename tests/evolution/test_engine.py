@@ -5,14 +5,14 @@ from dataclasses import replace
 import pytest
 
 from lonas import LonasError
-from lonas.budget import Budget
+from lonas.costs.budget import Budget
 from lonas.evolution.engine import Evolution
 from lonas.evolution.plan import Plan
 from lonas.evolution.ranking import Ranking
 from lonas.evolution.state import Candidate, SearchState
 from lonas.evolution.summary import best_so_far, logbook, pareto_front, standings
 from lonas.fitness.registry import fitness_named
-from lonas.seeds import derive_seed
+from lonas.runtime.seeds import derive_seed
 from lonas.spaces.nasbench201.space import Space201
 from lonas.spaces.reg.rules import RegRules
 from lonas.spaces.reg.space import RegSpace

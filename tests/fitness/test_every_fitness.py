@@ -12,9 +12,9 @@ from lonas.data.sources import load_data
 from lonas.fitness import kinds, registry
 from lonas.fitness.base import Aim
 from lonas.fitness.own import own_fitness
+from lonas.scoring.catalogue import K_N, RIDGE, SIGNALS
 from lonas.searching import scorer
 from lonas.settings.fields import Settings
-from lonas.signals import K_N, RIDGE, SIGNALS
 from tests.support import as_json, invoke, state_of, stop_at
 
 SMALL = {

@@ -1,7 +1,9 @@
+import json
 import re
 import shutil
 import signal
 import time
+from dataclasses import replace
 from pathlib import Path
 from random import Random
 
@@ -9,33 +11,36 @@ import pytest
 import torch
 
 import lonas
-from lonas.budget import Budget
-from lonas.counts import parse_duration, parse_size
 from lonas.data.sources import at_size, load_data
 from lonas.evolution.spaces import sample_distinct
-from lonas.fitting import sizing
 from lonas.fitting.limits import Limits
-from lonas.fitting.planning import _worth_timing, first_plan
+from lonas.fitting.planning import make_plan
 from lonas.fitting.request import read_fit_request
+from lonas.fitting.strategies import STRATEGIES
+from lonas.fitting.strategies.base import Proposal, Strategy
 from lonas.model.file import read_model
+from lonas.quantities.units import parse_duration, parse_size
 from lonas.report.training import race_verdict
-from lonas.runs.export_record import About
-from lonas.runs.plan import FitPlan, TimeSpent
-from lonas.runs.summary import Heat
+from lonas.runs.plan import Member
+from lonas.runs.summary import Rung
+from lonas.runs.timetable import TimeSpent, timetable_of_fit
 from lonas.settings.fields import Settings
 from lonas.settings.recipe import TrainingSettings
+from lonas.settings.request import read_request
 from lonas.spaces.spec import NetworkSpec
-from lonas.training import timed
-from lonas.training.clock import Clock, Pacer
 from lonas.training.loop import Trainer
-from lonas.training.race import Race
+from lonas.training.successive_halving import SuccessiveHalving
+from lonas.training.task import Task
+from lonas.training.time_budget import Pacer, TimeBudget
 from tests.support import (
     COLOURS,
+    ROOT,
     as_json,
     invoke,
     job_for,
     picture,
     refusal,
+    shorten_fits,
     start,
     wait_until,
     write_classes,
@@ -46,19 +51,17 @@ pytest.importorskip("ai_edge_litert")
 
 @pytest.fixture
 def few_steps(monkeypatch):
-    """Ample time, so that a busy machine does not matter, and little to spend it on."""
-    monkeypatch.setattr(sizing, "MOST_SCORINGS", 8)
-    monkeypatch.setattr(timed, "most_epochs", lambda data, best_heat: 7)
+    shorten_fits(monkeypatch, 7)
 
 
 def test_a_killed_fit_carries_on_with_its_plan_and_its_clock(tmp_path):
     photos, run = write_classes(tmp_path / "photos"), tmp_path / "results/runs/photos-fit-seed0"
     command = "fit", photos, "--max-flash", "12 kB", "--max-ram", "6KiB", "--time", "45s", "--c-header"
     process = start(*command)
-    wait_until(lambda: (run / "fit.json").exists() and FitPlan.read(run / "fit.json").training, process)
+    wait_until(lambda: (run / "fit.json").exists() and timetable_of_fit(run).training, process)
     process.send_signal(signal.SIGKILL)
     process.communicate()
-    plan, spent = FitPlan.read(run / "fit.json"), TimeSpent.read(run / "clock.json").seconds
+    plan, spent = timetable_of_fit(run), TimeSpent.read(run / "clock.json").seconds
     assert (
         not plan.finished
         and invoke("folder", "--dataset", photos).stdout.strip() == "results/runs/photos-fit-seed0"
@@ -113,22 +116,12 @@ def test_a_missing_extra_is_named(monkeypatch):
 
 
 def test_a_genome_is_narrowed_until_its_real_onnx_file_fits():
-    settings, about = (
-        Settings(max_flash=40_000, format="onnx"),
-        About(classes=[str(each) * 100 for each in range(10)]),
-    )
-    space = settings.space_for(NetworkSpec())
-    limits, genome = Limits(settings, about, torch.device("cpu"), True), space.parse("plain-cnn")
+    request, data = read_fit_request(None, {"max_flash": 40_000, "format": "onnx"}), load_data("digits")
+    space = request.settings.space_for(NetworkSpec())
+    limits = Limits(request, replace(data, classes=[each * 100 for each in data.classes]))
+    genome = space.parse("plain-cnn")
     held, costs = limits.held(genome, space)
     assert space.cost(genome)["flash"] <= 40_000 and held != genome and 33_000 < costs["flash"] <= 40_000
-
-
-def test_a_gpu_is_timed_on_a_network_that_keeps_it_busy():
-    space = Settings(space="lean").space_for(NetworkSpec())
-    on_cpu, on_gpu = (
-        space.count(_worth_timing(space, torch.device(each)))["macs"] for each in ("cpu", "cuda")
-    )
-    assert on_gpu > 20 * on_cpu
 
 
 @pytest.mark.parametrize(
@@ -143,8 +136,8 @@ def test_a_gpu_is_timed_on_a_network_that_keeps_it_busy():
 )
 def test_a_ram_limit_sets_a_least_width_that_the_budget_can_bear(given, narrowest):
     request = read_fit_request(None, given | {"time": "1h"})
-    plan, _ = first_plan(request, None, None, Clock(request.options.time, time.monotonic()))
-    assert plan.settings.rules.narrowest == narrowest
+    plan, _ = make_plan(request, None, TimeBudget(request.options.time, time.monotonic()))
+    assert plan.members[0].settings.rules.narrowest == narrowest
 
 
 @pytest.mark.parametrize(
@@ -152,7 +145,7 @@ def test_a_ram_limit_sets_a_least_width_that_the_budget_can_bear(given, narrowes
     [(1, 50, 90), (1.5, 50, 100), (3, 600, 100), (0.85, 600, 95), (0.5, 600, 95), (0.5, 50, 45)],
 )
 def test_a_machine_that_changes_speed_still_ends_on_time(slowdown, most_epochs, seconds):
-    class Told(Clock):
+    class Told(TimeBudget):
         spent = 0
 
     clock = Told(100, 0)
@@ -164,7 +157,7 @@ def test_a_machine_that_changes_speed_still_ends_on_time(slowdown, most_epochs, 
 
 def planned(**given):
     request = read_fit_request(None, given | {"time": "1h"})
-    return first_plan(request, None, None, Clock(request.options.time, time.monotonic()))[0].settings
+    return make_plan(request, None, TimeBudget(request.options.time, time.monotonic()))[0].members[0].settings
 
 
 def test_a_limit_on_latency_keeps_the_screen_and_a_least_size_keeps_the_caps():
@@ -203,24 +196,6 @@ def test_a_lengthened_epoch_spans_its_schedule_with_fresh_batches(monkeypatch):
     assert len(steps) == 80 and steps == sorted(steps) and set(steps) == set(range(32))
 
 
-def test_less_time_means_a_smaller_race_and_less_ram_a_smaller_image(tmp_path):
-    assert [sizing.rivals_for(epochs, 3_000) for epochs in (7, 8, 127, 128, 400)] == [1, 2, 2, 4, 8]
-    data = load_data(str(write_classes(tmp_path / "photos")))
-    data.sizes[:] = [(300, 400, 30)]
-    choices = [(None, 1e9), (88 * 1024, 1e9), (None, 1e7), (None, 1), (3_000, 1e9)]
-    sizes = [
-        sizing.image_size_for(data, NetworkSpec(), Budget.of(max_ram=ram), macs) for ram, macs in choices
-    ]
-    assert sizes == [(168, 224), (84, 112), (48, 64), (24, 32), (12, 16)]
-
-
-def test_speed_counts_in_the_race_only_while_the_final_training_is_short_of_epochs(tmp_path):
-    data = load_data(str(write_classes(tmp_path / "photos")))
-    assert data.epochs == 100
-    races = [timed.fair_race_epochs({"slow": slow, "quick": 4 * slow}, data) for slow in (2, 8, 64)]
-    assert races == [{"slow": 2, "quick": 8}, {"slow": 8, "quick": 14}, {"slow": 64, "quick": 64}]
-
-
 @pytest.mark.parametrize(
     ("accuracy", "winner", "verdict"),
     [
@@ -232,12 +207,12 @@ def test_speed_counts_in_the_race_only_while_the_final_training_is_short_of_epoc
 def test_a_design_wins_only_by_more_than_the_noise(monkeypatch, accuracy, winner, verdict):
     data = load_data("digits")
     heats = {
-        "lean:conv4": Heat(genome="lean:conv4", epochs=1, validation_accuracy=80),
-        "lean:conv8": Heat(genome="lean:conv8", epochs=1, validation_accuracy=accuracy, design="plain-cnn"),
+        "lean:conv4": Rung(genome="lean:conv4", epochs=1, validation_accuracy=80),
+        "lean:conv8": Rung(genome="lean:conv8", epochs=1, validation_accuracy=accuracy, design="plain-cnn"),
     }
-    race = Race(data, TrainingSettings(), Path(), torch.device("cpu"), {"lean:conv8"})
-    monkeypatch.setattr(race, "heat", lambda job, epochs: heats[job.genome])
-    job, run = race.run([job_for(data, genome, epochs=2) for genome in heats], lambda job: False)
+    race = SuccessiveHalving(Task(data, Settings(), TrainingSettings()))
+    monkeypatch.setattr(race, "rung", lambda job, epochs: heats[job.genome])
+    job, run = race.run([job_for(data, genome, epochs=2) for genome in heats], {"lean:conv8"})
     assert job.genome == winner and verdict in race_verdict(run, winner)
 
 
@@ -284,7 +259,48 @@ def test_validation_images_train_at_last_apart_from_copies_of_test_images(tmp_pa
             picture(colour, [*colour, number]).save(folder / f"{number}.png")
     shutil.copy(tmp_path / "photos/test/red/12.png", tmp_path / "photos/val/red")
     result = lonas.fit(tmp_path / "photos", "run", max_flash="12kB")
-    assert {heat.images for heat in FitPlan.read(Path("run/fit.json")).heats} <= {12, 13}
-    assert len(read_model("run")[0].memory.own) == 30 and result.test_images == 9
+    assert {heat.images for heat in timetable_of_fit(Path("run")).heats} <= {12, 13}
+    assert len(read_model("run")[0].seen_images.own) == 30 and result.test_images == 9
     (tmp_path / "photos/val/red/12.png").unlink()
     assert "trained on every image" in refusal("evaluate", "run", "--dataset", tmp_path / "photos/val")
+
+
+def test_one_settings_file_serves_every_command(tmp_path, few_steps):
+    example = re.search(r"```toml\n(.*?)```", (ROOT / "docs/settings.md").read_text(), re.DOTALL)[1]
+    (config := tmp_path / "all.toml").write_text(
+        f'{example}\nspace = "reg"\ndonor = "timm/none"\nint8 = true'
+    )
+    for name, value in {"max_params": '"9k"', "time": '"7m"'}.items():
+        config.write_text(re.sub(f"(?m)^{name} = .*", f"{name} = {value}", config.read_text()))
+    flags = "--config", config, "--dataset", "digits"
+    assert read_request(None, config, {}).settings.fitness == "blend"
+    trained = as_json("retrain", "lean:conv4", *flags, "--out", "trained")
+    assert (trained["recipe"], trained["epochs"]) == ("fast", 7) and Path(trained["model_path"]).exists()
+    assert as_json("retrain", "lean:conv4", *flags, "--epochs", 1)["epochs"] == 1
+    fitted = invoke("fit", *flags, "--format", "tflite", "--json")
+    assert json.loads(fitted.stdout)["time"] == 420 and "fitness, recipe, units" in fitted.stderr
+    config.write_text("max_parms = 5")
+    assert all(
+        "max_params" in refusal(*each, *flags) for each in (["fit"], ["search"], ["retrain", "resnet8"])
+    )
+
+
+def test_a_new_way_to_fit_is_one_object(monkeypatch, few_steps):
+    class Fixed(Strategy):
+        name, in_words, recipe = "fixed", "take one network", "quick"
+
+        def image_sizes(self, context):
+            return [(6, 6)]
+
+        def propose(self, context, sizes):
+            settings, fingerprint = context.settings(sizes[0]), context.data_at(sizes[0]).fingerprint
+            member = Member(
+                strategy="fixed", settings=settings, data_fingerprint=fingerprint, genome="lean:conv16"
+            )
+            return Proposal(member, 0)
+
+    monkeypatch.setitem(STRATEGIES, "init", Fixed())
+    monkeypatch.setitem(STRATEGIES, "fixed", Fixed())
+    result = lonas.fit("digits", "run", format="tflite")
+    assert (result.genome, result.image_size) == ("lean:conv16", (6, 6))
+    assert as_json("show", "run")["training"]["recipe"] == "quick"

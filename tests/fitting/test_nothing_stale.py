@@ -8,11 +8,9 @@ import torch
 
 import lonas
 from lonas.deploy.exported import InRuntime
-from lonas.fitting import sizing
-from lonas.runs.plan import FitPlan
-from lonas.training import timed
-from lonas.training.clock import Clock
-from tests.support import as_json, invoke, refusal, stop_at, write_classes, write_scenes
+from lonas.runs.timetable import timetable_of_fit
+from lonas.training.time_budget import TimeBudget
+from tests.support import as_json, invoke, refusal, shorten_fits, stop_at, write_classes, write_scenes
 
 pytest.importorskip("tflite_micro")
 COMMAND = "fit", "photos", "--max-flash", "9kB", "--c-header", "--out", "run"
@@ -22,8 +20,7 @@ OPTIONS = {"max_flash": "9kB", "c_header": True}
 @pytest.fixture(autouse=True, scope="module")
 def _few_steps():
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(sizing, "MOST_SCORINGS", 8)
-        patch.setattr(timed, "most_epochs", lambda data, best_heat: 7)
+        shorten_fits(patch, 7)
         yield
 
 
@@ -147,22 +144,13 @@ def test_no_class_name_breaks_a_line_of_the_labels():
 
 
 def test_a_late_fit_cuts_its_search_and_race_and_a_model_at_chance_fails(monkeypatch):
-    monkeypatch.setattr(Clock, "is_past", lambda clock, seconds: True)
-    monkeypatch.setattr(sizing, "rivals_for", lambda epochs, images: 2)
-    monkeypatch.setattr(sizing, "STARVED_SHARE", 1e9)
-    monkeypatch.setattr(sizing, "good_epochs", lambda data: 1e9)
+    monkeypatch.setattr(TimeBudget, "is_past", lambda clock, seconds: True)
     write_scenes(Path("photos"), 25)
     result = invoke(*COMMAND, "--image-size", 12, code=1)
     for words in ("search stopped after 1 of", "race was stopped", "too few distinct test images"):
         assert words in result.stdout
     assert not list(Path("run").glob("training-*"))
-    assert len(FitPlan.read(Path("run/fit.json")).epoch_seconds) == 7
-
-
-def test_a_skipped_race_is_announced(monkeypatch):
-    monkeypatch.setattr(sizing, "rivals_for", lambda epochs, images: 1)
-    write_classes(Path("photos"))
-    assert "There is no race" in invoke(*COMMAND).stdout
+    assert len(timetable_of_fit(Path("run")).epoch_seconds) == 7
 
 
 @pytest.mark.parametrize("name", ["report.html", "training.json"])

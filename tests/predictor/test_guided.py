@@ -7,7 +7,7 @@ import pytest
 from lonas.predictor import guided
 from lonas.predictor.fit import fit
 from lonas.predictor.guided import Strategy, TableSpace, search_table
-from lonas.seeds import derive_seed
+from lonas.runtime.seeds import derive_seed
 from lonas.spaces.nasbench201.cell import all_cells
 from lonas.spaces.nasbench201.encoding import NB201
 from tests.support import as_json, invoke, refusal

@@ -12,7 +12,7 @@ from lonas.predictor.families import NB101
 from lonas.predictor.fit import fit
 from lonas.predictor.gin import Encoder
 from lonas.predictor.pretrain import Schedule, pretrain, read_encoder, schedule_values
-from lonas.progress import listening
+from lonas.runtime.progress import listening
 from lonas.spaces.nasbench201.cell import all_cells
 from lonas.spaces.nasbench201.encoding import NB201
 from lonas.spaces.reg.space import RegSpace

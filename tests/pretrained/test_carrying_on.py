@@ -8,12 +8,12 @@ from safetensors.torch import load_file, save_file
 
 import lonas
 from lonas.data.sources import load_data
-from lonas.model.start import Start
+from lonas.model.initial import InitialModel
 from lonas.runs.summary import TrainingSummary
 from lonas.settings.fields import Settings
 from lonas.settings.recipe import TrainingSettings
 from lonas.spaces.pretrained.donor import donor_named
-from lonas.training.train import job_for
+from lonas.training.task import Task
 from tests.pretrained.support import CUT, timm
 from tests.support import picture, stop_at, write_bursts, write_images
 
@@ -23,7 +23,8 @@ def test_init_fine_tunes_as_the_donors_part_did_and_needs_no_donor(donor, photos
     lonas.retrain(CUT, 2, "first", dataset=photos, donor=own)
     data, settings = load_data(str(photos)), Settings(space="pretrained", donor=own)
     fresh, again = (
-        job_for(CUT, data, settings, TrainingSettings(epochs=5), each) for each in (None, Start.read("first"))
+        Task(data, settings, TrainingSettings(epochs=5), start=each).job(CUT)
+        for each in (None, InitialModel.read("first"))
     )
     assert again.recipe == fresh.recipe and again.recipe.name == "inherited"
     grown = shutil.copytree(photos, Path("grown"))
@@ -31,7 +32,7 @@ def test_init_fine_tunes_as_the_donors_part_did_and_needs_no_donor(donor, photos
     shutil.rmtree(own)
     result = lonas.retrain(init="first", epochs=1, out="second", dataset=grown, learning_rate=1e-6)
     assert TrainingSummary.read(Path("second/training.json")).recipe == "inherited"
-    assert "without imitating its donor" in caplog.text
+    assert "without its donor as a teacher" in caplog.text
     assert result.test_accuracy == 100  # At that rate, only a solved head can know the new class.
 
 

@@ -1,4 +1,4 @@
-"""The recipe for inherited weights."""
+"""The recipe for pretrained weights."""
 
 import tempfile
 from pathlib import Path
@@ -10,17 +10,17 @@ import torch
 from torch.nn import functional
 
 import lonas
-from lonas.data.colours import colour_tells
+from lonas.data.augment.colours import colour_tells
 from lonas.data.sources import load_data
 from lonas.settings.fields import Settings
 from lonas.settings.recipe import TrainingSettings
 from lonas.spaces.pretrained.donor import donor_named
 from lonas.spaces.pretrained.genome import as_text
-from lonas.spaces.pretrained.whole import WholeDonor
+from lonas.spaces.pretrained.whole import DonorNetwork
 from lonas.training import step
-from lonas.training.guide import _places_in
+from lonas.training.distillation.distiller import _sampling_grid
 from lonas.training.loop import Trainer
-from lonas.training.train import job_for
+from lonas.training.task import Task
 from tests import stand_ins
 from tests.pretrained.support import CUT, timm
 from tests.support import picture, same_weights, stop_at
@@ -28,31 +28,33 @@ from tests.support import picture, same_weights, stop_at
 
 def job_of(genome, photos, donor, epochs):
     settings = Settings(dataset=str(photos), space="pretrained", donor=donor)
-    return job_for(genome, data := load_data(str(photos)), settings, TrainingSettings(epochs=epochs)), data
+    return Task(data := load_data(str(photos)), settings, TrainingSettings(epochs=epochs)).job(genome), data
 
 
 @pytest.mark.parametrize("channels", [1, 3])
-def test_the_guide_is_the_donor_that_timm_computes(donor, channels):
+def test_the_donor_as_teacher_is_the_donor_that_timm_computes(donor, channels):
     model, images = (
         timm.create_model(f"local-dir:{donor}", pretrained=True).eval(),
         torch.rand(2, channels, 64, 64),
     )
     mean, std = torch.tensor([[0.5, 0.4, 0.3], [0.2, 0.3, 0.25]])[..., None, None]
     expected = model.forward_features((images - mean) / std)
-    torch.testing.assert_close(WholeDonor(donor_named(str(donor)))(images), expected, atol=1e-3, rtol=1e-3)
+    torch.testing.assert_close(
+        DonorNetwork(donor_named(str(donor)))(images)[1], expected, atol=1e-3, rtol=1e-3
+    )
 
 
-def test_a_part_learns_the_donors_features(donor, photos):
+def test_a_sub_network_learns_the_donors_features(donor, photos):
     job, data = job_of(CUT, photos, donor, 12)
 
     def last_errors(weight):
         errors = []
 
-        def noting(guessed, maps, real=step.imitation_loss):
+        def noting(guessed, maps, real=step.map_loss):
             errors.append(real(guessed, maps))
             return weight * errors[-1]
 
-        with mock.patch.object(step, "imitation_loss", noting), tempfile.TemporaryDirectory() as folder:
+        with mock.patch.object(step, "map_loss", noting), tempfile.TemporaryDirectory() as folder:
             Trainer(job, data, torch.device("cpu")).train(Path(folder))
         assert len(errors) == 36
         return sum(errors[-9:])
@@ -70,7 +72,7 @@ def test_a_stopped_fine_tuning_ends_with_the_same_weights(donor, photos):
 
 
 @pytest.mark.filterwarnings("ignore:.*copying from a non-meta")
-def test_the_guide_keeps_to_its_device(donor, photos):
+def test_the_donor_as_teacher_keeps_to_its_device(donor, photos):
     job, data = job_of(CUT, photos, donor, 2)
     with (
         stand_ins.OneDevice() as mode,
@@ -80,20 +82,12 @@ def test_the_guide_keeps_to_its_device(donor, photos):
     assert mode.on_meta > 100
 
 
-def test_a_larger_part_gets_lower_rates(donor, photos, monkeypatch):
-    monkeypatch.setattr("lonas.settings.recipe.MOST_PARAMS_AT_FULL_RATE", 20_000)
+def test_a_larger_sub_network_gets_lower_rates(donor, photos, monkeypatch):
+    monkeypatch.setattr("lonas.training.recipes.MOST_PARAMS_AT_FULL_RATE", 20_000)
     genomes = CUT, as_text(donor_named(str(donor)).blocks)
     small, whole = (job_of(each, photos, donor, 2)[0].recipe for each in genomes)
     assert whole.muon_rate / small.muon_rate == pytest.approx(whole.learning_rate / small.learning_rate)
     assert whole.muon_rate < small.muon_rate / 5
-
-
-def test_a_large_part_gets_higher_rates_with_trivial_augment(donor, photos, monkeypatch):
-    monkeypatch.setattr("lonas.settings.recipe.MOST_PARAMS_AT_FULL_RATE", 20_000)
-    monkeypatch.setattr("lonas.settings.recipe.MOST_AUGMENTED_PARAMS_AT_FULL_RATE", 80_000)
-    whole = as_text(donor_named(str(donor)).blocks)
-    plain, augmented = (job_of(whole, photos, donor, epochs)[0].recipe for epochs in (79, 80))
-    assert augmented.muon_rate == pytest.approx(4 * plain.muon_rate)
 
 
 def test_colours_are_kept_where_they_tell_the_classes_apart(photos, tmp_path):
@@ -103,14 +97,9 @@ def test_colours_are_kept_where_they_tell_the_classes_apart(photos, tmp_path):
     assert colour_tells(load_data(str(photos))) and not colour_tells(load_data(str(tmp_path / "mixed")))
 
 
-@pytest.mark.parametrize(("epochs", "augments"), [(29, False), (79, False), (80, True)])
-def test_telling_colours_put_off_trivial_augment(donor, photos, epochs, augments):
-    assert job_of(CUT, photos, donor, epochs)[0].recipe.trivial_augment == augments
-
-
-def test_each_position_of_a_part_imitates_the_same_place_in_the_image():
+def test_each_position_of_a_sub_network_imitates_the_same_place_in_the_image():
     pixels = torch.arange(128.0).expand(1, 1, 64, 128)
     donors = pixels[:, :, ::32, ::32]
     parts = pixels[:, :, 15::16, 15::16]
-    found = functional.grid_sample(donors, _places_in((2, 4), (4, 8))[None], "bilinear", "border", False)
+    found = functional.grid_sample(donors, _sampling_grid((2, 4), (4, 8))[None], "bilinear", "border", False)
     torch.testing.assert_close(found, parts.clamp(max=donors.max()), atol=1.01, rtol=0)

@@ -10,13 +10,11 @@ from types import SimpleNamespace
 import pytest
 
 import lonas
-from lonas.fitting import sizing
 from lonas.network import hub as lonas_hub
 from lonas.network.origin import DEFAULT_DONOR
 from lonas.spaces.pretrained.donor import _donor
-from lonas.training import timed
-from lonas.training.clock import Clock
-from tests.support import invoke
+from lonas.training.time_budget import TimeBudget
+from tests.support import invoke, shorten_fits
 
 huggingface_hub = pytest.importorskip("huggingface_hub")
 REVISION = lonas_hub.PINNED[DEFAULT_DONOR][0]
@@ -68,7 +66,7 @@ def fetch(*arguments):
 
 
 def test_the_pinned_revision_arrives_after_a_503_off_the_clock_and_then_needs_no_network(hub):
-    hub.failures, clock = [503], Clock(60, time.monotonic())
+    hub.failures, clock = [503], TimeBudget(60, time.monotonic())
     began, spent = time.monotonic(), clock.spent
     assert fetch(clock.paused).read_bytes() == hub.files["model.safetensors"]
     assert clock.spent - spent < (time.monotonic() - began) / 2
@@ -91,8 +89,7 @@ def test_a_damaged_cache_is_fetched_again_and_a_wrong_download_is_refused(hub):
 
 
 def test_a_fit_says_that_it_had_no_donor_and_fits_again_once_there_is_one(hub, photos, monkeypatch):
-    monkeypatch.setattr(sizing, "MOST_SCORINGS", 8)
-    monkeypatch.setattr(timed, "most_epochs", lambda data, best_heat: 4)
+    shorten_fits(monkeypatch, 4)
     hub.failures, command = (
         [403] * 99,
         ("fit", photos, "--format", "tflite", "--out", "run", "--image-size", 48),

@@ -23,8 +23,8 @@ from lonas.settings.fields import Settings
 from lonas.spaces.pretrained import carving
 from lonas.spaces.pretrained.donor import donor_named
 from lonas.spaces.pretrained.genome import as_text
+from lonas.spaces.pretrained.importance import _greedy_order
 from lonas.spaces.pretrained.space import PretrainedSpace
-from lonas.spaces.pretrained.survey import _greedy_order
 from lonas.spaces.spec import NetworkSpec
 from tests.pretrained.support import CUT, SMALL, saved, timm
 from tests.support import as_json, invoke, refusal, state_of, stop_at
@@ -93,8 +93,8 @@ def test_the_real_donor_tells_two_photos_apart_and_the_refit_brings_it_closer(mo
         monkeypatch.setattr(carving, "CONV_PENALTY", penalty)
         network, images = carved(CUT, DEFAULT_DONOR, examples)
         assert (network(images).argmax(1).numpy() == examples.labels).mean() > 0.8
-        survey = carving._survey(donor_named(DEFAULT_DONOR), examples)
-        pair = network.last_map(images), survey.outputs[7][-1][:, survey.best((5, False), 16)]
+        importance = carving._importance_for(donor_named(DEFAULT_DONOR), examples)
+        pair = network.last_map(images), importance.outputs[7][-1][:, importance.best((5, False), 16)]
         found, expected = (each.transpose(0, 1).flatten(1) for each in pair)
         errors.append(
             1 - torch.cosine_similarity(found - found.mean(1, True), expected - expected.mean(1, True)).mean()

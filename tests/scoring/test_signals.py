@@ -6,7 +6,7 @@ import torch
 from torch import nn
 
 import lonas
-from lonas.signals import SIGNALS
+from lonas.scoring.catalogue import SIGNALS
 from tests.scoring.zoo import specimen
 
 

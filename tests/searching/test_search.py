@@ -6,8 +6,8 @@ import pytest
 import torch
 
 import lonas
-from lonas.hardware import using_threads
 from lonas.runs.run import read_checkpoint
+from lonas.runtime.hardware import using_threads
 from lonas.searching import scorer
 from lonas.spaces.reg.space import RegSpace
 from lonas.workers.process import ProcessWorker

@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import lonas
-from lonas.budget import Budget
+from lonas.costs.budget import Budget
 from lonas.evolution.spaces import sample_distinct
 from lonas.spaces.lean.genome import KINDS, parse_blocks
 from lonas.spaces.lean.space import LeanSpace

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from lonas import Genome
-from lonas.budget import Budget
+from lonas.costs.budget import Budget
 from lonas.evolution.spaces import sample_distinct
 from lonas.spaces.reg.rules import RegRules
 from lonas.spaces.reg.space import RegSpace

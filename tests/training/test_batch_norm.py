@@ -5,7 +5,7 @@ from pathlib import Path
 import torch
 from torch import nn
 
-from lonas.data.augment import normalise
+from lonas.data.augment.transforms import normalise
 from lonas.data.sources import load_data
 from lonas.training.batch_norm import refresh_statistics
 from lonas.training.loop import Trainer

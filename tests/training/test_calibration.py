@@ -6,10 +6,11 @@ from torch import nn
 
 import lonas
 from lonas.data.sources import load_data
+from lonas.model.decision import fold_temperature
 from lonas.model.evaluation import calibration_error
 from lonas.runs.summary import SUMMARY_FILE, TrainingSummary
 from lonas.training import loop
-from lonas.training.calibration import divide_logits, fitted_temperature
+from lonas.training.calibration import fitted_temperature
 from tests.support import same_weights, stop_at
 
 NETWORK = "lean:conv16-pool_conv16"
@@ -31,7 +32,7 @@ def test_a_known_temperature_is_found(temperature):
 def test_logits_that_are_not_a_linear_layers_are_left_alone():
     network, images = nn.Sequential(nn.Linear(3, 3), nn.Tanh()), 5 * torch.eye(3)
     before = network(images)
-    assert not divide_logits(network, 0.3, images) and torch.equal(network(images), before)
+    assert not fold_temperature(network, 0.3, images) and torch.equal(network(images), before)
 
 
 @pytest.mark.parametrize("validation", [None, 0.1])

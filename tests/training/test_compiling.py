@@ -32,7 +32,7 @@ def test_the_generated_code_pools_odd_sides_like_eager():
     assert torch.allclose(*(torch.autograd.grad(way(features).square().sum(), features)[0] for way in ways))
 
 
-# The first backend traces and decomposes as the second does, but generates no code, which takes minutes.
+# The first backend hashes and decomposes as the second does, but generates no code, which takes minutes.
 @pytest.mark.parametrize(
     "backend", ["aot_eager_decomp_partition", pytest.param("inductor", marks=pytest.mark.slow)]
 )

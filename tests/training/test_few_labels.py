@@ -8,14 +8,16 @@ import torch
 from safetensors.torch import save_file
 
 import lonas
-from lonas.data.dataset import Split
+from lonas.data.readers.unlabelled import UnlabelledImages
 from lonas.data.sources import load_data
 from lonas.model.file import read_model
-from lonas.model.start import Start
+from lonas.model.initial import InitialModel
 from lonas.network.weights import Examples, WeightSource
-from lonas.settings.fields import Settings
+from lonas.training import pipeline
 from lonas.training.calibration import kept_and_waiting
-from lonas.training.teaching import tutor_for
+from lonas.training.distillation import cache
+from lonas.training.distillation.cache import TeacherCache
+from lonas.training.distillation.teacher import Teacher, TimmBackbone
 from tests.support import (
     COLOURS,
     as_json,
@@ -71,14 +73,12 @@ def photos(tmp_path):
     ],
 )
 def test_every_layout_of_teacher_maps_a_spot_where_it_is(tmp_path, architecture, side, arguments):
-    from lonas.training.teacher import Teacher
-
-    teacher = Teacher(str(saved_teacher(tmp_path / "teacher", architecture, side, **arguments)))
+    backbone = TimmBackbone(str(saved_teacher(tmp_path / "teacher", architecture, side, **arguments)))
     pixels = torch.full((2, 3, 32, 32), 128, dtype=torch.uint8)
     pixels[1, 0, :16, 16:] = 255
-    images, seen_at = Split.whole(pixels, torch.arange(2)), teacher.side_for((32, 32))
-    features, maps = teacher.features([images], seen_at, (2, 2), torch.device("cpu"))
-    assert len(features) == 2 and maps.shape[2:] == (2, 2)
+    features, maps = Teacher(backbone, (32, 32), torch.device("cpu"))(pixels / 255)
+    maps = torch.nn.functional.adaptive_avg_pool2d(maps, 2)
+    assert len(features) == 2
     assert (maps[1] - maps[0]).float().norm(dim=0).argmax() == 1
 
 
@@ -87,18 +87,13 @@ def test_unlabelled_images_train_but_never_the_test_images(tmp_path, teacher, ph
     more = write_classes(tmp_path / "more", 12, seed=2)
     shutil.copytree(photos / "test/red", more / "leaked")
     seen = []
-    from lonas.training import course
-
-    real = course.train_and_save
+    real = pipeline.train_and_save
     monkeypatch.setattr(
-        course, "train_and_save", lambda job, data, *rest: seen.append(data) or real(job, data, *rest)
+        pipeline, "train_and_save", lambda task, *rest: seen.append(task.data) or real(task, *rest)
     )
     flags = "--dataset", photos, "--epochs", 8, "--recipe", recipe, "--teacher", teacher, "--unlabelled", more
     result = invoke("retrain", NETWORK, *flags, "--out", "run", "--image-size", 8)
-    assert (
-        "5 of the unlabelled images are test images" in result.stderr
-        and "validation images with it" in result.stderr
-    )
+    assert "5 of the unlabelled images are test images" in result.stderr
     train = seen[0].train
     assert len(train) == 30 + 36 and train.unlike(seen[0].test).all()
     assert train.labels[30:].tolist() == [0] * 12 + [1] * 12 + [2] * 12
@@ -122,20 +117,21 @@ def test_a_taught_training_resumes_to_the_same_weights(teacher, photos):
 
 
 def test_a_teacher_that_hurts_is_dropped(tmp_path, teacher, photos, monkeypatch):
-    from lonas.training import teacher as module
-
-    real = module.head_probabilities
-    monkeypatch.setattr(module, "head_probabilities", lambda *given: real(*given).roll(1, 1))
+    real = cache.ridge_head
+    monkeypatch.setattr(cache, "ridge_head", lambda *given: [each.roll(1, 0) for each in real(*given)])
     more = write_classes(tmp_path / "more", 20, seed=2)
     flags = NETWORK, "--dataset", photos, "--epochs", 12, "--recipe", "fast", "--out"
-    assert "hurts" in invoke("retrain", *flags, "taught", "--teacher", teacher, "--unlabelled", more).stderr
+    assert (
+        "is not used"
+        in invoke("retrain", *flags, "taught", "--teacher", teacher, "--unlabelled", more).stderr
+    )
     invoke("retrain", *flags, "alone")
     assert same_weights("taught", "alone")
 
 
 def test_init_keeps_the_layers_and_each_known_classs_row(tmp_path, photos):
     earlier = lonas.retrain(NETWORK, 2, "earlier", dataset=photos)
-    start, network = Start.read("earlier"), lonas.build_network(NETWORK, 2)
+    start, network = InitialModel.read("earlier"), lonas.build_network(NETWORK, 2)
     WeightSource().fill(network, 0, Examples([], [], []))
     fresh = network.head.weight[0].clone()
     start.fill(network, 0, Examples(["amber", "red"], [], []))
@@ -166,7 +162,14 @@ def test_a_mistyped_folder_never_reaches_the_hub(monkeypatch, name):
 def test_only_true_labels_calibrate_and_copies_stay_together(tmp_path, teacher):
     write_scenes(write_scenes(tmp_path / "set", 25), 25, suffix=".jpg")
     data, more = load_data("set", image_size=(16, 16)), write_scenes(tmp_path / "more", 50, first=100)
-    taught = tutor_for(teacher, more).lesson(data, Settings(dataset="set"), tmp_path).taught()
+    taught = TeacherCache(
+        Teacher(TimmBackbone(str(teacher)), data.image_size, torch.device("cpu")),
+        "teacher",
+        data,
+        UnlabelledImages(more, None, data, tmp_path / "data", False),
+        tmp_path,
+        with_maps=True,
+    ).taught()
     kept, waiting = kept_and_waiting(taught, job_for(data, recipe="fast", epochs=10).recipe)
     assert len(kept) + len(waiting) == 80 + 100 and waiting.rows.max() < 80
     assert (

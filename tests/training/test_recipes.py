@@ -7,8 +7,8 @@ import lonas
 from lonas.data.sources import load_data
 from lonas.runs.job import _IMPLIED
 from lonas.settings.recipe import Recipe
-from lonas.training import race
-from lonas.training.feed import epoch_batches
+from lonas.training import successive_halving
+from lonas.training.batches import epoch_batches
 from lonas.training.muon import orthogonalised
 from tests.support import (
     COLOURS,
@@ -72,13 +72,13 @@ def test_one_file_serves_search_score_and_retrain(tmp_path):
 
 @pytest.mark.parametrize(("recipe", "of_heats"), [("fast", "fast"), ("strong", "quick")])
 def test_heats_follow_the_flags(run, monkeypatch, recipe, of_heats):
-    heats, real = [], race.Trainer
+    heats, real = [], successive_halving.Trainer
 
     def trainer(job, data, device, compiled, start):
         heats.append((job.recipe.name, job.recipe.batch_size, job.recipe.learning_rate, compiled))
         return real(job, data, device, compiled)
 
-    monkeypatch.setattr(race, "Trainer", trainer)
+    monkeypatch.setattr(successive_halving, "Trainer", trainer)
     flags = ["--no-compile", "--batch-size", 400, "--learning-rate", 0.03]
     invoke("retrain", run, "--top", 2, "--epochs", 1, "--recipe", recipe, *flags)
     assert heats == [(of_heats, 400, 0.03, False)] * 2
@@ -92,7 +92,7 @@ def test_a_training_after_heats_that_took_no_flags_is_not_raced_again(run, tmp_p
     log = invoke(
         "retrain", run, "--top", 2, "--epochs", 2, "--batch-size", 500, "--recipe", "standard"
     ).stderr
-    assert "Carrying on after" in log and "Heat" not in log
+    assert "Carrying on after" in log and "Rung" not in log
 
 
 def test_a_changed_default_changes_the_identity():
@@ -104,12 +104,6 @@ def test_a_changed_default_changes_the_identity():
     assert job.model_copy(update={"recipe": later}).identity != job.identity
     # Otherwise a new field would change every stored identity.
     assert set(Recipe.model_fields) == {"name", "epochs", *_IMPLIED["recipe"]}
-
-
-def test_photos_adds_trivial_augment_only_on_a_long_schedule():
-    data = load_data("digits")
-    recipes = [job_for(data, recipe="photos", epochs=epochs).recipe for epochs in (79, 80)]
-    assert [(recipe.zoom, recipe.trivial_augment) for recipe in recipes] == [(0.55, False), (0.55, True)]
 
 
 def test_auto_is_the_default_except_for_the_paper_and_for_older_runs(tmp_path):

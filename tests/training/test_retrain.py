@@ -1,9 +1,9 @@
 import pytest
 
 import lonas
-from lonas.progress import listening
 from lonas.runs.run import read_checkpoint
 from lonas.runs.summary import TrainingSummary
+from lonas.runtime.progress import listening
 from lonas.settings.recipe import Recipe
 from tests.support import GENOME, TINY, as_json, same_weights, start, stop_at, wait_until, write_classes
 
@@ -55,12 +55,12 @@ def test_a_race_halves_the_field_and_resumes(run):
     slowest = min(reversed(whole.heats[:3]), key=lambda heat: heat.validation_accuracy)
     assert slowest.genome not in [heat.genome for heat in whole.heats[3:]]
     assert whole.genome == max(whole.heats[3:], key=lambda heat: heat.validation_accuracy).genome
-    with pytest.raises(KeyboardInterrupt), stop_at("Heat 4", 20):
+    with pytest.raises(KeyboardInterrupt), stop_at("Rung 4", 20):
         lonas.retrain(run, 2, top=3, device="cpu")
     tasks = set()
     with listening(lambda progress: tasks.add(progress.task)):
         assert lonas.retrain(run, 2, top=3, device="cpu").heats == whole.heats
-    assert "Heat 3" not in tasks and "Heat 4" in tasks
+    assert "Rung 3" not in tasks and "Rung 4" in tasks
     assert same_weights(run, "whole")
 
 

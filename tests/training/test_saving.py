@@ -11,10 +11,10 @@ from torch import nn
 
 import lonas
 from lonas.data.sources import load_data
-from lonas.progress import listening
 from lonas.runs.job import TrainingState
 from lonas.runs.summary import TrainingSummary
-from lonas.tensor_files import read_header
+from lonas.runtime.progress import listening
+from lonas.storage.tensor_files import read_header
 from lonas.training import loop
 from lonas.training.optimiser import Optimiser
 from tests.support import GENOME, invoke, job_for, same_weights, stop_at

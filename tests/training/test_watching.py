@@ -10,7 +10,7 @@ from torch.nn import functional
 
 import lonas
 from lonas.data.sources import load_data
-from lonas.progress import listening
+from lonas.runtime.progress import listening
 from tests.support import GENOME, as_json, invoke, refusal, stop_at, write_classes
 
 

@@ -11,7 +11,7 @@ import psutil
 from ray.cluster_utils import Cluster
 
 import lonas
-from lonas.progress import listening
+from lonas.runtime.progress import listening
 
 NODE = {"num_cpus": 1, "num_gpus": 0, "node_ip_address": LOOPBACK, "object_store_memory": 10**8}
 

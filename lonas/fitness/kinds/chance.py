@@ -5,7 +5,7 @@ from random import Random
 from lonas.evolution.ranking import Ranking
 from lonas.evolution.state import Scores
 from lonas.fitness.base import Fitness, Trial
-from lonas.seeds import derive_seed
+from lonas.runtime.seeds import derive_seed
 
 
 class Chance(Fitness):

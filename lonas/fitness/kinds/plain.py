@@ -1,9 +1,9 @@
 """The LoNAS paper's fitness, the blend, and each signal or cost alone."""
 
-from lonas.costs import COSTS
+from lonas.costs.kinds import COSTS
 from lonas.evolution.ranking import Ranking
 from lonas.fitness.base import Fitness
-from lonas.signals import K_N, SIGNALS
+from lonas.scoring.catalogue import K_N, SIGNALS
 
 
 def fitnesses() -> list[Fitness]:

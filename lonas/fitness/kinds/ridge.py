@@ -8,7 +8,7 @@ from typing import Any
 from lonas.evolution.ranking import Ranking
 from lonas.evolution.state import Scores
 from lonas.fitness.base import Fitness, Trial, times_each_genome
-from lonas.signals import RIDGE
+from lonas.scoring.catalogue import RIDGE
 from lonas.spaces.base import Space
 
 IMAGES = 320
@@ -36,7 +36,7 @@ class Ridge(Fitness):
 
 
 class Carved(Ridge):
-    """The kernel shows what a part of a donor knows already. MACs and depth show what it can still learn."""
+    """The kernel shows what a pruned network knows already. MACs and depth show what it can still learn."""
 
     def score(self, trial: Trial) -> Scores:
         signals = trial.signals([RIDGE])
@@ -53,7 +53,7 @@ class Carved(Ridge):
         return partial(capacity, space)
 
     def doubt(self, space: Space, genome: str) -> str | None:
-        if getattr(space, "inherits", False):
+        if space.weights(genome).origin.is_pretrained:
             return None
         space.layers(genome)
         return f"--fitness {self.name} was tuned for --space pretrained. Here, ntk-ridge may do better."

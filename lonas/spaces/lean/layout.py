@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from functools import lru_cache
 
-from lonas.costs import Costs
-from lonas.shape import Shape
+from lonas.costs.kinds import Costs
+from lonas.quantities.shape import Shape
 from lonas.spaces.layers import Conv, Layers, chain_cost
 from lonas.spaces.lean.genome import Block, Blocks, swishes
 from lonas.spaces.spec import NetworkSpec

@@ -9,8 +9,8 @@ from types import MappingProxyType
 from typing import TYPE_CHECKING, Any
 
 from lonas.boards.targets import TARGETS
-from lonas.budget import Budget
-from lonas.costs import Costs
+from lonas.costs.budget import Budget
+from lonas.costs.kinds import Costs
 from lonas.errors import LonasError
 from lonas.spaces.base import Box, Description
 from lonas.spaces.fittable import FittableSpace

@@ -6,7 +6,7 @@ from functools import lru_cache
 from itertools import product
 from typing import Self
 
-from lonas.costs import Costs
+from lonas.costs.kinds import Costs
 from lonas.errors import LonasError, unknown
 from lonas.spaces.spec import NetworkSpec
 

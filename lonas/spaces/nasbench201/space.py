@@ -5,7 +5,7 @@ from collections.abc import Container
 from random import Random
 from typing import TYPE_CHECKING
 
-from lonas.costs import Costs
+from lonas.costs.kinds import Costs
 from lonas.spaces.base import Description, Space
 from lonas.spaces.nasbench201.cell import Cell201, all_cells, count_cost
 from lonas.spaces.nasbench201.encoding import NB201

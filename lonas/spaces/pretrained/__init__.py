@@ -1,1 +1,1 @@
-"""Sub-networks of a pretrained donor, which inherit its weights."""
+"""Structured pruning: sub-networks of a pretrained network, the donor, that start from its weights."""

@@ -114,7 +114,7 @@ def _donor(name: str, stamp: object) -> Donor:
     except _Unsupported as error:
         path, layer = error.args
         raise LonasError(
-            f"lonas cannot carve the donor {name}: its layer {path} is a {type(layer).__name__} "
+            f"lonas cannot prune the donor {name}: its layer {path} is a {type(layer).__name__} "
             "that it does not know. A donor is timm's mobilenetv4_conv_small, _medium or _large, but none of "
             "their aa or blur variants."
         ) from None

@@ -13,7 +13,7 @@ from lonas.spaces.chain import ChainNetwork
 Pair = tuple[nn.Conv2d, nn.BatchNorm2d]
 
 
-class CarvedNetwork(ChainNetwork):
+class PrunedNetwork(ChainNetwork):
     def pairs(self) -> Iterator[list[Pair]]:
         """Each block's convolutions, with their BN."""
         for block in self.blocks:

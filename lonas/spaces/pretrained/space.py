@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from pydantic import Field, field_validator
 
-from lonas.costs import Costs
+from lonas.costs.kinds import Costs
 from lonas.errors import LonasError
 from lonas.network.origin import DEFAULT_DONOR
 from lonas.spaces.base import Box, Description, Rules
@@ -35,7 +35,7 @@ CAPTION = (
 
 class PretrainedRules(Rules):
     donor: str = Field(
-        DEFAULT_DONOR, description="The timm model, or its folder, that the pretrained space carves."
+        DEFAULT_DONOR, description="The timm model, or its folder, that the pretrained space prunes."
     )
 
     @field_validator("donor", mode="before")
@@ -51,7 +51,6 @@ class PretrainedSpace(FittableSpace):
     microcontroller_rules = MappingProxyType({})
     can_be_like_tflite = True
     default_fitness = "carved"
-    inherits = True
 
     def __init__(self, spec: NetworkSpec | None = None, *rest: Any, **named: Any) -> None:
         super().__init__(replace(spec or NetworkSpec(), like_tflite=True), *rest, **named)
@@ -71,19 +70,19 @@ class PretrainedSpace(FittableSpace):
         return chain_cost(self.layers(genome), self.spec)
 
     def network(self, genome: str) -> "nn.Module":
-        from lonas.spaces.pretrained.network import CarvedNetwork
+        from lonas.spaces.pretrained.network import PrunedNetwork
 
-        return CarvedNetwork(self.layers(genome), self.spec)
+        return PrunedNetwork(self.layers(genome), self.spec)
 
     def weights(self, genome: str) -> "WeightSource":
-        from lonas.spaces.pretrained.carving import Carving
+        from lonas.spaces.pretrained.pruning import PrunedWeights
 
         blocks, whole = parse_blocks(genome), self._donor.blocks
         for block in blocks:
             own = whole[min(block.number, len(whole) - 1)]
             is_alike = block._replace(width=own.width, inner=block.inner and own.inner) == own
             if not is_alike or block.width > own.width or block.inner > own.inner:
-                raise LonasError(f"{block} cannot be carved from the donor, which has {own} there.")
+                raise LonasError(f"{block} cannot be pruned from the donor, which has {own} there.")
         numbers = {block.number for block in blocks}
         if missing := [
             each for each in whole[: blocks[-1].number] if not each.is_residual and each.number not in numbers
@@ -91,7 +90,7 @@ class PretrainedSpace(FittableSpace):
             raise LonasError(
                 f"Only residual blocks can be left out, and the genome lacks the donor's {missing[0]}."
             )
-        return Carving(self._donor, blocks, self._donor.origin)
+        return PrunedWeights(self._donor, blocks, self._donor.origin)
 
     def describe(self, genome: str) -> Description:
         rows, boxes = [], []

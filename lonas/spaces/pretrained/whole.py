@@ -1,4 +1,4 @@
-"""The whole donor as a module, for its parts to imitate."""
+"""The whole donor as a module with BN folded in, to be the teacher of its sub-networks."""
 
 import torch
 from torch import Tensor, nn
@@ -15,8 +15,8 @@ def _layers(conv: Folded) -> list[nn.Module]:
     return [layer, *[nn.ReLU(inplace=True)] * conv.activated]
 
 
-class WholeDonor(nn.Module):
-    """From images with values in 0 to 1, grey or RGB, to its last map."""
+class DonorNetwork(nn.Module):
+    """From images with values in 0 to 1, grey or RGB, to its pooled features and its last feature map."""
 
     mean: Tensor
     std: Tensor
@@ -30,8 +30,9 @@ class WholeDonor(nn.Module):
         self.register_buffer("mean", donor.mean[:, None, None])
         self.register_buffer("std", donor.std[:, None, None])
 
-    def forward(self, images: Tensor) -> Tensor:
+    def forward(self, images: Tensor) -> tuple[Tensor, Tensor]:
         features = ((images - self.mean) / self.std).contiguous(memory_format=torch.channels_last)
         for block, is_residual in zip(self.blocks, self._are_residual, strict=True):
             features = block(features).add_(features) if is_residual else block(features)
-        return features
+        features = features.float()
+        return features.mean((2, 3)), features

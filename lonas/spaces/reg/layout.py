@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
-from lonas.costs import Costs
-from lonas.shape import Shape
+from lonas.costs.kinds import Costs
+from lonas.quantities.shape import Shape
 from lonas.spaces.layers import Conv, Layers
 from lonas.spaces.reg.genome import Block, Genome
 from lonas.spaces.spec import Downsample, NetworkSpec

@@ -6,7 +6,7 @@ from functools import cached_property
 from random import Random
 from typing import TYPE_CHECKING
 
-from lonas.costs import Costs
+from lonas.costs.kinds import Costs
 from lonas.spaces.base import Description, Space
 from lonas.spaces.layers import Layers
 from lonas.spaces.reg.description import describe

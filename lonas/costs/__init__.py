@@ -1,0 +1,1 @@
+"""What a network costs, and limits on that."""

@@ -1,0 +1,79 @@
+"""TrivialAugment (Müller and Hutter, 2021) for a batch: each image gets one operation at one strength."""
+
+import math
+from collections.abc import Callable
+
+import torch
+from torch import Generator, Tensor
+from torch.nn import functional
+from torchvision.transforms.v2 import functional as vision
+
+# Takes uint8 images and a strength from -1 to 1 for each, shaped (images, 1, 1, 1).
+Operation = Callable[[Tensor, Tensor], Tensor]
+
+
+def _enhance(plain: Callable[[Tensor], Tensor]) -> Operation:
+    """Move away from, or towards, a plainer version of the image."""
+
+    def operation(images: Tensor, strength: Tensor) -> Tensor:
+        return (images + 0.99 * strength * (images.float() - plain(images))).clamp_(0, 255).round_()
+
+    return operation
+
+
+def _warp(images: Tensor, change: dict[tuple[int, int], Tensor]) -> Tensor:
+    matrices = torch.eye(2, 3, device=images.device).repeat(len(images), 1, 1)
+    for (row, column), values in change.items():
+        matrices[:, row, column] = values.flatten()
+    grid = functional.affine_grid(matrices, list(images.shape), align_corners=False)
+    return functional.grid_sample(images.float(), grid, align_corners=False).round_()
+
+
+def _slide(row: int, column: int) -> Operation:
+    """A shear of up to 45°, or in the last column a shift of up to half the image."""
+    return lambda images, strength: _warp(images, {(row, column): strength})
+
+
+def _rotate(images: Tensor, strength: Tensor) -> Tensor:
+    angle, aspect = strength * math.radians(135), images.shape[2] / images.shape[3]
+    cos, sin = angle.cos(), angle.sin()
+    return _warp(images, {(0, 0): cos, (0, 1): -sin * aspect, (1, 0): sin / aspect, (1, 1): cos})
+
+
+def _posterize(images: Tensor, strength: Tensor) -> Tensor:
+    step = 2 ** (strength.abs() * 6).round()
+    return (images / step).floor_() * step
+
+
+def _grey(images: Tensor) -> Tensor:
+    return vision.rgb_to_grayscale(images.float())
+
+
+OF_COLOUR: tuple[Operation, ...] = (
+    lambda images, _: images,
+    lambda images, _: vision.autocontrast(images),
+    lambda images, _: vision.equalize(images),
+    lambda images, strength: torch.where(images >= 255 * (1 - strength.abs()), 255 - images, images),
+    _posterize,
+    _enhance(torch.zeros_like),
+    _enhance(_grey),
+    _enhance(lambda images: _grey(images).mean((1, 2, 3), keepdim=True)),
+    _enhance(lambda images: functional.avg_pool2d(images.float(), 3, 1, 1, count_include_pad=False)),
+)
+OPERATIONS = (*OF_COLOUR, _slide(0, 1), _slide(1, 0), _slide(0, 2), _slide(1, 2), _rotate)
+
+
+def trivial_augment(images: Tensor, generator: Generator) -> tuple[Tensor, Tensor]:
+    """Return the images, and whether each was warped."""
+    # Equal shares of a shuffled batch need no look at the data, so a GPU never waits.
+    order = torch.randperm(len(images), generator=generator).to(images.device)
+    strengths = (torch.rand(len(images), 1, 1, 1, generator=generator) * 2 - 1).to(images.device)
+    operations = [
+        OPERATIONS[index] for index in torch.randperm(len(OPERATIONS), generator=generator).tolist()
+    ]
+    result, warped = torch.empty_like(images), torch.zeros_like(order, dtype=torch.bool)
+    for operation, chosen in zip(operations, order.tensor_split(len(operations)), strict=True):
+        if len(chosen):
+            result[chosen] = operation(images[chosen], strengths[chosen]).to(torch.uint8)
+            warped[chosen] = operation not in OF_COLOUR
+    return result, warped

@@ -1,0 +1,1 @@
+"""From folders, label files, arrays and the built-in sets to labelled pixels."""

@@ -1,0 +1,38 @@
+"""What a way to fit is."""
+
+from abc import ABC, abstractmethod
+from typing import ClassVar, NamedTuple
+
+from lonas.data.readers.shapes import Size
+from lonas.fitting.context import FitContext
+from lonas.runs.plan import FitPlan, Member
+from lonas.runs.timetable import TimedCandidate
+from lonas.settings.recipe import AUTO
+from lonas.training.schedule import Candidates, TimedSchedule
+from lonas.training.task import Task
+
+
+class Proposal(NamedTuple):
+    member: Member
+    seconds_per_image: float
+    """Of training its network."""
+
+
+class Strategy(ABC):
+    name: ClassVar[str]
+    """Stored in the plan."""
+    in_words: ClassVar[str]
+    recipe: ClassVar[str] = AUTO
+
+    @abstractmethod
+    def image_sizes(self, context: FitContext) -> list[Size]:
+        """Those that it could use, smallest first. None at all if it does not apply."""
+
+    @abstractmethod
+    def propose(self, context: FitContext, sizes: list[Size]) -> Proposal | None:
+        """Choose the image size and the budget that suit the time, or None to leave the fit to another."""
+
+    def candidates(self, plan: FitPlan, member: Member, task: Task, schedule: TimedSchedule) -> Candidates:
+        """The networks to train. If there are several, they race."""
+        assert member.genome
+        return {member.genome: TimedCandidate(latency=member.latency)}

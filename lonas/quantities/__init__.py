@@ -1,0 +1,1 @@
+"""Small numeric helpers: units, shapes, confidence intervals and schedules."""

@@ -1,0 +1,1 @@
+"""The process and its machine: devices, threads, signals, seeds and progress."""

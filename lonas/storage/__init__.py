@@ -1,0 +1,1 @@
+"""Atomic, versioned files, and CSV input."""

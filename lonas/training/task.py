@@ -1,0 +1,68 @@
+"""What a training is given: its data, settings and folder, and any earlier model or teacher."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import torch
+
+from lonas.data.dataset import ImageData
+from lonas.loading import network_spec
+from lonas.model.initial import InitialModel
+from lonas.network.weights import WeightSource
+from lonas.runs.job import TrainingJob
+from lonas.runs.model_card import MODEL_FILE
+from lonas.runs.summary import SUMMARY_FILE, TrainingSummary
+from lonas.runtime.hardware import choose_device
+from lonas.settings.fields import Settings
+from lonas.settings.recipe import TrainingSettings
+from lonas.spaces.registry import space_of
+from lonas.training.recipes import choose_recipe
+
+
+@dataclass(frozen=True)
+class Task:
+    data: ImageData
+    settings: Settings
+    training: TrainingSettings
+    folder: Path = Path()
+    start: InitialModel | None = None
+    held_out: float | None = None
+    """The share of the training images that were made the validation split."""
+    teacher: str | None = None
+    """The digest of the teacher's cache that `data` was labelled from."""
+    keeps_donor: bool = False
+
+    @property
+    def device(self) -> torch.device:
+        return choose_device(self.settings.device)
+
+    def weights(self, genome: str) -> WeightSource:
+        return self.start or space_of(genome, network_spec(self.data, self.settings)).weights(genome)
+
+    def job(self, genome: str, **changes: object) -> TrainingJob:
+        """`changes` are to the training settings."""
+        spec, origin = network_spec(self.data, self.settings), self.weights(genome).origin
+        spec = self.start.adapted(spec) if self.start else spec
+        params = space_of(genome, spec).cost(genome)["params"]
+        return TrainingJob(
+            genome=genome,
+            # A hand design may race against pruned networks, and has no donor.
+            network=spec if origin.is_pretrained else replace(spec, donor=None),
+            recipe=choose_recipe(self.training.model_copy(update=changes), self.data, origin, params),
+            seed=self.settings.seed,
+            flips=self.data.flips,
+            data_fingerprint=self.data.fingerprint,
+            validation=self.held_out,
+            init=origin.digest,
+            teacher=self.teacher,
+            keeps_donor=self.keeps_donor,
+        )
+
+    def finished_summary(self, job: TrainingJob) -> TrainingSummary | None:
+        if (self.folder / SUMMARY_FILE).exists() and (self.folder / MODEL_FILE).exists():
+            summary = TrainingSummary.read(self.folder / SUMMARY_FILE)
+            return summary if summary.job == job.identity else None
+        return None
+
+    def has_begun(self, job: TrainingJob) -> bool:
+        return (self.folder / job.state_name).exists() or self.finished_summary(job) is not None
