@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 import torch
 from PIL import Image
+from safetensors.torch import save_file
 from torch.utils.flop_counter import FlopCounterMode
 from typer.testing import CliRunner
 
@@ -224,3 +225,18 @@ def shorten_fits(patch, epochs):
     """Ample time, so that a busy machine does not matter, and little to spend it on."""
     patch.setattr("lonas.fitting.strategies.searched.MOST_SCORINGS", 8)
     patch.setattr("lonas.training.schedule.most_epochs", lambda data: epochs)
+
+
+def saved_teacher(folder, architecture, side, **arguments):
+    timm = pytest.importorskip("timm")
+    torch.manual_seed(0)
+    model = timm.create_model(architecture, **arguments)
+    folder.mkdir()
+    save_file({name: each.clone() for name, each in model.state_dict().items()}, folder / "model.safetensors")
+    config = {
+        "architecture": architecture,
+        "model_args": arguments,
+        "pretrained_cfg": model.pretrained_cfg | {"input_size": [3, side, side]},
+    }
+    (folder / "config.json").write_text(json.dumps(config))
+    return folder

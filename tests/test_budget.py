@@ -19,7 +19,7 @@ def test_anything_else_is_refused(text):
 def test_limits_are_inclusive_to_the_unit():
     budget = Budget.of(min_params=10**6, max_params=2 * 10**6, max_macs=10**9)
     costs = [(10**6, 10**9), (2 * 10**6, 1), (10**6 - 1, 1), (2 * 10**6 + 1, 1), (10**6, 10**9 + 1)]
-    assert [budget.allows({"params": params, "macs": macs}) for params, macs in costs] == [True] * 2 + [
+    assert [not budget.excess({"params": params, "macs": macs}) for params, macs in costs] == [True] * 2 + [
         False
     ] * 3
 

@@ -1,6 +1,7 @@
 """Files of every released format version still open. Add fixtures; never change these."""
 
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -14,7 +15,17 @@ from lonas.runs.summary import TrainingSummary
 from lonas.runs.timetable import TimeSpent, timetable_of_fit
 from lonas.storage.tensor_files import read_header, read_tensors
 from lonas.training.distillation.cache import TeacherLabels
-from tests.support import FIXTURES, as_json, invoke, save_12_bit, stripes, write_bursts, write_stripes
+from tests.support import (
+    FIXTURES,
+    as_json,
+    invoke,
+    save_12_bit,
+    saved_teacher,
+    stripes,
+    write_bursts,
+    write_classes,
+    write_stripes,
+)
 
 
 @pytest.fixture
@@ -206,3 +217,25 @@ def test_a_fit_of_the_third_rules_that_was_killed_in_training_carries_on(old, bu
         next((FIXTURES / "v1/rules-3-runs/killed-fit").glob("training-*")), TrainingState
     ).curve
     assert TrainingSummary.read(fit / "training.json").curve[: len(first)] == first and result.epochs == 7
+
+
+def test_a_training_whose_teacher_took_the_donors_place_carries_on(old):
+    genome = (
+        "pretrained:0.conv8-stride_1.conv8-stride_2.conv8-k1_3.conv8-stride_4.conv8-k1_5.inv8-e8-d5-k5-stride"
+    )
+    flags = "--dataset", write_classes(Path("photos")), "--image-size", 32, "--epochs", 3
+    flags += (
+        "--teacher",
+        saved_teacher(Path("teacher"), "test_resnet", 32),
+        "--out",
+        old / "rules-3-runs/taught",
+    )
+    assert "Carrying on after epoch 1" in invoke("retrain", genome, *flags).stderr
+
+
+def test_a_fit_of_format_version_2_carries_on(tmp_path):
+    fit = shutil.copytree(FIXTURES / "v2/fit", tmp_path / "fit")
+    before = timetable_of_fit(fit)
+    TimeSpent(seconds=599).write(fit / "clock.json")
+    assert "step 8 of 32, in epoch 2 of 2" in invoke("resume", fit, "--data-dir", "data").stderr
+    assert timetable_of_fit(fit) == before.model_copy(update={"finished": True})

@@ -11,7 +11,7 @@ from torch import nn
 
 import lonas
 from lonas.data.sources import load_data
-from lonas.model.evaluation import images_at_once, probabilities
+from lonas.model.evaluation import images_at_once, logits_in_batches
 from lonas.runtime.hardware import is_out_of_memory
 from lonas.scoring.catalogue import SIGNALS
 from lonas.scoring.sketch import sketched_kernel
@@ -174,7 +174,7 @@ def test_a_genome_that_ran_out_of_memory_gets_one_more_try(unbroken, monkeypatch
 def test_large_images_are_evaluated_a_few_at_a_time():
     assert [images_at_once((side, side), META) for side in (8, 32, 224, 1024)] == [512, 512, 10, 1]
     chunk, classifier = torch.zeros(9, 1, 256, 256, dtype=torch.uint8), nn.Sequential(nn.Flatten())
-    assert [len(each) for each in probabilities(classifier, [chunk], torch.device("cpu"))] == [4, 4, 1]
+    assert [len(each) for each in logits_in_batches(classifier, [chunk], torch.device("cpu"))] == [4, 4, 1]
 
 
 @pytest.mark.parametrize(

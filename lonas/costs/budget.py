@@ -43,9 +43,6 @@ class Budget:
         above = [costs[name] / limit for name, limit in self.most]
         return sum(math.log(ratio) for ratio in below + above if ratio > 1)
 
-    def allows(self, costs: Costs) -> bool:
-        return self.excess(costs) == 0
-
     def capped(self, caps: Costs) -> "Budget":
         """Return this budget with no upper limit above the caps."""
         most = dict(self.most)

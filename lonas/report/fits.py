@@ -174,7 +174,10 @@ def advice_on(result: FitResult, training: TrainingSummary) -> list[str]:
             f"There was time for only {result.epochs} epochs. Try a longer --time, and another --out."
         )
     elif training.curve[-1].accuracy > max(high, test.accuracy + OVERFITTED):
-        lines.append("It does far better on its training images. More photos would help most.")
+        unlabelled = " Unlabelled ones help too: give them as --unlabelled." * bool(
+            result.donor and not training.teacher
+        )
+        lines.append(f"It does far better on its training images. More photos would help most.{unlabelled}")
     if high - low > WIDE_INTERVAL and not test.doubt:
         lines.append("The accuracy is uncertain. More test images would narrow its interval.")
     mistakes = [each for each in test.confusion if each[0] != each[1]]

@@ -80,7 +80,7 @@ class TeacherCheck(BaseModel):
 
     def __str__(self) -> str:
         return (
-            f"The teacher {self.teacher} is {'used' if self.is_used else 'not used'}. It gets "
+            f"The teacher ({self.teacher}) is {'used' if self.is_used else 'not used'}. It gets "
             f"{self.teacher_accuracy:.1f}% of {self.images} validation images right, and the network alone "
             f"gets {self.alone_accuracy:.1f}% after a short training."
         )

@@ -33,6 +33,8 @@ class Timetable(Stored):
     winner: str | None = None
     check_epochs: int | None = None
     """Of the trial training that a teacher must match. Zero if there is no time for the teacher."""
+    teacher: int = Field(0, ge=0, le=1)
+    """1 if the donor labels the images, because the teacher that was named is too slow."""
     most_unlabelled: int | None = None
     training: TrainingSettings | None = None
     epoch_seconds: list[float] = Field(default_factory=list)

@@ -66,19 +66,19 @@ def _with_teacher(
 ) -> tuple[Task, TeacherCheck | None]:
     """Label the task's images by the teacher, unless it is too slow, or worse than its student."""
     data, settings, named = task.data, task.settings, options.backbone
-    if not (backbone := named or task.weights(genome).donor_network()):
+    backbones = [named, task.weights(genome).donor_network() if options.unlabelled else None]
+    if not (teachers := [Teacher(each, data.image_size, task.device) for each in backbones if each]):
         raise LonasError(NO_TEACHER)
-    teacher = Teacher(backbone, data.image_size, task.device)
-    check_epochs, most = schedule.for_teacher(task, genome, teacher)
-    if not check_epochs:
+    count = len(image_files(options.unlabelled)) if options.unlabelled else 0
+    if not (allowance := schedule.allowance(task, genome, teachers, count)):
         return task, None
-    unlabelled = None
+    (teacher, check_epochs, most), unlabelled = allowance, None
     if options.unlabelled and most != 0:
         folder = data_folder(settings.data_dir)
         unlabelled = UnlabelledImages(options.unlabelled, most, data, folder, settings.skip_damaged)
-    cache = TeacherCache(
-        teacher, named.name if named else "donor", data, unlabelled, task.folder, bool(named)
-    )
+    if count and most is not None and most < count:
+        logger.info("The time allows %d of the %d unlabelled images.", most, count)
+    cache = TeacherCache(teacher, data, unlabelled, task.folder)
     taught = replace(task, data=cache.taught(), teacher=cache.digest, keeps_donor=True)
     if "checking" in cache.tensors:  # Release 0.3 began this training, and has made its own check.
         is_turned_down = task.has_begun(schedule.final_job(task, genome)[0])

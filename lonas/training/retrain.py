@@ -33,7 +33,7 @@ from lonas.runtime.hardware import choose_device, using_threads, with_own_torch_
 from lonas.runtime.progress import rough_duration
 from lonas.runtime.seeds import derive_seed
 from lonas.settings.config import configuration_of, merge_sources, settings_for
-from lonas.settings.fields import DataSettings, Settings
+from lonas.settings.fields import SPACE_WITH_A_DONOR, DataSettings, Settings
 from lonas.settings.fit import Duration, FitOptions
 from lonas.settings.recipe import AUTO, TrainingSettings
 from lonas.settings.request import with_absolute_paths
@@ -144,6 +144,8 @@ def retrain(
     if settings.keys() & limit_settings() and not (baselines or kind.design_named(genomes[0])):
         raise LonasError("In retrain, limits only scale hand designs. Name one, or add --baselines.")
 
+    if kind.name != SPACE_WITH_A_DONOR:
+        from_file.pop("donor", None)
     values = merge_sources(preset, from_file, settings | {"epochs": epochs, "space": kind.name})
     values["format"] = "onnx"  # A genome is given, so no space has to suit a board.
     if start:

@@ -4,6 +4,7 @@ import logging
 import math
 from collections.abc import Callable, Mapping
 from pathlib import Path
+from typing import NamedTuple
 
 from lonas.data.dataset import ImageData
 from lonas.runs.job import TrainingJob
@@ -16,7 +17,15 @@ from lonas.training.loop import Pace
 from lonas.training.speed import FORWARD_SHARE, TIMED_EPOCHS, Speed, speed_of
 from lonas.training.successive_halving import SuccessiveHalving
 from lonas.training.task import Task
-from lonas.training.time_budget import CHECK_SHARE, RACE_SHARE, TEACHER_SHARE, TIMING_SHARE, Pacer, TimeBudget
+from lonas.training.time_budget import (
+    CHECK_SHARE,
+    RACE_SHARE,
+    SECOND_TEACHER_SHARE,
+    TEACHER_SHARE,
+    TIMING_SHARE,
+    Pacer,
+    TimeBudget,
+)
 
 logger = logging.getLogger(__name__)
 
@@ -44,6 +53,13 @@ def _race(
     return winner.genome, [rung.model_copy(update={"design": designs.get(rung.genome)}) for rung in rungs]
 
 
+class Allowance(NamedTuple):
+    teacher: Teacher
+    check_epochs: int
+    """Of the student's short training, whose accuracy the teacher must match."""
+    most_unlabelled: int | None
+
+
 class Schedule:
     """Takes its lengths from the training settings."""
 
@@ -53,9 +69,11 @@ class Schedule:
     def longest_job(self, task: Task, genome: str) -> TrainingJob:
         return task.job(genome)
 
-    def for_teacher(self, task: Task, genome: str, teacher: Teacher) -> tuple[int, int | None]:
-        """Return the epochs of its check, or zero to leave it out, and the most unlabelled images to take."""
-        return max(1, round(RACE_SHARE * task.job(genome).recipe.epochs)), None
+    def allowance(
+        self, task: Task, genome: str, teachers: list[Teacher], unlabelled: int
+    ) -> Allowance | None:
+        """None if there is no time for any of the teachers, of which the best comes first."""
+        return Allowance(teachers[0], max(1, round(RACE_SHARE * task.job(genome).recipe.epochs)), None)
 
     def final_job(self, task: Task, genome: str) -> tuple[TrainingJob, Pace | None]:
         return task.job(genome), None
@@ -109,18 +127,32 @@ class TimedSchedule(Schedule):
     def longest_job(self, task: Task, genome: str) -> TrainingJob:
         return task.job(genome, epochs=most_epochs(task.data))
 
-    def for_teacher(self, task: Task, genome: str, teacher: Teacher) -> tuple[int, int | None]:
-        timetable, data = self.timetable, task.data
+    def allowance(
+        self, task: Task, genome: str, teachers: list[Teacher], unlabelled: int
+    ) -> Allowance | None:
+        timetable, labelled = self.timetable, len(task.data.train)
         if timetable.check_epochs is None:
-            labelled, epochs = len(data.train), speed_of(task, genome).epochs_in(left := self.budget.left)
-            affordable = TEACHER_SHARE * left / teacher.seconds_per_image(data.train) - labelled
+            epochs = speed_of(task, genome).epochs_in(self.budget.left)
             trainable = labelled * (epochs * (1 - TEACHER_SHARE) / FEWEST_EPOCHS_WITH_UNLABELLED - 1)
-            timetable.most_unlabelled = max(0, int(min(affordable, trainable)))
-            timetable.check_epochs = max(1, round(CHECK_SHARE * min(epochs, data.epochs))) * (affordable >= 0)
-            if not timetable.check_epochs:
-                self.note("The teacher is too slow for this time, and is not used.")
+            adds_little = not unlabelled and task.weights(genome).origin.is_pretrained
+            seconds = (SECOND_TEACHER_SHARE if adds_little else TEACHER_SHARE) * self.budget.left
+            timetable.check_epochs = 0
+            for place, teacher in enumerate(teachers):
+                affordable = seconds / teacher.seconds_per_image(task.data.train) - labelled
+                # A better teacher is not worth leaving out most of the unlabelled images for.
+                if affordable >= (0 if teacher is teachers[-1] else min(unlabelled, labelled)):
+                    timetable.teacher, timetable.most_unlabelled = (
+                        place,
+                        max(0, int(min(affordable, trainable))),
+                    )
+                    timetable.check_epochs = max(1, round(CHECK_SHARE * min(epochs, task.data.epochs)))
+                    break
+            if timetable.teacher or not timetable.check_epochs:
+                self.note("The teacher would take more of the time than it is worth, and is not used.")
             self.save()
-        return timetable.check_epochs, timetable.most_unlabelled
+        if not timetable.check_epochs:
+            return None
+        return Allowance(teachers[timetable.teacher], timetable.check_epochs, timetable.most_unlabelled)
 
     def final_job(self, task: Task, genome: str) -> tuple[TrainingJob, Pace]:
         timetable = self.timetable

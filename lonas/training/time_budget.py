@@ -11,7 +11,9 @@ from lonas.runs.timetable import TimeSpent
 
 SECONDS_BETWEEN_SAVES = 1
 # Shares of the time that is left when each step begins. Training gets the rest.
-RACE_SHARE, TEACHER_SHARE, CHECK_SHARE, TIMING_SHARE = 0.12, 0.25, 0.02, 0.015
+RACE_SHARE, CHECK_SHARE, TIMING_SHARE = 0.12, 0.02, 0.015
+# Beside a donor, and with no unlabelled images, a teacher adds under a point, and gets the second share.
+TEACHER_SHARE, SECOND_TEACHER_SHARE = 0.35, 0.04
 # About what training gets of a whole fit.
 TRAINING_SHARE = 0.65
 # On a machine that has slowed down, a search or a race is cut off when it is late by this share.

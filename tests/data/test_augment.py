@@ -38,7 +38,7 @@ def test_mixed_labels_follow_the_pixels():
 @pytest.mark.parametrize("channels", [1, 3])
 def test_trivial_augment_changes_most_images_and_zero_strength_none(channels):
     images = torch.randint(40, 200, (56, channels, 9, 12), dtype=torch.uint8, generator=generator())
-    changed = trivial_augment(images, generator())
+    changed = trivial_augment(images, generator())[0]
     assert changed.dtype == torch.uint8 and 36 < (changed != images).flatten(1).any(1).sum() <= 52
     for operation in OPERATIONS[3:]:
         assert torch.equal(operation(images, torch.zeros(56, 1, 1, 1)).to(torch.uint8), images)

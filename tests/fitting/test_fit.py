@@ -100,7 +100,7 @@ def test_with_no_limits_it_writes_float_onnx_and_init_skips_the_search(tmp_path,
         ("--max-ram 12kg", "not a size"),
         ("--format coreml", "Unknown format"),
         ("--c-header --format onnx", "--format tflite"),
-        ("--unlabelled .", "needs a teacher"),
+        ("--unlabelled .", "holds no images"),
         ("--teacher ./nowhere", "does not exist"),
         ("--teacher no_such_net", "--teacher timm/vit_small"),
         ("--init nowhere", "does not exist"),
@@ -108,6 +108,12 @@ def test_with_no_limits_it_writes_float_onnx_and_init_skips_the_search(tmp_path,
 )
 def test_mistakes_leave_nothing_behind(flags, cause):
     assert cause in refusal("fit", *flags.split()) and not Path("results").exists()
+
+
+@pytest.mark.parametrize("command", [["fit"], ["retrain", "resnet8"]])
+def test_unlabelled_images_need_a_teacher_or_a_donor(command):
+    assert "needs a teacher" in refusal(*command, "--unlabelled", write_classes(Path("more")))
+    assert not Path("results").exists()
 
 
 def test_a_missing_extra_is_named(monkeypatch):
@@ -277,6 +283,7 @@ def test_one_settings_file_serves_every_command(tmp_path, few_steps):
     trained = as_json("retrain", "lean:conv4", *flags, "--out", "trained")
     assert (trained["recipe"], trained["epochs"]) == ("fast", 7) and Path(trained["model_path"]).exists()
     assert as_json("retrain", "lean:conv4", *flags, "--epochs", 1)["epochs"] == 1
+    config.write_text(config.read_text().replace('donor = "timm/none"', ""))
     fitted = invoke("fit", *flags, "--format", "tflite", "--json")
     assert json.loads(fitted.stdout)["time"] == 420 and "fitness, recipe, units" in fitted.stderr
     config.write_text("max_parms = 5")

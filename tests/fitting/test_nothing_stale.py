@@ -145,6 +145,7 @@ def test_no_class_name_breaks_a_line_of_the_labels():
 
 def test_a_late_fit_cuts_its_search_and_race_and_a_model_at_chance_fails(monkeypatch):
     monkeypatch.setattr(TimeBudget, "is_past", lambda clock, seconds: True)
+    monkeypatch.setattr("lonas.fitting.strategies.scratch.FEWEST_RUNG_EPOCHS", 1)
     write_scenes(Path("photos"), 25)
     result = invoke(*COMMAND, "--image-size", 12, code=1)
     for words in ("search stopped after 1 of", "race was stopped", "too few distinct test images"):
@@ -173,7 +174,7 @@ def test_every_figure_is_the_exported_files(run, monkeypatch):
     invoke("report", run)
     said, page = invoke(*COMMAND, code=1).stdout, (run / "report.html").read_text()
     for text in (said, page):
-        assert "green 0% (0 of 2), red 0% (0 of 2), blue 100% (2 of 2)" in text and "balanced: 33.33%" in text
+        assert "green 0% (0 of 2), red 0% (0 of 2), blue 100% (2 of 2)" in text and text.count("33.33%") == 2
     assert page.count("taken for blue") == 4 and "too few distinct test images" in said
     (row,) = as_json("compare", run)
     assert (row["measured"], round(row["test_accuracy"]), round(row["balanced_accuracy"])) == (

@@ -7,7 +7,11 @@ import pytest
 import lonas
 from lonas.spaces.pretrained.donor import donor_named
 from lonas.spaces.pretrained.genome import as_text
-from tests.support import invoke, refusal, shorten_fits
+from lonas.training import step
+from lonas.training.distillation.teacher import Teacher
+from lonas.training.speed import Speed
+from tests.pretrained.support import CUT
+from tests.support import COLOURS, as_json, invoke, picture, refusal, shorten_fits, write_images
 
 
 @pytest.fixture
@@ -36,3 +40,37 @@ def test_where_the_whole_donor_fits_there_is_no_search(tiny_by_default, donor, p
     result = lonas.fit(photos, "whole", format="tflite")
     assert result.genome == as_text(donor_named(str(donor)).blocks) and result.image_size == (48, 48)
     assert not Path("whole/checkpoint.json").exists() and "pretrained:" in invoke("show", "whole").stdout
+
+
+@pytest.fixture
+def more(tmp_path):
+    colours = list(COLOURS.values())
+    return write_images(
+        tmp_path / "more", {f"{n}.png": picture(colours[n % 3], n, (48, 48)) for n in range(60)}
+    )
+
+
+@pytest.mark.parametrize(
+    ("seconds", "name", "images"), [(1e-6, "tiny", 60), (1, "donor", 60), (None, None, 0)]
+)
+def test_the_best_teacher_that_the_time_allows_labels_and_the_donor_teaches_on(
+    tiny_by_default, donor, photos, more, monkeypatch, seconds, name, images
+):
+    monkeypatch.setattr(
+        Teacher, "seconds_per_image", lambda own, _: 1e-6 if own.is_donor else 9 * (seconds or 1)
+    )
+    monkeypatch.setattr("lonas.runs.summary.TeacherCheck.is_used", True)  # Its weights are random.
+    widths, real = set(), step.map_loss
+    monkeypatch.setattr(step, "map_loss", lambda own, maps: widths.add(len(maps)) or real(own, maps))
+    result = lonas.retrain(
+        CUT, out="run", dataset=photos, time="10m", teacher=donor, unlabelled=seconds and more
+    )
+    check = as_json("show", "run")["training"]["teacher"]
+    assert (check and Path(check["teacher"]).name) == name and max(widths) == 1 + (name == "tiny")
+    assert len(lonas.load_model(result.model_path).seen_images.own) == 24 + images
+
+
+def test_unlabelled_images_leave_the_training_enough_epochs(tiny_by_default, photos, more, monkeypatch):
+    monkeypatch.setattr(Speed, "epoch_seconds", lambda own, recipe: [len(own._data.train)] * recipe.epochs)
+    result = lonas.retrain(CUT, out="run", dataset=photos, time=600, unlabelled=more)
+    assert result.epochs == 8 and 24 < len(lonas.load_model("run").seen_images.own) < 24 + 30

@@ -20,7 +20,7 @@ from lonas.network.origin import DEFAULT_DONOR
 from lonas.network.weights import Examples
 from lonas.runs.run import read_checkpoint
 from lonas.settings.fields import Settings
-from lonas.spaces.pretrained import carving
+from lonas.spaces.pretrained import pruning
 from lonas.spaces.pretrained.donor import donor_named
 from lonas.spaces.pretrained.genome import as_text
 from lonas.spaces.pretrained.importance import _greedy_order
@@ -89,11 +89,11 @@ def test_the_real_donor_tells_two_photos_apart_and_the_refit_brings_it_closer(mo
         pytest.skip(str(error))
     assert "(apache-2.0; " in donor_named(DEFAULT_DONOR).origin.donor
     examples, errors = examples_of(64, 64, True), []
-    for penalty in (carving.CONV_PENALTY, 1e9):
-        monkeypatch.setattr(carving, "CONV_PENALTY", penalty)
+    for penalty in (pruning.CONV_PENALTY, 1e9):
+        monkeypatch.setattr(pruning, "CONV_PENALTY", penalty)
         network, images = carved(CUT, DEFAULT_DONOR, examples)
         assert (network(images).argmax(1).numpy() == examples.labels).mean() > 0.8
-        importance = carving._importance_for(donor_named(DEFAULT_DONOR), examples)
+        importance = pruning._importance_for(donor_named(DEFAULT_DONOR), examples)
         pair = network.last_map(images), importance.outputs[7][-1][:, importance.best((5, False), 16)]
         found, expected = (each.transpose(0, 1).flatten(1) for each in pair)
         errors.append(

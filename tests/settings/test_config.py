@@ -3,7 +3,7 @@ import re
 import pytest
 
 from lonas import LonasError
-from lonas.settings.config import configuration_of, merge_sources
+from lonas.settings.config import configuration_of, merge_sources, read_config
 from lonas.settings.fields import Settings
 from lonas.settings.recipe import TrainingSettings
 from tests.support import ROOT
@@ -13,7 +13,7 @@ CLEAN = 'max_params = "500k"\nfitness = "blend"\n[group_weights]\n8 = 2\n16 = 1\
 
 def settings_in(tmp_path, content, **given):
     (tmp_path / "s.toml").write_bytes(content)
-    return configuration_of(merge_sources(None, tmp_path / "s.toml", given)).search
+    return configuration_of(merge_sources(None, read_config(tmp_path / "s.toml"), given)).search
 
 
 @pytest.mark.parametrize(

@@ -1,11 +1,9 @@
 """--init, --teacher and --unlabelled. The teacher is a tiny timm model in a folder."""
 
-import json
 import shutil
 
 import pytest
 import torch
-from safetensors.torch import save_file
 
 import lonas
 from lonas.data.readers.unlabelled import UnlabelledImages
@@ -25,27 +23,13 @@ from tests.support import (
     job_for,
     refusal,
     same_weights,
+    saved_teacher,
     stop_at,
     write_classes,
     write_scenes,
 )
 
 NETWORK = "lean:conv8-pool_res8"
-
-
-def saved_teacher(folder, architecture, side, **arguments):
-    timm = pytest.importorskip("timm")
-    torch.manual_seed(0)
-    model = timm.create_model(architecture, **arguments)
-    folder.mkdir()
-    save_file({name: each.clone() for name, each in model.state_dict().items()}, folder / "model.safetensors")
-    config = {
-        "architecture": architecture,
-        "model_args": arguments,
-        "pretrained_cfg": model.pretrained_cfg | {"input_size": [3, side, side]},
-    }
-    (folder / "config.json").write_text(json.dumps(config))
-    return folder
 
 
 @pytest.fixture
@@ -164,11 +148,9 @@ def test_only_true_labels_calibrate_and_copies_stay_together(tmp_path, teacher):
     data, more = load_data("set", image_size=(16, 16)), write_scenes(tmp_path / "more", 50, first=100)
     taught = TeacherCache(
         Teacher(TimmBackbone(str(teacher)), data.image_size, torch.device("cpu")),
-        "teacher",
         data,
         UnlabelledImages(more, None, data, tmp_path / "data", False),
         tmp_path,
-        with_maps=True,
     ).taught()
     kept, waiting = kept_and_waiting(taught, job_for(data, recipe="fast", epochs=10).recipe)
     assert len(kept) + len(waiting) == 80 + 100 and waiting.rows.max() < 80

@@ -68,20 +68,14 @@ class TeacherCache:
     """`tensors` has class probabilities for "all" the images that train, and any "maps" of them."""
 
     def __init__(
-        self,
-        teacher: Teacher,
-        name: str,
-        data: ImageData,
-        unlabelled: UnlabelledImages | None,
-        folder: Path,
-        with_maps: bool,
+        self, teacher: Teacher, data: ImageData, unlabelled: UnlabelledImages | None, folder: Path
     ) -> None:
         train, validation = train_and_validation(data, VALIDATION_SHARE)
         self._data, self._rows = data, torch.cat([train.rows, validation.rows]).sort().values
         self.with_validation = replace(data, train=train, validation=validation)
         self._extra = unlabelled and self._fresh(unlabelled)
         identity = (
-            name,
+            teacher.name,
             PIXELS_PER_CELL,
             data.fingerprint,
             len(data.train),
@@ -89,8 +83,8 @@ class TeacherCache:
         )
         self.digest = f"{derive_seed(*identity) % 16**8:08x}"
         if not (path := folder / CACHE_FILES.replace("*", self.digest)).exists():
-            accuracy, tensors = self._labels(*self._outputs(teacher, unlabelled, with_maps))
-            write_tensors(path, TeacherLabels(teacher=name, validation_accuracy=accuracy), tensors)
+            accuracy, tensors = self._labels(*self._outputs(teacher, unlabelled))
+            write_tensors(path, TeacherLabels(teacher=teacher.name, validation_accuracy=accuracy), tensors)
         self.header, self.tensors = read_tensors(path, TeacherLabels)
 
     def _fresh(self, unlabelled: UnlabelledImages) -> Split:
@@ -103,11 +97,10 @@ class TeacherCache:
             return extra
         return replace(extra, sharper=unlabelled.pixels_at((sharper.shape[2], sharper.shape[3])))
 
-    def _outputs(
-        self, teacher: Teacher, unlabelled: UnlabelledImages | None, with_maps: bool
-    ) -> tuple[Tensor, list[Tensor]]:
+    def _outputs(self, teacher: Teacher, unlabelled: UnlabelledImages | None) -> tuple[Tensor, list[Tensor]]:
         """Return the pooled features, and batches of maps, of the labelled images and then the others."""
-        data = self._data
+        # A donor gives its maps for each augmented batch instead.
+        data, with_maps = self._data, not teacher.is_donor
         # The teacher sees the detail that the student cannot.
         size = teacher.size if max(data.image_size) < max(data.native_size) else data.image_size
         pixels = data.train.pixels if size == data.image_size else data.pixels_at(size)

@@ -66,8 +66,9 @@ class Teacher:
         self._backbone = backbone.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         self._device, factor = device, min(ENLARGING, LARGEST_SIDE / max(student_size))
         self.size = max(1, round(factor * student_size[0])), max(1, round(factor * student_size[1]))
+        self.name, self.is_donor = "donor", True
         if isinstance(backbone, TimmBackbone):
-            self.size = backbone.size_near(self.size)
+            self.name, self.is_donor, self.size = backbone.name, False, backbone.size_near(self.size)
 
     @torch.no_grad()
     def __call__(self, images: Tensor) -> tuple[Tensor, Tensor]:
