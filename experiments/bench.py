@@ -96,7 +96,7 @@ def _tuned_seconds(genome: str, device: torch.device) -> dict[str, float]:
 
 def _paper_protocol(device: torch.device) -> dict[str, float]:
     """Time some rows of a sample of the LoNAS paper's first population, and extrapolate."""
-    settings, rows = configuration_of(merge_sources("paper", None, {})).search, PAPER_ROWS[device.type]
+    settings, rows = configuration_of(merge_sources("paper", {}, {})).search, PAPER_ROWS[device.type]
     seconds = []
     for genome in sample_distinct(
         settings.space_for(NetworkSpec(downsample="pool")), PAPER_SAMPLE, Random(0)

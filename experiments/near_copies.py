@@ -70,7 +70,7 @@ def found_shares(source: Path, change: Change, work: Path) -> tuple[float, float
         assert split.groups is not None
         groups[split.rows] = split.groups
     known = load_data(write_versions(source, work / "originals", []), str(work), flips=False)
-    traces = np.concatenate([each.traces for each in known.splits.values() if each.traces is not None])
+    traces = np.concatenate([each.hashes for each in known.splits.values() if each.hashes is not None])
     # Each copy is judged alone, as if its original were not beside it.
     duplicates = [each.subset(each.rows % 2 == 1) for each in data.splits.values()]
     recognised = torch.cat([seen_in(each, traces) for each in duplicates])
