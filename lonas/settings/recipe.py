@@ -35,6 +35,7 @@ RECIPES["photos"] = RECIPES["fast"] | {"zoom": 0.55}
 AUTO, INHERITED = "auto", "inherited"
 RECIPES[INHERITED] = RECIPES["photos"] | {"small_images": 0.0, "learning_rate": 0.12, "muon_rate": 2.1}
 BY_MUON = (AUTO, "fast", "long", "photos", INHERITED)
+MOST_EPOCHS = 100_000
 # Below this many steps, Muon's rate stops growing.
 FEWEST_MUON_STEPS = 100
 
@@ -45,7 +46,7 @@ class TrainingSettings(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
 
     recipe: str = AUTO
-    epochs: int | None = Field(None, ge=1, le=100_000)
+    epochs: int | None = Field(None, ge=1, le=MOST_EPOCHS)
     train_batch_size: int | None = Field(None, ge=2)
     learning_rate: float | None = Field(None, gt=0, allow_inf_nan=False)
     weight_decay: float | None = Field(None, ge=0, le=1)
@@ -73,7 +74,7 @@ class Recipe(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
 
     name: str
-    epochs: int = Field(ge=1, le=100_000)
+    epochs: int = Field(ge=1, le=MOST_EPOCHS)
     batch_size: int = Field(128, ge=2)
     learning_rate: float = Field(0.1, gt=0, allow_inf_nan=False)
     momentum: float = 0.9

@@ -1,12 +1,13 @@
 """Decides every value of a training, from the user's settings, the data and where the weights come from."""
 
 import math
+from dataclasses import replace
 
 from lonas.data.augment.colours import colour_tells
 from lonas.data.dataset import ImageData
 from lonas.network.origin import Origin
 from lonas.runs.job import TrainingJob
-from lonas.settings.recipe import AUTO, BY_MUON, INHERITED, RECIPES, Recipe, TrainingSettings
+from lonas.settings.recipe import AUTO, BY_MUON, INHERITED, MOST_EPOCHS, RECIPES, Recipe, TrainingSettings
 
 # `fast` overfits on longer schedules, unless the images are too small to augment.
 FEWEST_LONG_EPOCHS, SMALLEST_AUGMENTED_SIDE = 60, 32
@@ -43,6 +44,19 @@ def choose_recipe(settings: TrainingSettings, data: ImageData, origin: Origin, p
         return recipe
     most = MOST_STUDENT_PARAMS if recipe.trivial_augment else MOST_PARAMS_AT_FULL_RATE
     return _for_fine_tuning(recipe, max(1, params / most) if is_distilled or not origin.before else 1)
+
+
+def recipe_with_unlabelled(
+    settings: TrainingSettings, data: ImageData, origin: Origin, params: int
+) -> Recipe:
+    """What the labelled images would get in as many steps. More images must not turn augmentation off."""
+    recipe, train = choose_recipe(settings, data, origin, params), data.train
+    if train.guessed is None:
+        return recipe
+    labelled = replace(data, train=train.subset(~train.guessed))
+    passes = min(MOST_EPOCHS, round(recipe.epochs * len(train) / len(labelled.train)))
+    alone = choose_recipe(settings.model_copy(update={"epochs": passes}), labelled, origin, params)
+    return alone.model_copy(update={"epochs": recipe.epochs})
 
 
 def rung_recipe(job: TrainingJob, settings: TrainingSettings, epochs: int, images: int) -> Recipe:

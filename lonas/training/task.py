@@ -16,7 +16,7 @@ from lonas.runtime.hardware import choose_device
 from lonas.settings.fields import Settings
 from lonas.settings.recipe import TrainingSettings
 from lonas.spaces.registry import space_of
-from lonas.training.recipes import choose_recipe
+from lonas.training.recipes import choose_recipe, recipe_with_unlabelled
 
 
 @dataclass(frozen=True)
@@ -31,6 +31,7 @@ class Task:
     teacher: str | None = None
     """The digest of the teacher's cache that `data` was labelled from."""
     keeps_donor: bool = False
+    """False with a teacher only in a training that release 0.3 began, which goes on by its rules."""
 
     @property
     def device(self) -> torch.device:
@@ -44,11 +45,12 @@ class Task:
         spec, origin = network_spec(self.data, self.settings), self.weights(genome).origin
         spec = self.start.adapted(spec) if self.start else spec
         params = space_of(genome, spec).cost(genome)["params"]
+        choose = recipe_with_unlabelled if self.keeps_donor else choose_recipe
         return TrainingJob(
             genome=genome,
             # A hand design may race against pruned networks, and has no donor.
             network=spec if origin.is_pretrained else replace(spec, donor=None),
-            recipe=choose_recipe(self.training.model_copy(update=changes), self.data, origin, params),
+            recipe=choose(self.training.model_copy(update=changes), self.data, origin, params),
             seed=self.settings.seed,
             flips=self.data.flips,
             data_fingerprint=self.data.fingerprint,

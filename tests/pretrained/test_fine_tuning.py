@@ -1,6 +1,7 @@
 """The recipe for pretrained weights."""
 
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 from unittest import mock
 
@@ -103,3 +104,13 @@ def test_each_position_of_a_sub_network_imitates_the_same_place_in_the_image():
     parts = pixels[:, :, 15::16, 15::16]
     found = functional.grid_sample(donors, _sampling_grid((2, 4), (4, 8))[None], "bilinear", "border", False)
     torch.testing.assert_close(found, parts.clamp(max=donors.max()), atol=1.01, rtol=0)
+
+
+def test_unlabelled_images_leave_the_recipe_as_it_is_for_as_many_steps(donor, photos):
+    alone, data = job_of(CUT, photos, donor, 80)
+    train = replace(data.train.subset(torch.arange(240) % 24), guessed=torch.arange(240) >= 24)
+    settings = Settings(space="pretrained", donor=donor)
+    task = Task(replace(data, train=train), settings, TrainingSettings(epochs=8), keeps_donor=True)
+    assert alone.recipe.trivial_augment and task.job(CUT).recipe == alone.recipe.model_copy(
+        update={"epochs": 8}
+    )
