@@ -14,14 +14,13 @@ from experiments.near_copies import SETS
 from experiments.rows import Row, Rows
 from experiments.trials import CPU
 from lonas.network.origin import EXAMPLE_TEACHER
-from lonas.quantities.units import parse_duration
 
 THIS_CODE = Path(__file__).parents[1]
 REPORTED = "genome", "image_size", "epochs", "test_accuracy", "exported_accuracy", "flash", "ram", "seconds"
 BOARD = "--max-flash", "150KiB", "--max-ram", "88KiB", "--target", "cortex-m4"
 # Further images of each set, beside its folder. Their labels are not read.
 UNLABELLED = {"clothing-50": "clothing-more", "flowers-60": "../flowers/train"}
-ARMS = "fit", "0.3", "scratch", "teacher", "unlabelled", "teacher, unlabelled", "no limits", "timm"
+ARMS = "fit", "0.3", "scratch", "teacher", "unlabelled", "teacher, unlabelled"
 
 
 def figures_from(code: Path, *arguments: object) -> Row:
@@ -31,11 +30,7 @@ def figures_from(code: Path, *arguments: object) -> Row:
 
 
 def measure(arm: str, code: Path, photos: Path, time: str, seed: int) -> Row:
-    if arm == "timm":
-        return figures_from(
-            code, "experiments.plain_timm", photos, "--seconds", parse_duration(time), "--seed", seed
-        )
-    flags = [*BOARD] * (arm != "no limits") + ["--space", "lean"] * (arm == "scratch")
+    flags = [*BOARD] + ["--space", "lean"] * (arm == "scratch")
     flags += ["--teacher", EXAMPLE_TEACHER] * ("teacher" in arm)
     if "unlabelled" in arm:
         flags += "--unlabelled", str(photos.parent / UNLABELLED[photos.name])

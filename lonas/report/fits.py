@@ -174,10 +174,9 @@ def advice_on(result: FitResult, training: TrainingSummary) -> list[str]:
             f"There was time for only {result.epochs} epochs. Try a longer --time, and another --out."
         )
     elif training.curve[-1].accuracy > max(high, test.accuracy + OVERFITTED):
-        unlabelled = " Unlabelled ones help too: give them as --unlabelled." * bool(
-            result.donor and not training.teacher
-        )
-        lines.append(f"It does far better on its training images. More photos would help most.{unlabelled}")
+        advice = "It does far better on its training images. More photos would help most."
+        unlabelled = " Unlabelled ones do too, given as --unlabelled with a --teacher."
+        lines.append(advice + unlabelled * bool(result.donor and not training.teacher))
     if high - low > WIDE_INTERVAL and not test.doubt:
         lines.append("The accuracy is uncertain. More test images would narrow its interval.")
     mistakes = [each for each in test.confusion if each[0] != each[1]]
