@@ -29,14 +29,12 @@ def retrain(
     flags: Flags,
     source: options.RunOrGenome = None,
     folder: Annotated[Path | None, Option("--out", metavar="DIR", help="Default: the run folder.")] = None,
-    top: Annotated[
-        int, Option(metavar="K", help="SuccessiveHalving the run's K fittest, and train the winner.")
-    ] = 1,
+    top: Annotated[int, Option(metavar="K", help="Race the run's K fittest, and train the winner.")] = 1,
     member: Annotated[
         int | None, Option(metavar="N", help="Train number N of those that `show` lists.")
     ] = None,
     baselines: Annotated[
-        bool, Option("--baselines", help="SuccessiveHalving the hand designs too, at the same budget.")
+        bool, Option("--baselines", help="Race the hand designs too, at the same budget.")
     ] = False,
     time: Annotated[
         str | None,

@@ -153,7 +153,7 @@ def cost_table(result: FitResult, plan: FitPlan) -> Table:
     return Table(["cost", "limit", ""], [*rows, [f"{result.seconds:.0f}", f"{result.time:g}", "seconds"]])
 
 
-def speed_of(result: FitResult, record: ExportRecord) -> str:
+def speed_and_frame(result: FitResult, record: ExportRecord) -> str:
     return (
         f"{speed_in_words(result.instructions, result.megahertz, result.target)} {frame_of(record)}".strip()
     )
@@ -195,7 +195,7 @@ def fit_summary(result: FitResult) -> str:
         training.teacher,
         f"Trained {result.genome} for {result.epochs} epochs.",
         cost_table(result, plan),
-        speed_of(result, export.record),
+        speed_and_frame(result, export.record),
         files_in_words(export, with_costs=False),
         accuracy_of_export(export),
         not export.record.assessment and OF_THE_FLOAT_MODEL,

@@ -13,7 +13,7 @@ from lonas.costs.kinds import COSTS
 from lonas.quantities.intervals import span
 from lonas.report import charts
 from lonas.report.exports import export_summary, files_in_words
-from lonas.report.fits import OF_THE_FLOAT_MODEL, advice_on, cost_table, fit_result, speed_of
+from lonas.report.fits import OF_THE_FLOAT_MODEL, advice_on, cost_table, fit_result, speed_and_frame
 from lonas.report.records import RunRecords
 from lonas.report.subject import Subject
 from lonas.report.tables import block_table, score_title
@@ -110,7 +110,7 @@ def _fit_part(subject: Subject) -> dict[str, Any] | None:
     return {
         "result": result,
         "costs": cost_table(result, plan),
-        "speed": speed_of(result, export.record),
+        "speed": speed_and_frame(result, export.record),
         "cuts": subject.timetable.cuts,
         "advice": advice_on(result, summary),
         "export": quoted(result.export),

@@ -46,29 +46,28 @@ def training_status(training: Training) -> str:
 
 
 def training_summary(training: Training) -> str:
-    last = [
-        ", ".join(filter(None, (each.training_figures, each.validation_figures)))
-        for each in training.curve[-1:]
-    ]
-    lines: list[object] = [training_status(training), *(f"Last epoch: {each}" for each in last)]
-    if not (summary := training.summary):
-        lines = [
-            f"Training {training.genome}",
-            *lines,
-            "If it is not running, the same retrain command carries on.",
-        ]
-    else:
+    status, last_epoch = training_status(training), ""
+    if training.curve:
+        last = training.curve[-1]
+        last_epoch = (
+            f"Last epoch: {', '.join(filter(None, (last.training_figures, last.validation_figures)))}"
+        )
+    lines: list[object]
+    if summary := training.summary:
         lines = [
             summary.heats and race_summary(summary.heats, summary.genome),
             summary.teacher,
             f"Trained {training.genome}",
-            f"Test accuracy: {lines[0]}",
+            f"Test accuracy: {status}",
             *summary.test.classes_in_words,
             summary.shrinking_in_words,
             summary.calibration,
-            *lines[1:],
+            last_epoch,
             f"The model is {training.folder / MODEL_FILE}. Next: lonas evaluate {quoted(training.folder)}",
         ]
+    else:
+        advice = "If it is not running, the same retrain command carries on."
+        lines = [f"Training {training.genome}", status, last_epoch, advice]
     return "\n".join(str(line) for line in lines if line)
 
 

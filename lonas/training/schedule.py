@@ -84,6 +84,7 @@ class TimedSchedule(Schedule):
 
     def __init__(self, budget: TimeBudget, timetable: Timetable, path: Path) -> None:
         self.budget, self.timetable, self._path = budget, timetable, path
+        self._race_speeds: dict[str, Speed] = {}
         self.closing_seconds = self.closing_passes = 0
         """What the caller needs after the training: seconds, and images to run through the model."""
 
@@ -97,7 +98,9 @@ class TimedSchedule(Schedule):
 
     def race_epochs(self, task: Task, genome: str) -> float:
         """From a timing of that very network, since depthwise layers are far slower on some machines."""
-        return min(most_epochs(task.data), speed_of(task, genome).epochs_in(RACE_SHARE * self.budget.left))
+        if genome not in self._race_speeds:
+            self._race_speeds[genome] = speed_of(task, genome)
+        return min(most_epochs(task.data), self._race_speeds[genome].epochs_in(RACE_SHARE * self.budget.left))
 
     def admit(self, task: Task, candidates: Candidates) -> None:
         """Give each the epochs of a race that fits its share of the time."""
@@ -130,29 +133,32 @@ class TimedSchedule(Schedule):
     def allowance(
         self, task: Task, genome: str, teachers: list[Teacher], unlabelled: int
     ) -> Allowance | None:
-        timetable, labelled = self.timetable, len(task.data.train)
+        timetable = self.timetable
         if timetable.check_epochs is None:
-            epochs = speed_of(task, genome).epochs_in(self.budget.left)
-            trainable = labelled * (epochs * (1 - TEACHER_SHARE) / FEWEST_EPOCHS_WITH_UNLABELLED - 1)
-            adds_little = not unlabelled and task.weights(genome).origin.is_pretrained
-            seconds = (SECOND_TEACHER_SHARE if adds_little else TEACHER_SHARE) * self.budget.left
-            timetable.check_epochs = 0
-            for place, teacher in enumerate(teachers):
-                affordable = seconds / teacher.seconds_per_image(task.data.train) - labelled
-                # A better teacher is not worth leaving out most of the unlabelled images for.
-                if affordable >= (0 if teacher is teachers[-1] else min(unlabelled, labelled)):
-                    timetable.teacher, timetable.most_unlabelled = (
-                        place,
-                        max(0, int(min(affordable, trainable))),
-                    )
-                    timetable.check_epochs = max(1, round(CHECK_SHARE * min(epochs, task.data.epochs)))
-                    break
+            self._choose_teacher(task, genome, teachers, unlabelled)
             if timetable.teacher or not timetable.check_epochs:
                 self.note("The teacher would take more of the time than it is worth, and is not used.")
             self.save()
         if not timetable.check_epochs:
             return None
         return Allowance(teachers[timetable.teacher], timetable.check_epochs, timetable.most_unlabelled)
+
+    def _choose_teacher(self, task: Task, genome: str, teachers: list[Teacher], unlabelled: int) -> None:
+        """Enter in the timetable the first teacher that the time allows, or that there is none."""
+        timetable, labelled = self.timetable, len(task.data.train)
+        epochs = speed_of(task, genome).epochs_in(self.budget.left)
+        trainable = labelled * (epochs * (1 - TEACHER_SHARE) / FEWEST_EPOCHS_WITH_UNLABELLED - 1)
+        adds_little = not unlabelled and task.weights(genome).origin.is_pretrained
+        seconds = (SECOND_TEACHER_SHARE if adds_little else TEACHER_SHARE) * self.budget.left
+        for place, teacher in enumerate(teachers):
+            affordable = seconds / teacher.seconds_per_image(task.data.train) - labelled
+            # A better teacher is not worth leaving out most of the unlabelled images for.
+            if affordable >= (0 if teacher is teachers[-1] else min(unlabelled, labelled)):
+                timetable.teacher = place
+                timetable.most_unlabelled = max(0, int(min(affordable, trainable)))
+                timetable.check_epochs = max(1, round(CHECK_SHARE * min(epochs, task.data.epochs)))
+                return
+        timetable.check_epochs = 0
 
     def final_job(self, task: Task, genome: str) -> tuple[TrainingJob, Pace]:
         timetable = self.timetable

@@ -108,7 +108,7 @@ class TeacherCache:
         if unlabelled and self._extra:
             splits.append(replace(self._extra, pixels=unlabelled.pixels_at(size)))
         finest = [math.ceil(side / PIXELS_PER_CELL) for side in data.image_size]
-        pooled, maps, total = list[Tensor](), list[Tensor](), sum(map(len, splits))
+        pooled, maps, done, total = list[Tensor](), list[Tensor](), 0, sum(map(len, splits))
         if with_maps:
             some = splits[0].subset(
                 torch.arange(0, len(splits[0]), math.ceil(len(splits[0]) / SAMPLED_IMAGES))
@@ -121,7 +121,7 @@ class TeacherCache:
             if with_maps:
                 last = functional.adaptive_avg_pool2d(last, tuple(map(min, finest, last.shape[2:])))  # type: ignore[arg-type]
                 maps.append(((last.movedim(1, 3) - mean) @ axes).movedim(3, 1).half().cpu())
-            report_progress("Teacher", (len(pooled) - 1) * len(pooled[0]) + len(features), total)
+            report_progress("Teacher", done := done + len(features), total)
         return torch.cat(pooled), maps
 
     def _labels(self, features: Tensor, maps: list[Tensor]) -> tuple[float, dict[str, Tensor]]:
@@ -135,11 +135,9 @@ class TeacherCache:
             return functional.linear(torch.cat(wanted), *probe)
 
         train, validation = train_and_validation(self.with_validation)
-        accuracy, train = (
-            accuracy_of(logits(train, features_of(validation)), validation.labels),
-            self._data.train,
-        )
-        tensors = {"all": logits(train, features_of(train), features[len(self._rows) :]).softmax(1)}
+        accuracy = accuracy_of(logits(train, features_of(validation)), validation.labels)
+        labelled = self._data.train
+        tensors = {"all": logits(labelled, features_of(labelled), features[len(self._rows) :]).softmax(1)}
         return accuracy, tensors | ({"maps": torch.cat(maps)} if maps else {})
 
     def taught(self) -> ImageData:
