@@ -74,7 +74,67 @@ def solar_cells() -> Labelled:
         yield "cracked" if is_cracked else "good", image
 
 
-DRAWN = {"arrows": arrows, "digits": digits, "textures": textures}
+def _bench(rng: np.random.Generator) -> Image.Image:
+    """A mottled ground of a random tint."""
+    mottling = gaussian_filter(rng.normal(size=(128, 128, 3)), (5, 5, 1))
+    values = rng.uniform(60, 110) + rng.normal(0, 6, 3) + 14 * mottling / mottling.std()
+    return Image.fromarray((values + rng.normal(0, 3, values.shape)).clip(0, 255).astype(np.uint8))
+
+
+def _some_colour(rng: np.random.Generator, darkest: int, lightest: int) -> tuple[int, ...]:
+    return tuple(rng.integers(darkest, lightest, 3).tolist())
+
+
+def levels() -> Labelled:
+    """A sight glass that is taller than the frame, filled to one of three heights."""
+    rng = np.random.default_rng(0)
+    for name, height in {"low": 84, "right": 64, "high": 44}.items():
+        for _ in range(150):
+            pen, left = ImageDraw.Draw(image := _bench(rng)), rng.uniform(25, 70)
+            pen.rectangle((left, 0, left + 32, 128), _some_colour(rng, 190, 230))
+            pen.rectangle((left + 2, height + rng.uniform(-5, 5), left + 30, 128), _some_colour(rng, 20, 130))
+            yield name, image
+
+
+def positions() -> Labelled:
+    """A part on a belt, which lies to the left, in the middle or to the right."""
+    rng = np.random.default_rng(0)
+    for name, across in {"left": 36, "middle": 64, "right": 92}.items():
+        for _ in range(150):
+            place = across + rng.uniform(-7, 7), rng.uniform(25, 103), rng.uniform(12, 20)
+            ImageDraw.Draw(image := _bench(rng)).regular_polygon(
+                place, int(rng.integers(3, 8)), rng.uniform(0, 360), _some_colour(rng, 140, 255)
+            )
+            yield name, image
+
+
+def chipped_tiles() -> Labelled:
+    """A speckled tile that nearly fills the frame. Half of them lack a piece of an edge."""
+    rng = np.random.default_rng(0)
+    for number in range(400):
+        pen, glaze = ImageDraw.Draw(image := _bench(rng)), int(rng.integers(170, 220))
+        ground, (left, top) = image.getpixel((1, 1)), rng.uniform(5, 11, 2)
+        pen.rectangle((left, top, left + 112, top + 112), _some_colour(rng, glaze, glaze + 25))
+        for x, y in rng.uniform(18, 110, (12, 2)).tolist():
+            pen.circle((x, y), rng.uniform(1, 4), _some_colour(rng, 90, 150))
+        if number % 2:
+            x, y = rng.permutation([rng.uniform(8, 104), rng.choice([0, 112])])
+            pen.regular_polygon((left + x, top + y, rng.uniform(7, 12)), 5, rng.uniform(0, 360), ground)
+        yield ("whole", "chipped")[number % 2], image
+
+
+def shades() -> Labelled:
+    """The crust of a loaf fills the frame, under a fixed light. Its lightness is its class."""
+    rng = np.random.default_rng(0)
+    for name, lightness in {"pale": 1, "baked": 0.82, "burnt": 0.66}.items():
+        for _ in range(150):
+            crust = gaussian_filter(rng.normal(size=(128, 128)), rng.uniform(1, 4))[..., None]
+            colour = np.array([215, 170, 110]) * lightness * rng.uniform(0.95, 1.05)
+            values = colour * (1 + rng.uniform(0.04, 0.1) * crust / crust.std())
+            yield name, Image.fromarray(values.clip(0, 255).astype(np.uint8))
+
+
+DRAWN = {each.__name__: each for each in (arrows, digits, textures, levels, positions, chipped_tiles, shades)}
 
 
 def drawn_folder(name: str) -> Path:

@@ -18,6 +18,7 @@ from lonas.data.sources import load_data
 from lonas.errors import LonasError
 from lonas.network.origin import LONGEST_NOTE
 from lonas.network.weights import Examples
+from lonas.runs.thresholds import LONGEST_THRESHOLDS
 from lonas.settings.fields import DataSettings, Settings
 from lonas.spaces.rules import network_options
 from lonas.spaces.spec import NetworkSpec
@@ -29,6 +30,7 @@ SHARPER = 2
 FEWEST_EXAMPLES, MOST_EXAMPLES, EXAMPLES_PIXELS = 16, 256, 3_000_000
 # In standard deviations below the mean. Beside a darker border, faint images would lose their contrast.
 DARKEST_BORDER = 4
+THRESHOLDS_BYTES = len(',"thresholds":' + LONGEST_THRESHOLDS.model_dump_json())
 
 
 def reading_for(settings: DataSettings, reading: Reading) -> Reading:
@@ -48,6 +50,7 @@ def quietly_read(
         reading_for(settings, reading),
         already_seen,
         stored_in,
+        settings.augment,
     )
 
 
@@ -120,7 +123,7 @@ def network_spec(data: ImageData, settings: Settings) -> NetworkSpec:
         len(data.classes),
         like_tflite=like_tflite,
         centred=not like_tflite or darkness > DARKEST_BORDER,
-        label_bytes=len(names.encode()) + LONGEST_NOTE * ("donor" in options),
+        label_bytes=len(names.encode()) + LONGEST_NOTE * ("donor" in options) + THRESHOLDS_BYTES,
         **settings.board,
         **options,
     )

@@ -2,7 +2,7 @@ import pytest
 from scipy.stats import binomtest
 
 from lonas.quantities.intervals import interval_of
-from lonas.runs.summary import Evaluation
+from lonas.runs.evaluation import Evaluation
 
 
 @pytest.mark.parametrize(("right", "images"), [(2, 2), (0, 5), (7, 10), (640, 736)])

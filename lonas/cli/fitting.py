@@ -25,6 +25,7 @@ from lonas.validation import without_none
     only(options.RULES, "donor"),
     options.BUDGET,
     options.FEW_LABELS,
+    options.FIELD,
     only(options.TRAINING, "balance"),
     only(options.HARDWARE, "device", "threads"),
 )

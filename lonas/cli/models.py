@@ -9,8 +9,9 @@ from lonas.cli import options
 from lonas.cli.options import Flags, only, with_settings
 from lonas.cli.terminal import computing, out, print_json
 from lonas.data.reading import LABELLING
+from lonas.errors import LonasError
 from lonas.report.exports import export_at, export_record, export_summary
-from lonas.report.tables import table
+from lonas.report.predictions import predictions_csv, predictions_table
 from lonas.report.training import evaluation_record, evaluation_summary, training_record, training_summary
 from lonas.runs.trainings import finished_training
 
@@ -19,6 +20,7 @@ from lonas.runs.trainings import finished_training
     options.SEED,
     options.TRAINING,
     options.FEW_LABELS,
+    options.FIELD,
     options.DATA,
     options.NETWORK,
     options.LIMITS,
@@ -87,22 +89,20 @@ def predict(
     model: options.Model,
     images: Annotated[list[Path], Argument(metavar="IMAGE...", help="Image files, or folders of them.")],
     top: Annotated[int, Option(metavar="K", help="Give the K likeliest labels of each.")] = 1,
+    as_csv: Annotated[bool, Option("--csv", help="Print CSV, with one row for each image.")] = False,
     as_json: options.AsJson = False,
 ) -> None:
     """Label images."""
     with computing():
         from lonas.deploy.predicting import predict as run_predict
 
+        if as_csv and as_json:
+            raise LonasError("Give --csv or --json, not both.")
         predictions = run_predict(model, images, top, **flags)
         if as_json:
             print_json([each._asdict() for each in predictions])
         else:
-            rows = [
-                [label, f"{share:.3f}", each.file]
-                for each in predictions
-                for label, share in each.top.items()
-            ]
-            out.print(table(["label", "probability", "file"], rows))
+            out.print(predictions_csv(predictions) if as_csv else predictions_table(predictions))
 
 
 @with_settings(only(options.DATA, "data_dir"), options.TARGET, options.CLOCK)

@@ -12,6 +12,7 @@ from typer import Argument, Option
 from lonas.boards.targets import ANY, DEFAULT_MEGAHERTZ, TARGETS, TIMED
 from lonas.costs.budget import limit_settings
 from lonas.costs.kinds import COSTS, Cost
+from lonas.data.augment.kinds import KINDS
 from lonas.fitness.registry import known_fitnesses
 from lonas.settings.fields import Settings
 from lonas.settings.recipe import AUTO, RECIPES, TrainingSettings
@@ -109,6 +110,9 @@ DATA: Group = {
     "data_dir": _option(str, "Data", "Data sets and caches. Default: $LONAS_DATA_DIR, or data."),
     "image_size": _option(str, "Data", "N, or HEIGHTxWIDTH. Default: the images' own, up to 64."),
     "flips": _option(bool, "Data", "Mirror images. Default: as suits the data.", "--flips/--no-flips"),
+    "augment": _option(
+        str, "Data", f"auto, none, or some of {','.join(KINDS)}. With auto, those that keep the labels."
+    ),
     "skip_damaged": _option(bool, "Data", "Leave out unreadable images.", "--skip-damaged"),
     "channels": _option(int, "Data", "Grey or colour. Default: 1 if all images are grey.", metavar="1|3"),
     "label_column": _option(str, "Data", "The label file's column of classes.", metavar="NAME"),
@@ -192,6 +196,14 @@ FEW_LABELS: Group = {
     "teacher": _option(str, "Few labels", "Distil from a timm model, downloading it.", metavar="NAME|FOLDER"),
     "unlabelled": _option(
         str, "Few labels", "More images, which the teacher or donor labels.", metavar="DIR"
+    ),
+}
+FIELD: Group = {
+    "negatives": _option(
+        str, "In the field", "Images of none of the classes, such as the empty scene.", metavar="DIR"
+    ),
+    "recall": _option(
+        str, "In the field", "Set a threshold that finds this share of a class.", metavar="CLASS=95%"
     ),
 }
 DEVICE: Group = {"device": _option(str, "Hardware", "auto, cpu, cuda or cuda:N.")}

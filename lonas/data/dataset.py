@@ -13,7 +13,7 @@ from lonas.data.dedup.seen_images import NO_HASHES
 from lonas.data.manifest import Manifest
 from lonas.data.readers.scale import Array, range_in_words
 from lonas.data.readers.shapes import Size, aspects_of, typical_size
-from lonas.data.reading import Aspects, PixelRange, Reading, Shrinking
+from lonas.data.reading import RULES, Aspects, PixelRange, Reading, Shrinking
 from lonas.quantities.shape import size_in_words
 
 CHUNK_BYTES = 2**23
@@ -83,6 +83,11 @@ class Split:
             for image in images.numpy()
         ]
 
+    @property
+    def digest(self) -> str:
+        """Of all its pixels, in whatever order."""
+        return hashlib.sha256(b"".join(sorted(self.digests()))).hexdigest()[:16]
+
     def unlike(self, *others: "Split") -> Tensor:
         """Whether each image is a copy of none of the others'."""
         known = {digest for other in others for digest in other.digests()}
@@ -124,6 +129,14 @@ class ImageData:
     already_seen: Array = field(default_factory=lambda: NO_HASHES)
     """Hashes of the images that an earlier model trained on. They are in no test or validation split."""
     flips: bool = True
+    harmful_augmentations: dict[str, float] | None = None
+    """Those that change the labels, if they were tested, each with the ratio of errors that shows it."""
+    named_augmentations: tuple[str, ...] | None = None
+    """The user's choice, which stands in for the test's and the recipe's."""
+    held_out: Split | None = None
+    """Labelled images that never train, and set the model's temperature and thresholds."""
+    negatives: Split | None = None
+    """Real images of none of the classes."""
     cutout: float = 0.25
     """The side of Cutout's hole, as a share of the image's."""
     epochs: int = 100
@@ -174,6 +187,11 @@ class ImageData:
         """Whether its models learn from, and are tested on, images that were shrunk in other ways too."""
         sides = zip(self.native_size, self.image_size, strict=True)
         return self.reading.suits_training and any(own >= NOTABLE_SHRINKING * side for own, side in sides)
+
+    @property
+    def is_for_the_field(self) -> bool:
+        """Whether its models train for a real camera. Benchmarks and earlier releases' runs do not."""
+        return self.rules == RULES and self.read_again is not None
 
     def keep_manifest_in(self, folder: Path) -> None:
         if self.manifest:

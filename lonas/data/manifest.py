@@ -19,7 +19,7 @@ Side = Annotated[int, Field(ge=1, le=1024)]
 
 
 class Manifest(Stored):
-    """Each list from `files` on has an item for each image."""
+    """Each list from `files` to `sides` has an item for each image."""
 
     KIND = "lonas-split"
     IF_DAMAGED = "Delete it, and the images are split afresh."
@@ -36,6 +36,7 @@ class Manifest(Stored):
     groups: list[int]
     sides: list[Literal["train", "validation", "test"] | None]
     """None for an image that was left out."""
+    harmful_augmentations: dict[str, float] | None = None
 
     @model_validator(mode="after")
     def _is_whole(self) -> Self:

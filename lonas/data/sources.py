@@ -4,7 +4,8 @@ from collections.abc import Collection
 from dataclasses import replace
 from pathlib import Path
 
-from lonas.data.augment.flips import mirroring_suits
+from lonas.data.augment.choice import harmful_augmentations
+from lonas.data.augment.kinds import KINDS, harm_in_words
 from lonas.data.dataset import ImageData, Split, assemble
 from lonas.data.dedup.seen_images import NO_HASHES
 from lonas.data.manifest import Manifest, identity_of, stored_manifest
@@ -31,10 +32,12 @@ def load_data(
     reading: Reading | None = None,
     already_seen: Array = NO_HASHES,
     stored_in: Path | None = None,
+    augment: str = "auto",
 ) -> ImageData:
     """`already_seen` has the hashes of the images that an earlier model trained on.
 
-    If the run folder `stored_in` has a manifest of these very files, that gives their classes and splits.
+    If the run folder `stored_in` has a manifest of these very files, that gives their classes and splits,
+    and the augmentations that change their labels.
     """
     name, folder, reading = canonical_name(dataset), data_folder(data_dir), reading or Reading()
     if name in BUILTIN:
@@ -44,10 +47,15 @@ def load_data(
         stored = stored_manifest(stored_in, identity) if identity else None
         rows = own_rows(Path(name), image_size, folder, skip_damaged, reading, already_seen, stored=stored)
         data = rows.as_data()
+        if augment == "auto" and reading.suits_training:
+            harmful = rows.stored.harmful_augmentations if rows.stored else None
+            harmful = harmful_augmentations(data.train) if harmful is None else harmful
+            data = replace(data, harmful_augmentations=harmful, flips="flip" not in harmful)
+            data.remarks.append(harm_in_words(harmful))
         data = replace(data, manifest=rows.manifest_of(data, identity) if identity else None)
-        if flips is None and reading.suits_training:
-            flips, reason = mirroring_suits(data)
-            data.remarks.append(reason)
+    if augment != "auto":
+        named = tuple(kind for kind in KINDS if kind in augment.split(","))
+        data = replace(data, named_augmentations=named, flips="flip" in named)
     return data if flips is None else replace(data, flips=flips)
 
 

@@ -24,8 +24,8 @@ from lonas.errors import LonasError, a_few
 from lonas.loading import announced, quietly_read, reading_for, recognised
 from lonas.model.evaluation import measured
 from lonas.model.training_data import UNKNOWN_TRAINING, data_settings_of, trained_on
+from lonas.runs.evaluation import Evaluation
 from lonas.runs.model_card import ModelCard
-from lonas.runs.summary import Evaluation
 from lonas.runtime.hardware import choose_device
 from lonas.settings.fields import DataSettings
 from lonas.validation import validated, without_none

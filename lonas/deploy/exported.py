@@ -10,9 +10,11 @@ from torch import Tensor, nn
 from lonas.data.dedup.seen_images import SeenImages
 from lonas.deploy.formats import RUNTIMES, converter, format_of
 from lonas.errors import LonasError
+from lonas.model.decision import leeway
 from lonas.model.file import Classifier, read_model
 from lonas.runs.export_record import About, record_of, record_path
 from lonas.runs.model_card import ModelCard
+from lonas.runs.thresholds import Thresholds
 from lonas.spaces.spec import NetworkSpec
 
 CHECKED_BATCHES = (1, 5)
@@ -29,6 +31,7 @@ class InRuntime(nn.Module):
     """
 
     seen_images = SeenImages()
+    thresholds = Thresholds()
 
     def __init__(self, format_name: str, content: bytes, as_on_a_board: bool = False) -> None:
         super().__init__()
@@ -39,11 +42,12 @@ class InRuntime(nn.Module):
 
     def forward(self, images: Tensor) -> Tensor:
         logits = self.runner(images := images.cpu())
-        if self._reference:
-            # The reference kernels are fifty times as slow, and rounding decides only near a tie.
-            first, second = logits.topk(2).values.T
-            if (close := first - second <= NEAR_TIE_STEPS * self.runner.output_quantisation[0]).any():
-                logits[close] = self._reference(images[close])
+        if not self._reference:
+            return logits
+        # The reference kernels are fifty times as slow, and rounding decides only near a tie or a threshold.
+        near = NEAR_TIE_STEPS * self.runner.output_quantisation[0]
+        if (close := leeway(logits, self.thresholds) <= near).any():
+            logits[close] = self._reference(images[close])
         return logits
 
 
@@ -92,11 +96,13 @@ def read_model_or_export(source: str | Path) -> tuple[Classifier | InRuntime, Mo
         raise LonasError(f"{path} is truncated, damaged or not a {format_name} file: {error}") from None
     if record:
         module.seen_images = SeenImages.unpacked(record.trained_on, record_path(path))
+        module.thresholds = record.card.thresholds
         return module, record.card
     if not module.runner.about:
         raise LonasError(f"{path} was not exported by lonas: it does not name its classes.")
     about, (channels, *size) = About.loads(module.runner.about, path), module.runner.shape
     spec = NetworkSpec(channels, tuple(size), len(about.classes))
+    module.thresholds = about.thresholds
     unknown: dict[str, Any] = {
         "mean": [],
         "std": [],

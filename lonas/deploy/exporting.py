@@ -15,11 +15,12 @@ from lonas.data.dataset import ImageData
 from lonas.data.dedup.seen_images import SeenImages
 from lonas.data.names import BUILTIN, data_folder
 from lonas.data.readers.builtin import needs_download
+from lonas.data.splits import with_validation_joined
 from lonas.deploy.c_header import c_header as header_text
 from lonas.deploy.evaluate import unseen
 from lonas.deploy.examples import example_files
 from lonas.deploy.exported import InRuntime, exported_bytes
-from lonas.deploy.formats import format_of, require_format
+from lonas.deploy.formats import converter, format_of, require_format
 from lonas.deploy.lowering import Lowering
 from lonas.deploy.output_files import HEADER, LABELS, examples_of, files_of, labels_text, require_room
 from lonas.deploy.quantising import int8_bytes
@@ -28,12 +29,15 @@ from lonas.loading import quietly_read, recognised
 from lonas.model.assessment import assessed
 from lonas.model.evaluation import measured
 from lonas.model.file import read_model
+from lonas.model.thresholds import fitted_thresholds, hashes_of, held_out_logits
 from lonas.model.training_data import data_settings_of, trained_on
+from lonas.runs.evaluation import Evaluation
 from lonas.runs.export_record import About, ExportRecord, digest_of, record_path
 from lonas.runs.model_card import MODEL_FILE, ModelCard
 from lonas.runs.plan import FitPlan
 from lonas.runs.run import PLAN_FILE
-from lonas.runs.summary import SUMMARY_FILE, Evaluation, TrainingSummary
+from lonas.runs.summary import SUMMARY_FILE, TrainingSummary
+from lonas.runs.thresholds import Thresholds
 from lonas.settings.fields import Settings
 from lonas.settings.fit import FitOptions
 from lonas.storage.files import write_together
@@ -143,6 +147,35 @@ def _temperature_of(model: Path, record: ExportRecord) -> float | None:
     return None
 
 
+def _with_its_held_out(data: ImageData, card: ModelCard) -> ImageData:
+    """The images that set the thresholds leave the training split, so that int8 learns nothing of them."""
+    if not (wanted := set(card.held_out)):
+        return data
+    train = with_validation_joined(data).train
+    is_held = torch.tensor([each in wanted for each in hashes_of(train)])
+    held_out = train.subset(is_held)
+    rest = data.train.subset(~torch.isin(data.train.rows, held_out.rows))
+    return replace(
+        data, train=rest or data.train, held_out=held_out if {*hashes_of(held_out)} == wanted else None
+    )
+
+
+def _thresholds_of_file(format_name: str, content: bytes, card: ModelCard, data: ImageData) -> Thresholds:
+    own, recall = card.thresholds, card.thresholds.recall
+    if not data.held_out:
+        if card.held_out:
+            logger.warning(
+                "Some held-out images are missing, so the file keeps the float model's thresholds."
+            )
+        return own
+    logits = held_out_logits(
+        InRuntime(format_name, content), data.held_out, "camera" in card.augmentations, CPU
+    )
+    return fitted_thresholds(
+        logits, data.held_out.labels, own.known is not None, (recall.label, recall.target) if recall else None
+    )
+
+
 def write_export(
     model: Path,
     out: Path,
@@ -162,11 +195,13 @@ def write_export(
     for each in targets_of(classifier.target):
         if each.name in faults:
             raise LonasError(f"The kernels of {each.name} get this network wrong: {faults[each.name]}.")
-    content, difference = (
-        int8_bytes(classifier, about_of(card), format_name, data)
-        if int8 and data
-        else exported_bytes(classifier, about_of(card), format_name, None)
-    )
+    if int8 and data:
+        data = _with_its_held_out(data, card)
+        content, difference = int8_bytes(classifier, about_of(card), format_name, data, card.augmentations)
+        card = card.model_copy(update={"thresholds": _thresholds_of_file(format_name, content, card, data)})
+        content = converter(format_name).with_about(content, about_of(card))
+    else:
+        content, difference = exported_bytes(classifier, about_of(card), format_name, None)
     record = ExportRecord(
         file=out.name,
         sha256=digest_of(content),
@@ -179,6 +214,7 @@ def write_export(
     record.trained_on, companions = classifier.seen_images.packed(), {}
     if data and data.test:
         exact, quick = (InRuntime(format_name, content, as_on_a_board) for as_on_a_board in (True, False))
+        exact.thresholds = quick.thresholds = card.thresholds
         record.assessment = assessed(exact, data, CPU, _temperature_of(model, record), quick)
         plain, exported = tested or measured(classifier, data.classes, data.test, CPU), record.assessment.test
         record.test_accuracy, record.test_interval, record.test_images = (

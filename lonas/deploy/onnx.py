@@ -48,6 +48,11 @@ def convert(classifier: Classifier, about: About) -> bytes:
     graph, proto.ir_version = proto.graph, IR_VERSION
     for part in (graph, *graph.node, *graph.input, *graph.output, *graph.value_info, *graph.initializer):
         del part.metadata_props[:]  # These need IR 10, and hold stack hashes with this machine's paths.
+    return with_about(proto.SerializeToString(), about)
+
+
+def with_about(content: bytes, about: About) -> bytes:
+    proto = onnx.load_model_from_string(content)
     metadata = {
         "classes": json.dumps(about.classes, ensure_ascii=False),
         "genome": about.genome,
@@ -55,6 +60,7 @@ def convert(classifier: Classifier, about: About) -> bytes:
         "aspects": json.dumps(about.aspects),
         "input": "float32 (batch, channels, height, width), 0 to 1; resize the whole image bilinearly",
         "donor": about.donor or "",
+        "thresholds": about.thresholds.model_dump_json(),
         "lonas": about.dumps(),
     }
     onnx.helper.set_model_props(proto, metadata)

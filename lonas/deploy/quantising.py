@@ -1,13 +1,15 @@
 """A model's int8 file, with quantisation-aware training if the plain one strays. No test image is used."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 
+from lonas.data.augment.camera import with_random_faults
+from lonas.data.augment.outliers import drawn_outliers
 from lonas.data.dataset import ImageData, Split
 from lonas.deploy.exported import InRuntime, exported_bytes
 from lonas.deploy.formats import converter
@@ -19,7 +21,7 @@ from lonas.runs.export_record import About
 
 logger = logging.getLogger(__name__)
 
-CALIBRATION_IMAGES, AT_ONCE = 512, 16
+CALIBRATION_IMAGES, AT_ONCE, OUTLIERS_AT_ONCE = 512, 16, 2
 JUDGED_TRAINING_IMAGES, JUDGED_VALIDATION_IMAGES = 128, 2_000
 MOST_POINTS_LOST = 1.5
 # Of the logits' spread. A few images show this error well, where they cannot show the loss of a point.
@@ -52,13 +54,27 @@ def _calibration_images(data: ImageData) -> Split:
     return drawn.subset(fresh)
 
 
+def _as_in_the_field(split: Split, camera: bool, rejects: bool) -> Split:
+    """With the faults and outliers that the model trained on, so that int8's ranges cover them."""
+    generator, parts = torch.Generator().manual_seed(0), []
+    for images in _batches(split):
+        if rejects:
+            images = torch.cat([images, drawn_outliers(images, generator)[:OUTLIERS_AT_ONCE]])
+        parts.append((255 * (with_random_faults(images, generator) if camera else images)).round().byte())
+    return Split.whole(pixels := torch.cat(parts), torch.zeros(len(pixels)))
+
+
 @torch.no_grad()
 def _logits(module: nn.Module, split: Split) -> Tensor:
     return torch.cat(list(map(module, _batches(split))))
 
 
 def int8_bytes(
-    classifier: Classifier, about: About, format_name: str, data: ImageData
+    classifier: Classifier,
+    about: About,
+    format_name: str,
+    data: ImageData,
+    augmentations: Collection[str] = (),
 ) -> tuple[bytes, float]:
     """As `exported_bytes` does. Without validation images, some of the training images judge."""
     calibration = _calibration_images(data)
@@ -68,6 +84,7 @@ def int8_bytes(
         else _drawn(calibration, JUDGED_TRAINING_IMAGES)
     )
     expected = _logits(classifier, judged)
+    calibration = _as_in_the_field(calibration, "camera" in augmentations, about.thresholds.known is not None)
 
     def attempt(model: Classifier) -> _Attempt:
         content, difference = exported_bytes(model, about, format_name, _batches(calibration))
@@ -81,7 +98,7 @@ def int8_bytes(
         logger.info("Int8 strays from the model, so a few steps of quantisation-aware training follow.")
         with suppress(LonasError):  # Another package's layers, whose operators are unknown.
             weight_steps = converter(format_name).WEIGHT_STEPS
-            second = attempt(after_qat(classifier, calibration, data.flips, weight_steps))
+            second = attempt(after_qat(classifier, calibration, "flip" in augmentations, weight_steps))
             # By accuracy, an image or two near a tie would decide.
             best = min(best, second, key=lambda each: each.error)
     return best.content, best.difference

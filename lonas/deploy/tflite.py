@@ -28,8 +28,20 @@ WEIGHT_STEPS = 127
 MOST_REFERENCE_MACS = 100_000_000
 
 
+def _metadata(about: About) -> bytes:
+    return about.model_copy(update={"genome": ""}).dumps().encode()
+
+
 def convert(classifier: Classifier, about: About) -> bytes:
-    return packed(model_of(Lowering(classifier), about.model_copy(update={"genome": ""}).dumps().encode()))
+    return packed(model_of(Lowering(classifier), _metadata(about)))
+
+
+def with_about(content: bytes, about: About) -> bytes:
+    model = flatbuffer_utils.convert_bytearray_to_object(content)
+    for each in model.metadata:
+        if each.name == METADATA:
+            model.buffers[each.buffer].data = _metadata(about)
+    return packed(model)
 
 
 def convert_to_time(classifier: Classifier, int8: bool) -> bytes:

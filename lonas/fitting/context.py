@@ -49,8 +49,7 @@ class FitContext:
     def settings(self, size: Size, **decided: Any) -> Settings:
         """What the user said, under what was decided. Every default is derived afresh from the two."""
         channels = self.request.settings.channels or (self.data.channels if self.start else None)
-        # At another size, the images might decide otherwise on flips.
-        of_the_data = {"image_size": size, "flips": self.data.flips, "channels": channels}
+        of_the_data = {"image_size": size, "channels": channels}
         return with_absolute_paths(configuration_of(self.request.said | of_the_data | decided).search)
 
     def space(self, settings: Settings) -> FittableSpace:
@@ -62,7 +61,7 @@ class FitContext:
     def speed(self, genome: str, settings: Settings) -> Speed:
         assert settings.image_size
         data = self.data_at(settings.image_size)
-        return speed_of(Task(data, settings, self.request.training, start=self.start), genome)
+        return speed_of(Task(data, settings, self.request.training, start=self.start, is_fit=True), genome)
 
     @property
     def training_seconds(self) -> float:

@@ -11,6 +11,7 @@ from lonas.data.older import reading_by
 from lonas.deploy.output_files import HEADER, files_of, is_own
 from lonas.errors import LonasError
 from lonas.fitting.donor import why_no_donor
+from lonas.fitting.planning import with_its_negatives
 from lonas.fitting.request import differences, of_this_machine
 from lonas.loading import quietly_read
 from lonas.model.initial import InitialModel
@@ -77,7 +78,9 @@ def resumable_fit(
     data = quietly_read(
         member.settings, reading_by(plan.data_rules), suited_to(start, member.settings)[1], folder
     )
-    if data.fingerprint == member.data_fingerprint:
+    data = with_its_negatives(data, request)
+    negatives = data.negatives.digest if data.negatives else None
+    if (data.fingerprint, negatives) == (member.data_fingerprint, plan.negatives):
         if not (may_start_again and plan.missing_donor) or why_no_donor(request, budget):
             return plan, data
         logger.info("%s had no donor, and now there is one, so this fits again.", folder)
@@ -96,7 +99,9 @@ def resumable_fit(
 def claim(plan: FitPlan, folder: Path) -> tuple[FitPlan, Timetable]:
     """Return the plan to follow, under the plan's lock. Another process may have begun the same fit."""
     if current := _stored_plan(plan.request, folder):
-        is_superseded = current.missing_donor and not plan.missing_donor
+        is_superseded = (
+            current.missing_donor and not plan.missing_donor
+        ) or current.negatives != plan.negatives
         if current.members[0].data_fingerprint == plan.members[0].data_fingerprint and not is_superseded:
             return _on_this_machine(current, plan.request), timetable_of_fit(folder)
         with sole_writer(folder):

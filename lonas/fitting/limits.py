@@ -7,6 +7,7 @@ from lonas.deploy.untrained import untrained_file
 from lonas.errors import LonasError
 from lonas.runs.export_record import About
 from lonas.runs.plan import FitRequest
+from lonas.runs.thresholds import LONGEST_THRESHOLDS
 from lonas.runtime.hardware import choose_device
 from lonas.spaces.base import Space
 
@@ -22,7 +23,10 @@ class Limits:
         """The metadata of its file, which takes flash too."""
         names = "classes", "pixel_range", "aspects"
         return About(
-            genome=genome, data_rules=self._data.rules, **{name: getattr(self._data, name) for name in names}
+            genome=genome,
+            data_rules=self._data.rules,
+            thresholds=LONGEST_THRESHOLDS,
+            **{name: getattr(self._data, name) for name in names},
         )
 
     def measured(self, genome: str, space: Space) -> dict[str, float]:

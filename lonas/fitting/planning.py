@@ -5,7 +5,10 @@ import math
 from dataclasses import replace
 
 from lonas.data.dataset import ImageData
+from lonas.data.names import data_folder
+from lonas.data.negatives import negatives_folder, with_negatives
 from lonas.data.reading import Reading
+from lonas.data.splits import with_validation_joined
 from lonas.errors import LonasError
 from lonas.fitting.context import FitContext
 from lonas.fitting.donor import wants_a_donor, why_no_donor
@@ -14,9 +17,15 @@ from lonas.loading import quietly_read
 from lonas.model.initial import InitialModel
 from lonas.model.training_data import suited_to
 from lonas.runs.plan import FitPlan, FitRequest
+from lonas.training.held_out import require_recall
 from lonas.training.time_budget import EXPORT_SECONDS, TimeBudget
 
 logger = logging.getLogger(__name__)
+
+
+def with_its_negatives(data: ImageData, request: FitRequest) -> ImageData:
+    folder, settings = negatives_folder(request.options.negatives), request.settings
+    return with_negatives(data, folder, data_folder(settings.data_dir), settings.skip_damaged)
 
 
 def make_plan(
@@ -26,6 +35,8 @@ def make_plan(
     asked, already_seen = suited_to(start, request.settings)
     size = asked.image_size or (start and start.card.network.image_size)
     data = quietly_read(asked.model_copy(update={"image_size": size}), Reading(), already_seen)
+    require_recall(with_validation_joined(data), request.training.recall)
+    with_its_negatives(data, request)
     context, missing_donor = FitContext(request, data, budget, start), None
     if wants_a_donor(context):
         if missing_donor := why_no_donor(request, budget):
@@ -41,12 +52,14 @@ def make_plan(
             f"--time {budget.total:g}s is too short: here, one epoch and the steps around it take about "
             f"{needed:.0f} s. Try --time {math.ceil(needed / 30)}m"
         )
+    assert member.settings.image_size
+    data = with_its_negatives(context.data_at(member.settings.image_size), request)
     plan = FitPlan(
         request=request,
         members=(member,),
         data_rules=data.rules,
         joins_validation=True,
         missing_donor=missing_donor,
+        negatives=data.negatives.digest if data.negatives else None,
     )
-    assert member.settings.image_size
-    return plan, context.data_at(member.settings.image_size)
+    return plan, data

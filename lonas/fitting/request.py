@@ -35,6 +35,7 @@ _OTHERS = (
     "threads",
     "balance",
     "weight_decay",
+    "recall",
 )
 _SPACES = AUTO, SPACE_FOR_DEVICES, SPACE_WITH_A_DONOR
 # `fit` sets these itself, so their defaults say nothing of a request.
@@ -86,7 +87,10 @@ def read_fit_request(config: str | Path | None, arguments: Mapping[str, Any]) ->
         if name not in known:
             raise unknown("setting for fit", name, known)
     own = {name: values.pop(name) for name in FitOptions.model_fields if name in values}
-    own |= {name: _absolute(own[name]) for name in own.keys() & {"init", "teacher", "unlabelled", "donor"}}
+    own |= {
+        name: _absolute(own[name])
+        for name in own.keys() & {"init", "teacher", "unlabelled", "negatives", "donor"}
+    }
     own["space"] = _space_of(own, [name for name in values if name in rules])
     values["space"] = SPACE_FOR_DEVICES  # The plan decides whether a donor takes its place.
     if own.get("example"):

@@ -7,6 +7,7 @@ from typing import Any
 
 from lonas.data.dataset import ImageData
 from lonas.data.names import BUILTIN
+from lonas.data.negatives import negatives_folder
 from lonas.deploy.exporting import write_export
 from lonas.deploy.output_files import files_of, require_room
 from lonas.errors import LonasError
@@ -15,6 +16,7 @@ from lonas.fitting.planning import make_plan
 from lonas.fitting.request import OF_THIS_MACHINE, read_fit_request
 from lonas.fitting.strategies import STRATEGIES
 from lonas.loading import announced
+from lonas.model.assessment import altered_passes
 from lonas.model.initial import InitialModel
 from lonas.quantities.shape import size_in_words
 from lonas.report.fits import FitResult, fit_result
@@ -78,6 +80,7 @@ def run_fit(
     settings, options, budget = request.settings, request.options, TimeBudget(request.options.time, began)
     folder = Path(out) if out else default_fit_folder(settings.dataset, settings.seed)
     choose_device(settings.device)
+    negatives_folder(options.negatives)
     start = InitialModel.read(options.init) if options.init else None
     with using_threads(settings.threads):
         stored = resumable_fit(request, folder, start, budget, may_start_again)
@@ -117,13 +120,13 @@ def _deliver(
     strategy, options = STRATEGIES[member.strategy], plan.request.options
     # Compiling would take a share of the time that no timing foresees.
     training = plan.request.training.model_copy(update={"recipe": strategy.recipe, "compile": False})
-    task = Task(data, member.settings, training, folder, start)
+    task = Task(data, member.settings, training, folder, start, is_fit=True)
     if not schedule.timetable.rivals:
         schedule.admit(task, strategy.candidates(plan, member, task, schedule))
     elif (folder / CHECKPOINT).exists():
         read_checkpoint(folder).require_its_donor()
     int8_passes = CALIBRATION_PASSES + QAT_PASSES * _is_pretrained(member, start)
-    schedule.closing_passes = len(data.test) + int8_passes * options.int8
+    schedule.closing_passes = (1 + altered_passes(data)) * len(data.test) + int8_passes * options.int8
     schedule.closing_seconds = EXPORT_SECONDS[str(plan.request.settings.format)]
     with sole_writer(folder):
         summary = train_winner(task, schedule.timetable.rivals, schedule, teaching, plan.joins_validation)

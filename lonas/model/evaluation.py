@@ -8,10 +8,12 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from lonas.data.augment.camera import Faults, with_faults
 from lonas.data.augment.transforms import normalise, shrink
 from lonas.data.dataset import ImageData, Split
-from lonas.model.decision import accuracy_of, decide
-from lonas.runs.summary import Evaluation
+from lonas.model.decision import accuracy_of, decide, thresholds_of
+from lonas.runs.evaluation import Evaluation
+from lonas.runs.thresholds import Thresholds
 from lonas.runtime.progress import report_progress
 
 
@@ -38,16 +40,19 @@ def logits_in_batches(
         yield logits.cpu()
 
 
-def predictions(
-    classifier: nn.Module, split: Split, device: torch.device, temperature: float = 1
-) -> tuple[Tensor, Tensor, Tensor]:
-    """Each image's label, its probability, and that before the logits were divided by `temperature`."""
+def faulty_chunks(split: Split, faults: Faults) -> Iterator[Tensor]:
+    """The same noise every time."""
+    generator = torch.Generator().manual_seed(0)
+    for images in _batches(split.chunks(), torch.device("cpu")):
+        yield (255 * with_faults(images / 255, faults, generator)).round_().byte()
+
+
+def all_logits(classifier: nn.Module, chunks: Iterable[Tensor], images: int, device: torch.device) -> Tensor:
     parts, done = [], 0
-    for logits in logits_in_batches(classifier, split.chunks(), device):
-        parts.append((*decide(logits), decide(logits * temperature).probabilities))
-        report_progress("Evaluate", done := done + len(logits), len(split))
-    labels, confidences, uncalibrated = (torch.cat(each)[:, 0] for each in zip(*parts, strict=True))
-    return labels, confidences, uncalibrated
+    for logits in logits_in_batches(classifier, chunks, device):
+        parts.append(logits)
+        report_progress("Evaluate", done := done + len(logits), images)
+    return torch.cat(parts)
 
 
 def calibration_error(confidences: Tensor, is_right: Tensor) -> float:
@@ -74,8 +79,9 @@ def loss_and_accuracy(
     return nn.functional.cross_entropy(logits, split.labels).item(), accuracy_of(logits, split.labels)
 
 
-def tally(classes: list[str], split: Split, predicted: Tensor) -> Evaluation:
-    counts = Counter(zip(split.labels.tolist(), predicted.tolist(), strict=True))
+def tally(classes: list[str], split: Split, logits: Tensor, thresholds: Thresholds) -> Evaluation:
+    answers, recall = decide(logits, 1, thresholds), thresholds.recall
+    counts = Counter(zip(split.labels.tolist(), answers.labels[:, 0].tolist(), strict=True))
     confusion = [(*pair, count) for pair, count in sorted(counts.items())]
     # Built-in data has no keys, and is known by its labels' order.
     images = split.labels.numpy() if split.hashes is None else np.sort(split.hashes["key"])
@@ -84,8 +90,11 @@ def tally(classes: list[str], split: Split, predicted: Tensor) -> Evaluation:
         confusion=confusion,
         independence=split.independent / len(split),
         test_set=hashlib.sha256(images.tobytes()).hexdigest()[:16],
+        rejected=None if answers.known is None else int((~answers.known).sum()),
+        recall_target=recall and (recall.label, recall.target),
     )
 
 
 def measured(classifier: nn.Module, classes: list[str], split: Split, device: torch.device) -> Evaluation:
-    return tally(classes, split, predictions(classifier, split, device)[0])
+    logits = all_logits(classifier, split.chunks(), len(split), device)
+    return tally(classes, split, logits, thresholds_of(classifier))

@@ -9,6 +9,7 @@ from lonas.boards.targets import ANY
 from lonas.data.dedup.seen_images import SeenImages
 from lonas.errors import LonasError
 from lonas.runs.model_card import MODEL_FILE, ModelCard
+from lonas.runs.thresholds import Thresholds
 from lonas.spaces.build import network_of
 from lonas.storage.tensor_files import read_tensors, with_prefix, without_prefix, write_tensors
 
@@ -22,6 +23,7 @@ class Classifier(nn.Module):
     std: Tensor
     pixel_range: tuple[float, float] | None = None
     seen_images = SeenImages()
+    thresholds = Thresholds()
     target = ANY
     """The board whose kernels its TFLite file must suit."""
 
@@ -72,7 +74,7 @@ def read_model(path: str | Path) -> tuple[Classifier, ModelCard]:
         raise LonasError(f"{path} is damaged: its weights do not fit its genome.") from None
     classifier = Classifier(network, card.classes, card.network.image_size, card.mean, card.std)
     classifier.pixel_range, classifier.seen_images = card.pixel_range, SeenImages.unpacked(hashes, path)
-    classifier.target = card.network.target
+    classifier.target, classifier.thresholds = card.network.target, card.thresholds
     return classifier.eval(), card
 
 
@@ -82,5 +84,6 @@ def load_model(path: str | Path) -> nn.Module:
     It takes float images (batch, channels, height, width) with values in 0 to 1, normalises them itself,
     and returns logits. `classes` names the logits, and `image_size` is the (height, width) it was trained on.
     If those images had more than eight bits, `pixel_range` has the values that stand for 0 and 1.
+    `thresholds.known`, if it is not None, is the least `logits.logsumexp(1)` of an image of its classes.
     """
     return read_model(path)[0]

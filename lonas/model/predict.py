@@ -24,7 +24,9 @@ class Prediction(NamedTuple):
     label: str
     probability: float
     top: dict[str, float]
-    """The likeliest labels with their probabilities, likeliest first."""
+    """The likeliest labels with their probabilities, likeliest first, bar a class that --recall favours."""
+    known: bool | None
+    """False if the image is of none of the classes. None if the model cannot say."""
 
 
 def _files_of(source: Path) -> list[Path]:
@@ -64,15 +66,17 @@ def label_files(
         if batch:
             yield torch.from_numpy(np.stack(batch))
 
-    likeliest = [
-        {card.classes[label]: probability for probability, label in zip(values, labels, strict=True)}
-        for logits in logits_in_batches(classifier, batches(), device)
-        for labels, values in zip(*(part.tolist() for part in decide(logits, top)), strict=True)
-    ]
+    answers: list[tuple[dict[str, float], bool | None]] = []
+    for logits in logits_in_batches(classifier, batches(), device):
+        labels, probabilities, known = decide(logits, top, card.thresholds)
+        for row in range(len(logits)):
+            names = [card.classes[label] for label in labels[row]]
+            likeliest = dict(zip(names, probabilities[row].tolist(), strict=True))
+            answers.append((likeliest, None if known is None else bool(known[row])))
     for notice in (*damage_notices(damaged, skip_damaged), *notices_of(notes, files)):
         logger.warning("%s", notice)
     readable = (path for path in files if path not in damaged)
     return [
-        Prediction(str(path), *next(iter(labels.items())), labels)
-        for path, labels in zip(readable, likeliest, strict=True)
+        Prediction(str(path), *next(iter(likeliest.items())), likeliest, is_known)
+        for path, (likeliest, is_known) in zip(readable, answers, strict=True)
     ]

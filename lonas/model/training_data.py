@@ -38,7 +38,7 @@ def data_settings_of(
         "dataset": canonical_name(str(dataset or card.dataset)),
         "data_dir": data_dir or (card.data_dir if card.data_dir and Path(card.data_dir).is_dir() else None),
         "image_size": card.network.image_size,
-        "flips": False,  # Nothing trains on it, so there is nothing to decide.
+        "augment": "none",  # Nothing trains on it, so there is nothing to decide.
         "skip_damaged": skip_damaged or card.skip_damaged,
         **card.model_dump(include=set(LABELLING)),
     }

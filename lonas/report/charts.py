@@ -11,6 +11,8 @@ from lonas.evolution.summary import logbook
 from lonas.fitness.registry import fitness_named
 from lonas.report.records import RunRecords
 from lonas.report.tables import score_title
+from lonas.runs.assessment import RocCurve
+from lonas.runs.evaluation import Evaluation
 from lonas.runs.run import Checkpoint
 from lonas.runs.summary import Epoch
 from lonas.scoring.catalogue import K_N, sign_of
@@ -115,3 +117,15 @@ def training_curves(curve: list[Epoch]) -> list[str]:
         axes.legend()
         charts.append(_svg(axes))
     return charts
+
+
+def roc_chart(curve: RocCurve, test: Evaluation) -> str:
+    axes = _axes("false alarms, % of the other images", "recall, %")
+    axes.step(
+        [0, *curve.false_alarms, 100], [0, *curve.recalls, 100], BLUE, where="post", label="any threshold"
+    )
+    recall, false_alarms = test.recall_and_false_alarms(curve.label)
+    if recall and false_alarms:
+        axes.scatter(false_alarms.percent, recall.percent, 50, ORANGE, zorder=3, label="its own threshold")
+    axes.legend(loc="lower right")
+    return _svg(axes)

@@ -20,9 +20,9 @@ from lonas.report.charts import label_fitness
 from lonas.report.records import Record
 from lonas.report.subject import Subject
 from lonas.report.tables import table
+from lonas.runs.evaluation import Evaluation
 from lonas.runs.model_card import MODEL_FILE
 from lonas.runs.run import Checkpoint
-from lonas.runs.summary import Evaluation
 from lonas.spaces.registry import space_of
 from lonas.storage.files import write_atomically
 

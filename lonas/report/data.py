@@ -35,6 +35,7 @@ def data_record(data: "ImageData") -> dict[str, Any]:
         "value_range": data.pixel_range or (0, 255),
         "groups": data.groups,
         "flips": data.flips,
+        "harmful_augmentations": data.harmful_augmentations,
         "warnings": data.notices,
     }
 

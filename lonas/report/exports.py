@@ -68,6 +68,7 @@ def export_record(export: Export) -> dict[str, Any]:
     }
     about["classes"] = export.record.card.classes
     about["evaluation"] = export.record.assessment and evaluation_record(export.record.assessment.test)
+    about["thresholds"] = export.record.card.thresholds.model_dump()
     return about | export.record.model_dump(include=_FIGURES)
 
 
@@ -114,7 +115,8 @@ def accuracy_of_export(export: Export) -> str:
         lines.append(
             f"Test accuracy in {runtime}: {test.in_words if test else exported}. In PyTorch: {plain}."
         )
-        lines += test.classes_in_words if test else []
+        if assessment := record.assessment:
+            lines += *assessment.test.classes_in_words, *assessment.field_in_words
     return "\n".join(lines)
 
 

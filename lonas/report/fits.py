@@ -7,17 +7,18 @@ from typing import Any
 
 from lonas.boards.targets import ANY
 from lonas.costs.kinds import COSTS
-from lonas.errors import LonasError
+from lonas.errors import LonasError, visible
 from lonas.quantities.intervals import Interval, interval_of
 from lonas.report.boards import milliseconds, speed_in_words
 from lonas.report.exports import accuracy_of_export, export_at, files_in_words, frame_of
 from lonas.report.records import board_record
 from lonas.report.tables import Table
-from lonas.report.training import race_summary
+from lonas.report.training import doubtful_paths, operating_point_record, race_summary
+from lonas.runs.evaluation import Verdict
 from lonas.runs.export_record import ExportRecord, record_of
 from lonas.runs.plan import FitPlan
 from lonas.runs.run import PLAN_FILE, quoted
-from lonas.runs.summary import TrainingSummary, Verdict
+from lonas.runs.summary import TrainingSummary
 from lonas.runs.timetable import CLOCK_FILE, TimeSpent, timetable_of_fit
 from lonas.runs.trainings import finished_training, trainings_below
 from lonas.spaces.registry import space_of
@@ -68,6 +69,16 @@ class FitResult:
     """Of each class that has test images."""
     missing_donor: str | None
     """Why it has none, if one was wanted and could not be loaded."""
+    augmentations: list[str] | None
+    """A fit of release 0.3 does not say."""
+    harmful_augmentations: dict[str, float] | None
+    camera_accuracies: dict[str, float]
+    """Under each simulated fault."""
+    rejected: int | None
+    """The test images that it wrongly takes for none of its classes."""
+    operating_point: dict[str, Any] | None
+    doubtful_labels: list[str]
+    """The paths of training images, the most doubtful first."""
 
 
 def training_behind(export: Path) -> TrainingSummary:
@@ -129,6 +140,12 @@ def fit_result(folder: Path) -> FitResult:
         balanced_accuracy=test.balanced_accuracy,
         recalls={each.name: each.accuracy for each in test.per_class},
         missing_donor=plan.missing_donor,
+        augmentations=training.augmentations,
+        harmful_augmentations=training.harmful_augmentations,
+        camera_accuracies={each.name: each.accuracy for each in training.camera},
+        rejected=test.rejected,
+        operating_point=operating_point_record(test),
+        doubtful_labels=doubtful_paths(training, record.card.dataset),
         within_limits=all(cost <= limit for cost, limit in held if cost and limit),
         donor=record.card.origin.donor if record.card.origin else None,
         target=spec.target,
@@ -183,6 +200,11 @@ def advice_on(result: FitResult, training: TrainingSummary) -> list[str]:
     if mistakes and (worst := max(mistakes, key=lambda each: each[2]))[2] > 1:
         true, predicted = test.classes[worst[0]], test.classes[worst[1]]
         lines.append(f"Its commonest mistake is to take {true} for {predicted}: {worst[2]} times.")
+    if doubts := training.doubtful_labels:
+        first = f", such as {visible(doubts[0].file)}" if doubts[0].file else ""
+        lines.append(
+            f"Check the training images whose labels are most doubtful{first}. The report shows them."
+        )
     return lines
 
 
@@ -194,12 +216,12 @@ def fit_summary(result: FitResult) -> str:
         *timetable_of_fit(folder).cuts,
         training.teacher,
         f"Trained {result.genome} for {result.epochs} epochs.",
+        training.augmentations_in_words,
         cost_table(result, plan),
         speed_and_frame(result, export.record),
         files_in_words(export, with_costs=False),
         accuracy_of_export(export),
         not export.record.assessment and OF_THE_FLOAT_MODEL,
-        training.shrinking_in_words,
         training.calibration,
         *advice_on(result, training),
         f"The report is {folder / 'report.html'}."

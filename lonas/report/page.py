@@ -19,8 +19,8 @@ from lonas.report.subject import Subject
 from lonas.report.tables import block_table, score_title
 from lonas.report.text import leaders, run_status
 from lonas.report.training import race_verdict, rung_table, training_status
+from lonas.runs.evaluation import Evaluation
 from lonas.runs.run import Checkpoint, quoted
-from lonas.runs.summary import Evaluation
 from lonas.runs.trainings import Training
 from lonas.scoring.catalogue import K_N
 from lonas.spaces.base import Box
@@ -94,6 +94,9 @@ def _training_part(training: Training) -> dict[str, Any]:
         "summary": training.summary,
         "verdict": training.summary and race_verdict(training.summary.heats, training.genome),
         "heats": training.summary and training.summary.heats and rung_table(training.summary.heats),
+        "roc": training.summary
+        and training.summary.roc
+        and charts.roc_chart(training.summary.roc, training.summary.test),
         "matrix": training.summary and _matrix(training.summary.test),
     }
 

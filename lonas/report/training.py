@@ -1,14 +1,35 @@
 """Trainings as plain data and as text."""
 
 from datetime import timedelta
+from pathlib import Path
 from typing import Any
 
 from lonas.quantities.intervals import span
 from lonas.report.tables import Table, table
+from lonas.runs.evaluation import Evaluation
 from lonas.runs.model_card import MODEL_FILE
 from lonas.runs.run import quoted
-from lonas.runs.summary import FROM_SCRATCH, Evaluation, Rung
+from lonas.runs.summary import FROM_SCRATCH, Rung, TrainingSummary
 from lonas.runs.trainings import Training
+
+
+def doubtful_paths(summary: TrainingSummary, dataset: str) -> list[str]:
+    """Images in an .npz have none."""
+    root = Path(dataset).parent if Path(dataset).is_file() else Path(dataset)
+    return [str(root / each.file) for each in summary.doubtful_labels if each.file]
+
+
+def operating_point_record(evaluation: Evaluation) -> dict[str, Any] | None:
+    if not evaluation.recall_target:
+        return None
+    label, target = evaluation.recall_target
+    recall, false_alarms = (each and each._asdict() for each in evaluation.recall_and_false_alarms(label))
+    return {
+        "class": evaluation.classes[label],
+        "target": target,
+        "recall": recall,
+        "false_alarms": false_alarms,
+    }
 
 
 def training_record(training: Training) -> dict[str, Any]:
@@ -26,6 +47,11 @@ def training_record(training: Training) -> dict[str, Any]:
         "test_interval": summary and summary.test.interval,
         "balanced_interval": summary and summary.test.balanced_interval,
         "roughly_shrunk": summary.roughly_shrunk if summary else {},
+        "augmentations": summary and summary.augmentations,
+        "camera_accuracies": {each.name: each.accuracy for each in summary.camera} if summary else {},
+        "rejected": summary and summary.test.rejected,
+        "operating_point": summary and operating_point_record(summary.test),
+        "doubtful_labels": doubtful_paths(summary, training.source) if summary else [],
         "calibration": summary and summary.calibration and summary.calibration.model_dump(),
         "heats": [rung.model_dump() for rung in summary.heats] if summary else [],
         "teacher": summary
@@ -58,9 +84,10 @@ def training_summary(training: Training) -> str:
             summary.heats and race_summary(summary.heats, summary.genome),
             summary.teacher,
             f"Trained {training.genome}",
+            summary.augmentations_in_words,
             f"Test accuracy: {status}",
             *summary.test.classes_in_words,
-            summary.shrinking_in_words,
+            *summary.field_in_words,
             summary.calibration,
             last_epoch,
             f"The model is {training.folder / MODEL_FILE}. Next: lonas evaluate {quoted(training.folder)}",
@@ -115,6 +142,8 @@ def evaluation_record(evaluation: Evaluation) -> dict[str, Any]:
         "balanced_interval": evaluation.balanced_interval,
         "images": evaluation.images,
         "verdict": evaluation.verdict,
+        "rejected": evaluation.rejected,
+        "operating_point": operating_point_record(evaluation),
         "classes": [
             each._asdict() | {"interval": evaluation.interval_of(each.accuracy, each.images)}
             for each in evaluation.per_class
@@ -133,4 +162,7 @@ def evaluation_summary(evaluation: Evaluation) -> str:
         for each in evaluation.per_class
     ]
     by_class = table(["recall", "images", "95% interval", "class"], rows)
-    return "\n".join([by_class, f"Test accuracy: {evaluation.in_words}", *evaluation.classes_in_words[1:]])
+    lines = [by_class, f"Test accuracy: {evaluation.in_words}", *evaluation.classes_in_words[1:]]
+    return "\n".join(
+        filter(None, (*lines, evaluation.operating_point_in_words, evaluation.rejection_in_words))
+    )

@@ -2,13 +2,16 @@
 
 import hashlib
 from pathlib import Path
+from typing import Self
 
-from pydantic import Base64Bytes, Field
+from pydantic import Base64Bytes, Field, model_validator
 
 from lonas.data.reading import Aspects, PixelRange, StoredRules
 from lonas.quantities.intervals import Interval
+from lonas.runs.assessment import Assessment
 from lonas.runs.model_card import ModelCard
-from lonas.runs.summary import Assessment, TrainingSummary
+from lonas.runs.summary import TrainingSummary
+from lonas.runs.thresholds import Thresholds, require_a_class
 from lonas.storage.files import Stored
 
 
@@ -23,6 +26,12 @@ class About(Stored):
     pixel_range: PixelRange | None = None
     aspects: Aspects | None = None
     donor: str | None = None
+    thresholds: Thresholds = Thresholds()
+
+    @model_validator(mode="after")
+    def _is_sound(self) -> Self:
+        require_a_class(self.thresholds, self.classes)
+        return self
 
 
 class ExportRecord(Stored):
@@ -32,6 +41,7 @@ class ExportRecord(Stored):
     file: str
     sha256: str
     card: ModelCard
+    """The model's, with the file's own thresholds."""
     int8: bool
     flash: int
     ram: int | None = None

@@ -20,6 +20,8 @@ _IMPLIED: dict[str, Any] = {
     "init": None,
     "teacher": None,
     "keeps_donor": False,
+    "negatives": None,
+    "recall": None,
     "network": {
         "channels": 3,
         "image_size": (32, 32),
@@ -49,6 +51,9 @@ _IMPLIED: dict[str, Any] = {
         "light_crops": False,
         "zoom": 0.0,
         "imitates_donor": False,
+        "trivial_without": (),
+        "camera": False,
+        "outliers": 0.0,
     },
 }
 
@@ -78,6 +83,14 @@ class TrainingJob(BaseModel):
     """A digest of the teacher and the images that it labelled."""
     keeps_donor: bool = False
     """A donor teaches beside that teacher. In release 0.3, the teacher took its place."""
+    negatives: str | None = None
+    """A digest of the user's images of none of the classes."""
+    recall: str | None = None
+    """It decides which images are held out."""
+
+    @property
+    def augmentations(self) -> list[str]:
+        return ["flip"] * self.flips + self.recipe.augmentations
 
     @property
     def identity(self) -> str:

@@ -2,11 +2,12 @@
 
 from typing import Self
 
-from pydantic import model_validator
+from pydantic import Field, model_validator
 
 from lonas.data.older import reading_by
 from lonas.data.reading import Aspects, PixelRange, Reading, StoredRules
 from lonas.network.origin import Origin
+from lonas.runs.thresholds import Thresholds, require_a_class
 from lonas.spaces.spec import NetworkSpec
 from lonas.storage.files import Stored
 
@@ -37,11 +38,16 @@ class ModelCard(Stored):
     group_column: str | None = None
     origin: Origin | None = None
     """Of its first weights. Files from before 0.3 do not say."""
+    augmentations: list[str] = Field(default_factory=list)
+    thresholds: Thresholds = Thresholds()
+    held_out: list[str] = Field(default_factory=list)
+    """A hash of each image that set the thresholds, by which an export finds them again to set its own."""
 
     @model_validator(mode="after")
-    def _range_is_in_order(self) -> Self:
+    def _is_sound(self) -> Self:
         if self.pixel_range and not self.pixel_range[0] < self.pixel_range[1]:
             raise ValueError("the pixel range is empty")
+        require_a_class(self.thresholds, self.classes)
         return self
 
     @property

@@ -51,6 +51,8 @@ class FitPlan(Stored):
     """A fit of release 0.2 did not train on its validation images, and carries on without them."""
     missing_donor: str | None = None
     """Why it started from scratch, if it wanted a donor and could load none."""
+    negatives: str | None = None
+    """A digest of the images in --negatives."""
 
     @model_validator(mode="before")
     @classmethod

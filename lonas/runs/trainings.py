@@ -23,15 +23,18 @@ class Training:
     curve: list[Epoch]
     summary: TrainingSummary | None = None
     """None until the training has finished."""
+    source: str = ""
+    """The path of its images, as the model file has it."""
 
 
 def finished_training(folder: Path) -> Training | None:
     if not (folder / SUMMARY_FILE).exists():
         return None
     summary, model = TrainingSummary.read(folder / SUMMARY_FILE), folder / MODEL_FILE
-    network = read_header(model, ModelCard).network if model.exists() else None
+    card = read_header(model, ModelCard) if model.exists() else None
+    network, source = (card.network, card.dataset) if card else (None, "")
     return Training(
-        folder, summary.genome, network, summary.recipe, len(summary.curve), summary.curve, summary
+        folder, summary.genome, network, summary.recipe, len(summary.curve), summary.curve, summary, source
     )
 
 

@@ -19,6 +19,7 @@ from pydantic import (
 from lonas.boards.targets import ANY, DEFAULT_MEGAHERTZ, TARGETS, TIMED, target_named
 from lonas.costs.budget import Budget, limit_settings
 from lonas.costs.kinds import BOARD_TIME, COSTS
+from lonas.data.augment.kinds import augment_setting
 from lonas.errors import LonasError, unknown
 from lonas.evolution.plan import Plan
 from lonas.evolution.ranking import Ranking
@@ -94,6 +95,7 @@ class DataSettings(BaseModel):
     data_dir: str | None = None
     image_size: ImageSize = None
     flips: bool | None = None
+    augment: str = "auto"
     skip_damaged: bool = False
     channels: Literal[1, 3] | None = None
     label_column: str | None = None
@@ -101,6 +103,17 @@ class DataSettings(BaseModel):
     keep_all_classes: bool = False
     near_copies: bool = True
     group_column: str | None = None
+
+    @field_validator("augment", mode="before")
+    @classmethod
+    def _known_augmentations(cls, given: Any) -> Any:
+        return augment_setting(given) if isinstance(given, str | list | tuple) else given
+
+    @model_validator(mode="after")
+    def _flips_agree(self) -> Self:
+        if self.augment != "auto" and self.flips not in (None, "flip" in self.augment):
+            raise LonasError(f"--augment {self.augment} disagrees with --{'no-' * (not self.flips)}flips.")
+        return self
 
     @field_validator("name_pattern")
     @classmethod

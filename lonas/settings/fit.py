@@ -32,3 +32,4 @@ class FitOptions(Duration):
     init: str | None = None
     teacher: str | None = None
     unlabelled: str | None = None
+    negatives: str | None = None

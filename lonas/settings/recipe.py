@@ -1,10 +1,12 @@
 """The training settings, and the named recipes. training/recipes.py chooses among them."""
 
 import math
+import re
 from typing import Any
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator
 
+from lonas.data.augment.kinds import KINDS, ZOOM
 from lonas.errors import unknown
 from lonas.quantities.schedules import cosine_decay
 
@@ -31,13 +33,25 @@ RECIPES: dict[str, dict[str, Any]] = {
     },
 }
 RECIPES["long"] = RECIPES["fast"] | {"trivial_augment": True}
-RECIPES["photos"] = RECIPES["fast"] | {"zoom": 0.55}
+RECIPES["photos"] = RECIPES["fast"] | {"zoom": ZOOM}
 AUTO, INHERITED = "auto", "inherited"
 RECIPES[INHERITED] = RECIPES["photos"] | {"small_images": 0.0, "learning_rate": 0.12, "muon_rate": 2.1}
 BY_MUON = (AUTO, "fast", "long", "photos", INHERITED)
 MOST_EPOCHS = 100_000
 # Below this many steps, Muon's rate stops growing.
 FEWEST_MUON_STEPS = 100
+
+
+def parse_recall(text: str) -> tuple[str, float]:
+    """Return the class's name, and its recall in percent."""
+    name, _, figure = (each.strip() for each in text.rpartition("="))
+    if not name or not re.fullmatch(r"[0-9]*[.,]?[0-9]+ *%?", figure):
+        raise ValueError("write a class and its recall, like defect=95%")
+    recall = float(figure.removesuffix("%").replace(",", "."))
+    recall *= 100 if recall <= 1 and "%" not in figure else 1
+    if not 0 < recall < 100:
+        raise ValueError("a recall is above 0% and below 100%, which no number of images can support")
+    return name, recall
 
 
 class TrainingSettings(BaseModel):
@@ -53,6 +67,13 @@ class TrainingSettings(BaseModel):
     balance: bool = False
     validation: float | None = Field(None, ge=0, lt=1)
     compile: bool | None = None
+    recall: str | None = None
+    """Like "defect=95%"."""
+
+    @field_validator("recall")
+    @classmethod
+    def _class_and_share(cls, text: str | None) -> str | None:
+        return text if text is None else "{}={:g}%".format(*parse_recall(text))
 
     @field_validator("recipe")
     @classmethod
@@ -103,6 +124,19 @@ class Recipe(BaseModel):
     """If not zero, each image is a box of the whole, with sides of at least this share."""
     imitates_donor: bool = False
     """The donor is a teacher, whose features of each augmented image the network learns to predict."""
+    trivial_without: tuple[str, ...] = ()
+    """The kinds of TrivialAugment's operations that are left out."""
+    camera: bool = False
+    """The network sees a cheap camera's faults, and its teachers do not."""
+    outliers: float = 0.0
+    """The images of none of the classes that are added to a batch, as a share of it."""
+
+    @property
+    def augmentations(self) -> list[str]:
+        """The kinds that it uses, besides flips, which are the job's."""
+        trivial = {"zoom", "turn", "colour"} - {*self.trivial_without} if self.trivial_augment else set()
+        used = trivial | {kind for kind in ("zoom", "camera") if getattr(self, kind)}
+        return [kind for kind in KINDS if kind in used]
 
     def learning_rate_at(self, step: int, steps: int) -> float:
         rising = math.ceil(self.warmup * steps)

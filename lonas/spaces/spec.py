@@ -28,7 +28,7 @@ class NetworkSpec:
     target: str = ANY
     megahertz: float = DEFAULT_MEGAHERTZ
     label_bytes: int = 0
-    """Of the classes' names and any donor's licence, which an exported file holds."""
+    """Of the classes' names, the thresholds and any donor's licence, which an exported file holds."""
 
     def __post_init__(self) -> None:
         if min(self.channels, self.num_classes, *self.image_size) < 1:

@@ -9,6 +9,7 @@ from torch.nn import functional
 
 from lonas.data.augment.crops import coin_tosses, cropped, shifted_crops, zoomed_crops
 from lonas.data.augment.transforms import cutout, mix, normalise, shrink
+from lonas.data.augment.trivial_augment import trivial_augment
 from lonas.data.dataset import ImageData
 from lonas.runtime.seeds import derive_seed
 from lonas.settings.recipe import Recipe
@@ -96,9 +97,7 @@ def epoch_batches(
         if data.train.soft_labels is not None:
             targets = data.train.soft_labels[positions].to(device)
         if recipe.trivial_augment:
-            from lonas.data.augment.trivial_augment import trivial_augment  # torchvision is slow to import.
-
-            images, warped = trivial_augment(images.to(torch.uint8), generator)
+            images, warped = trivial_augment(images.to(torch.uint8), generator, recipe.trivial_without)
             if maps is not None:  # A cached map cannot follow a warp, and one of zeros teaches nothing.
                 maps = maps.masked_fill(warped[:, None, None, None], 0)
         images = normalise(images, data.mean, data.std)

@@ -33,6 +33,7 @@ from lonas.training.batch_norm import STATISTICS_BATCHES, refresh_statistics
 from lonas.training.batches import batch_size_for, epoch_batches
 from lonas.training.calibration import fitted_temperature, joining_epoch, kept_and_waiting
 from lonas.training.distillation.distiller import Distiller
+from lonas.training.field import Batch, in_the_field
 from lonas.training.optimiser import Optimiser
 from lonas.training.step import GradientStep, worth_compiling
 
@@ -64,7 +65,7 @@ class Trainer:
         start: WeightSource | None = None,
         calibrates: bool = False,
     ) -> None:
-        recipe, data = job.recipe, replace(data, mean=job.network.taken_off(data.mean))
+        recipe, data = job.recipe, replace(data, mean=job.network.taken_off(data.mean), flips=job.flips)
         self._job, self._device = job, device
         self._data = replace(data, train=data.train.resident_on(device))
         self._steps_per_epoch = len(data.train) // batch_size_for(data, recipe)
@@ -134,10 +135,14 @@ class Trainer:
             return replace(self._data, train=self._kept_and_waiting[0])
         return self._data
 
-    def _batches(self, epoch: int, seed: int) -> Iterator[tuple[Tensor, ...]]:
+    def _batches(self, epoch: int, seed: int) -> Iterator[Batch]:
         """Without end: after the first pass over the images come others."""
-        for each in chain([seed], (derive_seed("again", seed, turn) for turn in count())):
-            yield from epoch_batches(self._data_in(epoch), self._job.recipe, epoch, each, self._device)
+        data, recipe = self._data_in(epoch), self._job.recipe
+        seeds = chain([seed], (derive_seed("again", seed, turn) for turn in count()))
+        batches = (
+            batch for each in seeds for batch in epoch_batches(data, recipe, epoch, each, self._device)
+        )
+        return in_the_field(batches, data, recipe, derive_seed("field", seed, epoch))
 
     def run_epoch(self, task: str = "Train", share: float = 1) -> None:
         """A `share` of the usual steps, more or fewer, spans the epoch's part of the schedule."""
@@ -183,9 +188,10 @@ class Trainer:
         share = (before + (after - before) * steps / self._steps_per_epoch) / self._work_before[-1]
         report_progress(task, epoch * self._steps_per_epoch + steps, self._steps, note, lasting, share)
 
-    def _step(self, step: int, batch: tuple[Tensor, ...]) -> None:
+    def _step(self, step: int, batch: Batch) -> None:
         self._optimiser.set_rates(step, self._steps)
-        self._gradients(*(self._distiller(*batch) if self._distiller else batch))
+        wanted = batch.targets, *batch.maps
+        self._gradients(batch.images, *(self._distiller(batch.clean, *wanted) if self._distiller else wanted))
         if self._average and (self._steps - 1 - step) % AVERAGE_EVERY_STEPS == 0:
             self._update_average(list(self._average.values()), list(self._live.values()), None)
 
@@ -227,7 +233,7 @@ class Trainer:
         network.load_state_dict(self._average, strict=False)
         batches = self._batches(epochs_done - 1, derive_seed("statistics", self._job.seed))
         some = islice(batches, min(STATISTICS_BATCHES, 2 * self._steps_per_epoch))
-        refresh_statistics(network, (images for images, *_ in some), self._device)
+        refresh_statistics(network, (batch.images for batch in some), self._device)
         return network
 
     def _tensors(self) -> dict[str, Tensor]:

@@ -1,12 +1,13 @@
 """What lets the trainings that earlier releases began, or finished, be found again."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import torch
 from torch import nn
 
 from lonas.data.dataset import ImageData
-from lonas.data.older import FirstReading, SecondReading, reading_by
+from lonas.data.older import FirstReading, SecondReading, ThirdReading, reading_by
 from lonas.data.readers.scale import Array
 from lonas.data.reading import RULES
 from lonas.loading import announced, recognised
@@ -35,6 +36,18 @@ def default_recipe_of_its_day(data: ImageData, has_init: bool, is_timed: bool) -
     if has_init:
         return "fast" if data.rules < RULES and not is_timed else None
     return "standard" if data.rules <= SecondReading.rules else None
+
+
+def as_augmented_before(data: ImageData, settings: DataSettings) -> list[ImageData]:
+    """The data as it is, and with each choice of flips and TrivialAugment that 0.3 could have made."""
+    if data.rules != ThirdReading.rules or data.named_augmentations is not None:
+        return [data]
+    harms: list[dict[str, float]] = [{}, {"turn": 1, "colour": 1}]
+    return [data] + [
+        replace(data, flips=flips, harmful_augmentations=harmful)
+        for flips in ((True, False) if settings.flips is None else (settings.flips,))
+        for harmful in harms
+    ]
 
 
 def has_member_in(folder: Path, genome: str) -> bool:

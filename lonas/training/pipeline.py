@@ -14,6 +14,8 @@ from lonas.network.origin import EXAMPLE_TEACHER
 from lonas.runs.summary import TeacherCheck, TrainingSummary
 from lonas.training.distillation.cache import TeacherCache
 from lonas.training.distillation.teacher import Teacher, TeacherOptions, TimmBackbone
+from lonas.training.doubtful_labels import doubtful_labels
+from lonas.training.held_out import with_images_held_out
 from lonas.training.schedule import Candidates, Schedule
 from lonas.training.successive_halving import SuccessiveHalving
 from lonas.training.task import Task
@@ -52,12 +54,18 @@ def train_winner(
     if joins_validation and task.data.validation:
         logger.info("The %d validation images now train too.", len(task.data.validation))
         task = replace(task, data=with_validation_joined(task.data), held_out=0)
-    zooms = bool(schedule.longest_job(task, winner).recipe.zoom)
-    task, check = replace(task, data=with_other_resolutions(task.data, zooms)), None
+    doubts = []
+    if task.data.is_for_the_field:
+        doubts = doubtful_labels(task.data, task.weights(winner).donor_network(), task.device)
+    longest = schedule.longest_job(task, winner)
+    data = with_other_resolutions(task.data, bool(longest.recipe.zoom))
+    if longest.recipe.outliers or longest.recall:
+        data = with_images_held_out(data, longest.recall)
+    task, check = replace(task, data=data), None
     if options.backbone or options.unlabelled:
         task, check = _with_teacher(task, winner, schedule, options)
     job, pace = schedule.final_job(task, winner)
-    summary = train_and_save(task, job, rungs, check, pace)
+    summary = train_and_save(task, job, rungs, check, pace, doubts)
     return summary.model_copy(update={"heats": summary.heats or rungs})
 
 

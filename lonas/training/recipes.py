@@ -3,7 +3,7 @@
 import math
 from dataclasses import replace
 
-from lonas.data.augment.colours import colour_tells
+from lonas.data.augment.kinds import KINDS, ZOOM
 from lonas.data.dataset import ImageData
 from lonas.network.origin import Origin
 from lonas.runs.job import TrainingJob
@@ -33,17 +33,31 @@ MOST_STUDENT_PARAMS = 600_000
 def choose_recipe(settings: TrainingSettings, data: ImageData, origin: Origin, params: int) -> Recipe:
     if settings.recipe == AUTO:
         settings = settings.model_copy(update=_automatic(settings, data, origin, params))
-    recipe = named_recipe(settings, data.epochs, len(data.train))
+    recipe = _augmenting(named_recipe(settings, data.epochs, len(data.train)), data)
     if is_distilled := origin.is_pretrained and recipe.name == INHERITED:
-        # Where colour tells the classes apart, TrivialAugment takes as long to pay as it does from scratch.
-        is_long = recipe.epochs >= FEWEST_AUGMENTED_EPOCHS["photos"]
-        augments = recipe.trivial_augment and (is_long or not colour_tells(data))
-        changes = {"trivial_augment": augments, "imitates_donor": params <= MOST_STUDENT_PARAMS}
-        recipe = recipe.model_copy(update=changes)
+        recipe = recipe.model_copy(update={"imitates_donor": params <= MOST_STUDENT_PARAMS})
     if not origin.digest or settings.learning_rate:
         return recipe
     most = MOST_STUDENT_PARAMS if recipe.trivial_augment else MOST_PARAMS_AT_FULL_RATE
     return _for_fine_tuning(recipe, max(1, params / most) if is_distilled or not origin.before else 1)
+
+
+def _augmenting(recipe: Recipe, data: ImageData) -> Recipe:
+    """With the augmentations that the user named, or else its own, less those that change the labels."""
+    if (named := data.named_augmentations) is None:
+        own = recipe.augmentations + ["camera"] * (data.is_for_the_field and recipe.name in BY_MUON)
+        kinds = {*own} - {*(data.harmful_augmentations or ())}
+    else:
+        kinds = {*named}
+    is_trivial = bool(kinds & {"turn", "colour"})
+    changes = {
+        "zoom": (ZOOM if named else recipe.zoom) if "zoom" in kinds else 0.0,
+        "trivial_augment": is_trivial,
+        "trivial_without": tuple(kind for kind in KINDS[1:4] if is_trivial and kind not in kinds),
+        "camera": "camera" in kinds,
+    }
+    nothing = {"shift": 0.0, "cutout": False, "mix": False} if named == () else {}
+    return recipe.model_copy(update=changes | nothing)
 
 
 def recipe_with_unlabelled(
@@ -62,7 +76,7 @@ def recipe_with_unlabelled(
 def rung_recipe(job: TrainingJob, settings: TrainingSettings, epochs: int, images: int) -> Recipe:
     """A whole short schedule in the job's place: accuracy in the middle of a long one is mostly noise."""
     if job.recipe.name == INHERITED:  # Pretrained weights do badly on the small images of `fast`.
-        return job.recipe.model_copy(update={"epochs": epochs, "trivial_augment": False})
+        return job.recipe.model_copy(update={"epochs": epochs, "trivial_augment": False, "outliers": 0.0})
     changes = {"recipe": "fast" if settings.recipe in BY_MUON else "quick", "epochs": epochs}
     recipe = named_recipe(settings.model_copy(update=changes), epochs, images)
     return _for_fine_tuning(recipe) if job.init else recipe

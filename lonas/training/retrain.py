@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 from lonas.costs.budget import Budget, limit_settings
 from lonas.data.dataset import ImageData
-from lonas.data.names import BUILTIN, canonical_name
+from lonas.data.names import BUILTIN, canonical_name, data_folder
+from lonas.data.negatives import negatives_folder, with_negatives
 from lonas.data.older import reading_by
 from lonas.data.reading import LABELLING, RULES
 from lonas.data.splits import train_and_validation
@@ -42,6 +43,7 @@ from lonas.spaces.spec import FROM_RULES
 from lonas.storage.files import require_own, sole_writer
 from lonas.training.candidates import finalists_of, hand_designs, require_trainable
 from lonas.training.distillation.teacher import TeacherOptions
+from lonas.training.held_out import require_recall
 from lonas.training.older import data_by_older_rules, default_recipe_of_its_day, has_member_in
 from lonas.training.pipeline import NO_TEACHER, teacher_options, train_winner
 from lonas.training.recipes import fast_recipe
@@ -57,7 +59,7 @@ if TYPE_CHECKING:
 logger = logging.getLogger(__name__)
 
 LONG_SECONDS, MACS_WORTH_TIMING, TIMED_BATCH = 3600, 10**12, 16
-OWN_SETTINGS = "time", "init", "teacher", "unlabelled"
+OWN_SETTINGS = "time", "init", "teacher", "unlabelled", "negatives"
 RETRAIN_SETTINGS = (*DataSettings.model_fields, *FROM_RULES, "seed", "device", "target", "clock")
 
 
@@ -88,6 +90,7 @@ def retrain(
     init: str | Path | None = None,
     teacher: str | Path | None = None,
     unlabelled: str | Path | None = None,
+    negatives: str | Path | None = None,
     batch_size: int | None = None,
     time: str | float | None = None,
     preset: str | None = None,
@@ -101,7 +104,8 @@ def retrain(
     of those that `show` lists. The other keywords are the training and data settings, `downsample`, `seed`,
     `device`, for which a run's own are the defaults, and the limits that scale hand designs.
     `init` is a model to fine-tune, in the place of `source`. `teacher` is a timm model to learn from, which
-    also labels the images in `unlabelled`. `batch_size` is here another name for `train_batch_size`.
+    also labels the images in `unlabelled`. `negatives` is a folder of images of none of the classes.
+    `batch_size` is here another name for `train_batch_size`.
     `time`, like "30m" or in seconds, sets the epochs in the place of `epochs`.
     """
     began, known = monotonic(), (*RETRAIN_SETTINGS, *TrainingSettings.model_fields, *limit_settings())
@@ -110,6 +114,7 @@ def retrain(
     from_file = settings_for("retrain", config, lambda name, value: name in (*known, *OWN_SETTINGS, "preset"))
     in_file = validated(FitOptions, {name: from_file.pop(name) for name in OWN_SETTINGS if name in from_file})
     teacher, unlabelled = teacher or in_file.teacher, unlabelled or in_file.unlabelled
+    of_no_class = negatives_folder(negatives or in_file.negatives)
     init = init or (in_file.init if source is None else None)
     if time is None and "time" in in_file.model_fields_set and not (epochs or "epochs" in from_file):
         time = in_file.time
@@ -185,6 +190,8 @@ def retrain(
         timing = searched or Settings()
         designs |= hand_designs(space.spec, budget, timing.timed_latency, device, timing.runtime)
     data, held_out = _with_validation(data, training.validation)
+    data = with_negatives(data, of_no_class, data_folder(chosen.data_dir), chosen.skip_damaged)
+    require_recall(data, training.recall)
     task = Task(data, chosen, training, folder, start, held_out)
     if unlabelled and not teacher and not all(task.weights(each).origin.is_pretrained for each in designs):
         raise LonasError(NO_TEACHER)
@@ -274,8 +281,8 @@ def _is_same_data(checkpoint: Checkpoint, run: Path, values: dict[str, Any]) -> 
 
 
 def _settings_of_the_run(checkpoint: Checkpoint, is_same_data: bool) -> dict[str, Any]:
-    """The run's settings that are defaults here. Other data gets its own size, flips, channels and labels."""
+    """The run's settings that are defaults here. Other data gets its own size, augmentations and labels."""
     searched = checkpoint.settings.model_dump()
-    of_the_data = {"image_size", "flips", "channels", *LABELLING}
+    of_the_data = {"image_size", "flips", "augment", "channels", *LABELLING}
     names = {*RETRAIN_SETTINGS} - {"device"} - (set() if is_same_data else of_the_data)
     return {name: searched[name] for name in names & searched.keys()} | checkpoint.training

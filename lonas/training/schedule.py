@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from lonas.data.dataset import ImageData
+from lonas.model.assessment import altered_passes
 from lonas.runs.job import TrainingJob
 from lonas.runs.summary import Rung
 from lonas.runs.timetable import TimedCandidate, Timetable
@@ -33,8 +34,6 @@ logger = logging.getLogger(__name__)
 MOST_EPOCHS_FACTOR = 6
 # Unlabelled images are left out if they would leave fewer epochs than this.
 FEWEST_EPOCHS_WITH_UNLABELLED = 8
-# The saved model runs the test images once for each way of shrinking them.
-TEST_PASSES = 3
 Candidates = Mapping[str, TimedCandidate]
 
 
@@ -180,7 +179,7 @@ class TimedSchedule(Schedule):
         steps = int(timed_images / job.recipe.batch_size / TIMED_EPOCHS)
         if steps > 1 or job.recipe.name != speed.recipe.name:
             speed = Speed(task, job, min(8, max(1, steps)))
-        passes = (TEST_PASSES if data.tolerates_rough_shrinking else 1) * len(data.test) + self.closing_passes
+        passes = (1 + altered_passes(data) * (not task.is_fit)) * len(data.test) + self.closing_passes
         # BN's statistics are measured to calibrate, and again to save.
         passes += 2 * min(STATISTICS_BATCHES * job.recipe.batch_size, 2 * len(data.train))
         timetable.closing_seconds = self.closing_seconds + passes * FORWARD_SHARE * speed.per_image

@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from lonas.errors import LonasError
+from lonas.model.decision import known_scores
 from lonas.runtime.hardware import has_fast_bfloat16, is_out_of_memory
 from lonas.training.cuda_graph import CudaGraph, has_cuda_graphs
 from lonas.training.depthwise import FastDepthwise
@@ -24,6 +25,7 @@ logger = logging.getLogger(__name__)
 CPU_IMAGES_WORTH_COMPILING, GPU_IMAGES_WORTH_COMPILING = 1_000_000, 4_000_000
 # So do this many MACs of forward passes, which take a CPU most of an hour to train on.
 CPU_MACS_WORTH_COMPILING = 10**14
+ENERGY_LOSS_WEIGHT = 0.5
 
 
 def worth_compiling(network: nn.Module, images: int, device: torch.device, macs: int = 0) -> bool:
@@ -33,6 +35,12 @@ def worth_compiling(network: nn.Module, images: int, device: torch.device, macs:
     is_long_on_a_cpu = images >= CPU_IMAGES_WORTH_COMPILING or images * macs >= CPU_MACS_WORTH_COMPILING
     is_long = is_long_on_a_cpu if device.type == "cpu" else images >= GPU_IMAGES_WORTH_COMPILING
     return is_long and shutil.which("g++") is not None
+
+
+def energy_loss(logits: Tensor, of_outliers: Tensor) -> Tensor:
+    """As if for one more class whose logit is always 0. A softmax ignores the level that it sets."""
+    known, unknown = (known_scores(each) for each in (logits, of_outliers))
+    return ENERGY_LOSS_WEIGHT * (functional.softplus(-known).mean() + functional.softplus(unknown).mean())
 
 
 def _call(network: nn.Module, images: Tensor) -> Any:
@@ -48,7 +56,7 @@ class GradientStep:
     """Leaves a batch's gradients on the network, applies any optimiser, and adds to `totals`.
 
     `totals` sums the batches' losses and accuracies. A batch with feature maps needs a `Student`, and its
-    loss there is still that of the classes alone.
+    loss there is still that of the classes alone. Any images beyond the targets are outliers.
     """
 
     def __init__(
@@ -122,9 +130,14 @@ class GradientStep:
             FastDepthwise() if self._device.type == "cpu" else nullcontext(),
         ):
             output = self._forward(self._network, images)
-        logits = (output[0] if maps else output).float()
-        loss = functional.cross_entropy(logits, targets, label_smoothing=self._label_smoothing)
-        (loss + map_loss(output[1], maps) if maps else loss).backward()
+        every = (output[0] if maps else output).float()
+        logits, of_outliers = every[: len(targets)], every[len(targets) :]
+        total = loss = functional.cross_entropy(logits, targets, label_smoothing=self._label_smoothing)
+        if maps:
+            total = total + map_loss(output[1], maps)
+        if len(of_outliers):
+            total = total + energy_loss(logits, of_outliers)
+        total.backward()
         if self._optimiser:
             self._optimiser.step()
         self.totals += torch.stack([loss.detach(), (logits.argmax(1) == targets.argmax(1)).float().mean()])

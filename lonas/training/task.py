@@ -6,6 +6,7 @@ from pathlib import Path
 import torch
 
 from lonas.data.dataset import ImageData
+from lonas.data.reading import RULES
 from lonas.loading import network_spec
 from lonas.model.initial import InitialModel
 from lonas.network.weights import WeightSource
@@ -14,9 +15,12 @@ from lonas.runs.model_card import MODEL_FILE
 from lonas.runs.summary import SUMMARY_FILE, TrainingSummary
 from lonas.runtime.hardware import choose_device
 from lonas.settings.fields import Settings
-from lonas.settings.recipe import TrainingSettings
+from lonas.settings.recipe import BY_MUON, TrainingSettings
 from lonas.spaces.registry import space_of
+from lonas.training.older import as_augmented_before
 from lonas.training.recipes import choose_recipe, recipe_with_unlabelled
+
+OUTLIER_SHARE = 0.16
 
 
 @dataclass(frozen=True)
@@ -32,6 +36,7 @@ class Task:
     """The digest of the teacher's cache that `data` was labelled from."""
     keeps_donor: bool = False
     """False with a teacher only in a training that release 0.3 began, which goes on by its rules."""
+    is_fit: bool = False
 
     @property
     def device(self) -> torch.device:
@@ -42,22 +47,31 @@ class Task:
 
     def job(self, genome: str, **changes: object) -> TrainingJob:
         """`changes` are to the training settings."""
-        spec, origin = network_spec(self.data, self.settings), self.weights(genome).origin
+        jobs = [self._job(each, genome, changes) for each in as_augmented_before(self.data, self.settings)]
+        return next(filter(self.has_begun, jobs[1:]), jobs[0])
+
+    def _job(self, data: ImageData, genome: str, changes: dict[str, object]) -> TrainingJob:
+        spec, origin = network_spec(data, self.settings), self.weights(genome).origin
         spec = self.start.adapted(spec) if self.start else spec
         params = space_of(genome, spec).cost(genome)["params"]
         choose = recipe_with_unlabelled if self.keeps_donor else choose_recipe
+        recipe = choose(self.training.model_copy(update=changes), data, origin, params)
+        is_deployed = data.is_for_the_field or (self.is_fit and data.rules == RULES)
+        rejects = data.negatives or (is_deployed and recipe.name in BY_MUON)
         return TrainingJob(
             genome=genome,
             # A hand design may race against pruned networks, and has no donor.
             network=spec if origin.is_pretrained else replace(spec, donor=None),
-            recipe=choose(self.training.model_copy(update=changes), self.data, origin, params),
+            recipe=recipe.model_copy(update={"outliers": OUTLIER_SHARE}) if rejects else recipe,
             seed=self.settings.seed,
-            flips=self.data.flips,
-            data_fingerprint=self.data.fingerprint,
+            flips=data.flips,
+            data_fingerprint=data.fingerprint,
             validation=self.held_out,
             init=origin.digest,
             teacher=self.teacher,
             keeps_donor=self.keeps_donor,
+            negatives=data.negatives.digest if data.negatives else None,
+            recall=self.training.recall,
         )
 
     def finished_summary(self, job: TrainingJob) -> TrainingSummary | None:

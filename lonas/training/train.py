@@ -4,6 +4,7 @@ import logging
 from collections.abc import Sequence
 from pathlib import Path
 
+import numpy as np
 import torch
 
 from lonas.data.augment.transforms import normalise
@@ -14,13 +15,18 @@ from lonas.errors import LonasError
 from lonas.loading import examples_of
 from lonas.model.assessment import assessed
 from lonas.model.decision import fold_temperature
-from lonas.model.file import read_model, save_model
+from lonas.model.file import Classifier, read_model, save_model
+from lonas.model.thresholds import fitted_thresholds, hashes_of, held_out_logits
 from lonas.network.channels import equalise_ranges
+from lonas.runs.assessment import Mistake
 from lonas.runs.job import STATE_FILES, TrainingJob, TrainingState
 from lonas.runs.model_card import MODEL_FILE, ModelCard
 from lonas.runs.run import place_for_earlier
 from lonas.runs.summary import SUMMARY_FILE, Rung, TeacherCheck, TrainingSummary
+from lonas.runs.thresholds import Thresholds
 from lonas.storage.tensor_files import read_header, stated_checksum
+from lonas.training.calibration import fitted_temperature
+from lonas.training.held_out import recall_of
 from lonas.training.loop import Pace, Trainer
 from lonas.training.older import gives_the_accuracy
 from lonas.training.task import Task
@@ -60,6 +66,7 @@ def train_and_save(
     rungs: Sequence[Rung] = (),
     check: TeacherCheck | None = None,
     pace: Pace | None = None,
+    doubts: Sequence[Mistake] = (),
 ) -> TrainingSummary:
     """Return the stored summary if this job has been trained already."""
     data, settings, folder, device, start = task.data, task.settings, task.folder, task.device, task.start
@@ -69,27 +76,35 @@ def train_and_save(
     if not start:
         _require_the_same_donor(job, folder)
     logger.info("Training %s on %s for %d epochs (%s).", job.genome, data.name, job.recipe.epochs, device)
-    trainer = Trainer(
-        job, data, device, task.training.compile, start=start, calibrates=data.reading.suits_boards
-    )
-    network = trainer.train(folder, pace=pace)
+    calibrates = data.reading.suits_boards and data.held_out is None
+    trainer = Trainer(job, data, device, task.training.compile, start=start, calibrates=calibrates)
+    network, mean = trainer.train(folder, pace=pace), job.network.taken_off(data.mean)
     temperature = next((each.temperature for each in trainer.curve if each.temperature), None)
+    held_out, logits = data.held_out or data.train.subset(torch.arange(0)), None
+    if held_out:
+        classifier = Classifier(network, data.classes, data.image_size, mean, data.std)
+        logits = held_out_logits(classifier, held_out, job.recipe.camera, device)
+        temperature = fitted_temperature(logits, held_out.labels)
     origin = task.weights(job.genome).origin
     pixels = (
         examples_of(data, job.seed, True).pixels
         if origin.is_pretrained
         else data.train.images(torch.arange(2))
     )
-    some = normalise(torch.as_tensor(pixels, device=device), job.network.taken_off(data.mean), data.std)
+    some = normalise(torch.as_tensor(pixels, device=device), mean, data.std)
     if origin.is_pretrained:
         equalise_ranges(network, some)
     if temperature and not fold_temperature(network, temperature, some[:2]):
         temperature = None
+    thresholds = Thresholds(known=0 if job.recipe.outliers else None)
+    if logits is not None:
+        recall, rejects = recall_of(data, job.recall), bool(job.recipe.outliers)
+        thresholds = fitted_thresholds(logits / (temperature or 1), held_out.labels, rejects, recall)
     card = ModelCard(
         genome=job.genome,
         network=job.network,
         classes=data.classes,
-        mean=job.network.taken_off(data.mean),
+        mean=mean,
         std=data.std,
         dataset=settings.dataset,
         data_dir=settings.data_dir,
@@ -99,17 +114,22 @@ def train_and_save(
         pixel_range=data.pixel_range,
         aspects=data.aspects,
         origin=origin,
+        augmentations=job.augmentations,
+        thresholds=thresholds,
+        held_out=hashes_of(held_out) if held_out else [],
         **{name: getattr(settings, name) for name in LABELLING},
     )
     _set_aside_earlier_model(folder)
     # Built-in data can be read again, and would be most of a small model's file.
     own = data.train.hashes if data.read_again else None
+    if own is not None and held_out.hashes is not None and held_out is not data.validation:
+        own = np.concatenate([own, held_out.hashes])  # They set the thresholds, so they cannot test them.
     save_model(
         folder / MODEL_FILE, network, card, SeenImages(NO_HASHES if own is None else own, data.already_seen)
     )
     # The accuracy is that of the file, as anyone who loads it will find.
     summary = TrainingSummary(
-        **dict(assessed(read_model(folder)[0], data, device, temperature)),
+        **dict(assessed(read_model(folder)[0], data, device, temperature, only_as_stored=task.is_fit)),
         job=job.identity,
         genome=job.genome,
         dataset=data.name,
@@ -117,6 +137,10 @@ def train_and_save(
         curve=trainer.curve,
         heats=list(rungs),
         teacher=check,
+        augmentations=job.augmentations,
+        harmful_augmentations=data.harmful_augmentations,
+        held_out=len(held_out),
+        doubtful_labels=list(doubts),
         model_checksum=stated_checksum(folder / MODEL_FILE, ModelCard),
     )
     summary.write(folder / SUMMARY_FILE)

@@ -27,7 +27,7 @@ def shifted_crops(mirrored: Tensor, shift: float, size: Sequence[int], generator
     """Shifts by whole pixels, which blur nothing, of up to `shift` of each side."""
     centres = []
     for side in reversed(size):
-        most = max(1, round(side * shift))
+        most = max(1, round(side * shift)) if shift else 0
         centres.append(2 / side * torch.randint(-most, most + 1, mirrored.shape, generator=generator))
     return _matrices(torch.ones(len(mirrored), 2), torch.stack(centres, 1), mirrored)
 

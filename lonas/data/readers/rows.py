@@ -155,6 +155,7 @@ class Rows:
                 "labels": [numbers[label] for label in self.labels],
                 "groups": self.duplicates.groups.tolist(),
                 "sides": [sides.get(row) for row in range(len(self.labels))],
+                "harmful_augmentations": data.harmful_augmentations,
             }
         )
 

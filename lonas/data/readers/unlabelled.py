@@ -15,11 +15,11 @@ from lonas.data.readers.tree import read_tree
 from lonas.errors import LonasError
 
 
-def image_files(folder: Path) -> list[Path]:
+def image_files(folder: Path, flag: str = "--unlabelled") -> list[Path]:
     if not folder.is_dir():
-        raise LonasError(f"--unlabelled takes a folder of images, and {folder} is not one.")
+        raise LonasError(f"{flag} takes a folder of images, and {folder} is not one.")
     if not (files := read_tree(folder).all_images()):
-        raise LonasError(f"{folder} holds no images.")
+        raise LonasError(f"{folder} holds no images, and {flag} needs some.")
     return files
 
 
@@ -31,10 +31,10 @@ class UnlabelledImages:
     ) -> None:
         files = image_files(folder)
         count = min(len(files), most or len(files))
-        self._files = [files[place * len(files) // count] for place in range(count)]
+        self.files = [files[place * len(files) // count] for place in range(count)]
         reading = replace(like.reading, channels=like.channels, pixel_range=like.pixel_range, is_settled=True)
         self._read = partial(
-            cached_images, folder, self._files, reading=reading, data_dir=data_dir, notices=[]
+            cached_images, folder, self.files, reading=reading, data_dir=data_dir, notices=[]
         )
         self._folder, self._like, self._skip_damaged = folder, like, skip_damaged
 
@@ -43,7 +43,7 @@ class UnlabelledImages:
 
     def split(self) -> Split:
         """At the data's image size, with labels that are all zero."""
-        files, like = self._files, self._like
+        files, like = self.files, self._like
         cached = self._read(
             like.image_size, labels=[""] * len(files) if like.reading.finds_duplicates else None
         )

@@ -92,7 +92,9 @@ class TeacherCache:
         extra, sharper = unlabelled.split(), self._data.train.sharper
         if tested := int((~_unlike(extra, self._data.test)).sum()):
             logger.warning("%d of the unlabelled images are test images, and are left out.", tested)
-        extra = extra.subset(_unlike(extra, *self._data.splits.values()))
+        extra = extra.subset(
+            _unlike(extra, *self._data.splits.values(), *filter(None, [self._data.held_out]))
+        )
         if sharper is None:
             return extra
         return replace(extra, sharper=unlabelled.pixels_at((sharper.shape[2], sharper.shape[3])))

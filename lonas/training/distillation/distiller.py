@@ -45,7 +45,7 @@ def map_loss(predicted: Tensor, maps: Sequence[Tensor]) -> Tensor:
     """A cosine loss, since a squared error diverges at the rates that suit the cross-entropy."""
     parts, size = predicted.float().split([each.shape[1] for each in maps], 1), predicted.shape[2:]
     cosines = [
-        functional.cosine_similarity(part, functional.adaptive_avg_pool2d(each, size)).mean()  # type: ignore[arg-type]
+        functional.cosine_similarity(part[: len(each)], functional.adaptive_avg_pool2d(each, size)).mean()  # type: ignore[arg-type]
         for part, each in zip(parts, maps, strict=True)
     ]
     return MAP_LOSS_WEIGHT * (1 - torch.stack(cosines)).sum()
@@ -106,8 +106,9 @@ class Distiller:
         return functional.grid_sample(components, grid, "bilinear", "border", align_corners=False)
 
     def __call__(self, images: Tensor, targets: Tensor, *cached_maps: Tensor) -> tuple[Tensor, ...]:
+        """Return the targets and the maps. Outliers have no targets, but the donor gives their maps too."""
         if not self._donor:
-            return images, targets, *cached_maps
+            return targets, *cached_maps
         pooled, maps = self._donor(images * self._std + self._mean)
-        logits = functional.linear(pooled, self.tensors["weight"], self.tensors["bias"])
-        return images, targets.lerp(logits.softmax(1), self._share), *cached_maps, self._components(maps)
+        logits = functional.linear(pooled[: len(targets)], self.tensors["weight"], self.tensors["bias"])
+        return targets.lerp(logits.softmax(1), self._share), *cached_maps, self._components(maps)

@@ -1,0 +1,67 @@
+"""Sets thresholds on held-out images, each seen as it is and through a mildly faulty camera."""
+
+import math
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from lonas.data.augment.camera import MILD
+from lonas.data.dataset import Split
+from lonas.model.decision import known_scores, margins
+from lonas.model.evaluation import faulty_chunks, logits_in_batches
+from lonas.runs.thresholds import KNOWN_SHARE, RecallThreshold, Thresholds
+
+# A threshold lies this far below the score that set it, so that rounding cannot decide an int8 tie.
+CLEARANCE = 0.001
+
+
+def images_needed(percent: float) -> int:
+    """A new image scores under all of n held-out ones once in n + 1 times."""
+    return max(1, math.ceil(round(100 / (100 - percent) - 1, 6)))
+
+
+def hashes_of(split: Split) -> list[str]:
+    return [digest[:6].hex() for digest in split.digests()]
+
+
+def held_out_logits(classifier: nn.Module, held_out: Split, camera: bool, device: torch.device) -> Tensor:
+    """Shaped (views, images, classes). A model that did not train for the camera has only the clean view."""
+    views = [held_out.chunks()] + [faulty_chunks(held_out, MILD)] * camera
+    return torch.stack([torch.cat([*logits_in_batches(classifier, each, device)]) for each in views])
+
+
+def _keeping(percent: float, scores: Tensor) -> float:
+    """The level that so many new images are expected to reach, in the worse of the views."""
+    return float(np.quantile(scores.numpy(), 1 - percent / 100, axis=1, method="weibull").min())
+
+
+def _cleared(level: float) -> float:
+    return round(level - CLEARANCE, 4)
+
+
+def _margin(logits: Tensor, is_of_class: Tensor, label: int, target: float) -> float:
+    scores = torch.stack([margins(view, label) for view in logits])
+    level, others = _keeping(target, scores[:, is_of_class]), scores[:, ~is_of_class].flatten()
+    if level <= 0:
+        return _cleared(level)
+    # Recall is given up only to spare a false alarm.
+    spared = others[(others >= 0) & (others < level)]
+    return round(spared.max().item() + CLEARANCE, 4) if len(spared) else 0
+
+
+def fitted_thresholds(
+    logits: Tensor, labels: Tensor, rejects: bool, recall: tuple[int, float] | None
+) -> Thresholds:
+    """`logits` are `held_out_logits`, and `recall` has a class and its target."""
+    known, of_class = None, None
+    if rejects:
+        level = _keeping(KNOWN_SHARE, torch.stack([*map(known_scores, logits)]))
+        # With too few images to go by, it is at most the 0 that training put between known and unknown.
+        known = _cleared(level if len(labels) >= images_needed(KNOWN_SHARE) else min(0, level))
+    if recall:
+        label, target = recall
+        of_class = RecallThreshold(
+            label=label, target=target, margin=_margin(logits, labels == label, *recall)
+        )
+    return Thresholds(known=known, recall=of_class)
