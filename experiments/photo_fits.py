@@ -1,32 +1,20 @@
 """`lonas fit` on small sets of photos, beside an earlier release. Start it once for each core."""
 
-import json
-import os
-import subprocess
-import sys
-import tempfile
 from functools import partial
 from itertools import product
 from pathlib import Path
 
 from experiments.common import parser
+from experiments.fits import BOARD, THIS_CODE, fitted
 from experiments.near_copies import SETS
 from experiments.rows import Row, Rows
 from experiments.trials import CPU
 from lonas.network.origin import EXAMPLE_TEACHER
 
-THIS_CODE = Path(__file__).parents[1]
 REPORTED = "genome", "image_size", "epochs", "test_accuracy", "exported_accuracy", "flash", "ram", "seconds"
-BOARD = "--max-flash", "150KiB", "--max-ram", "88KiB", "--target", "cortex-m4"
 # Further images of each set, beside its folder. Their labels are not read.
 UNLABELLED = {"clothing-50": "clothing-more", "flowers-60": "../flowers/train"}
 ARMS = "fit", "0.3", "scratch", "teacher", "unlabelled", "teacher, unlabelled"
-
-
-def figures_from(code: Path, *arguments: object) -> Row:
-    command = [sys.executable, "-P", "-m", *map(str, arguments)]
-    figures = json.loads(subprocess.check_output(command, env=os.environ | {"PYTHONPATH": str(code)}))
-    return {name: figures.get(name) for name in REPORTED}
 
 
 def measure(arm: str, code: Path, photos: Path, time: str, seed: int) -> Row:
@@ -34,10 +22,8 @@ def measure(arm: str, code: Path, photos: Path, time: str, seed: int) -> Row:
     flags += ["--teacher", EXAMPLE_TEACHER] * ("teacher" in arm)
     if "unlabelled" in arm:
         flags += "--unlabelled", str(photos.parent / UNLABELLED[photos.name])
-    with tempfile.TemporaryDirectory() as folder:
-        return figures_from(
-            code, "lonas", "fit", photos, *flags, "--time", time, "--seed", seed, "--out", folder, "--json"
-        )
+    figures = fitted(code, photos, arm, time, seed, *flags)
+    return {name: figures.get(name) for name in REPORTED}
 
 
 def main() -> None:

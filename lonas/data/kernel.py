@@ -68,24 +68,24 @@ def _gaussian_kernel(views: list[Tensor]) -> Tensor:
     return (rows @ rows.T).mul_(2).sub_(lengths).sub_(lengths[:, None]).clamp_(max=0).div_(width).exp_()
 
 
-def _residuals(kernel: Tensor, targets: Tensor) -> Tensor:
+def _residuals(kernel: Tensor, targets: Tensor, penalty: float = PENALTY) -> Tensor:
     count, views = len(targets), len(kernel) // len(targets)
-    inverse = torch.linalg.inv(kernel.double() + INTERCEPT + PENALTY * torch.eye(len(kernel)))
+    inverse = torch.linalg.inv(kernel.double() + INTERCEPT + penalty * torch.eye(len(kernel)))
     coefficients = (inverse @ targets.repeat(views, 1)).view(views, count, -1).transpose(0, 1)
     own = inverse.view(views, count, views, count).diagonal(dim1=1, dim2=3).permute(2, 0, 1)
     return torch.linalg.solve(own, coefficients)[:, 0]
 
 
-def block_weights(views: list[Features], labels: Tensor) -> list[float]:
+def block_weights(features: Features, labels: Tensor) -> list[float]:
     targets = functional.one_hot(labels).double()
-    errors = [
-        _residuals(_gaussian_kernel([*block]), targets).square().mean() for block in zip(*views, strict=True)
-    ]
+    errors = [_residuals(_gaussian_kernel([block]), targets).square().mean() for block in features]
     return (WEIGHT_POWER * torch.stack(errors).clamp(min=1e-12).log()).softmax(0).tolist()
 
 
-def leave_one_out_residuals(views: list[Features], labels: Tensor, weights: list[float]) -> Tensor:
+def leave_one_out_residuals(
+    views: list[Features], labels: Tensor, weights: list[float], penalty: float = PENALTY
+) -> Tensor:
     """Each image's one-hot label, less the prediction for its first view from all views of the others."""
     blocks = zip(weights, zip(*views, strict=True), strict=True)
     kernel = sum(weight * _gaussian_kernel([*block]) for weight, block in blocks if weight > 0.001)
-    return _residuals(torch.as_tensor(kernel), functional.one_hot(labels).double())
+    return _residuals(torch.as_tensor(kernel), functional.one_hot(labels).double(), penalty)

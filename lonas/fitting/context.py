@@ -61,7 +61,7 @@ class FitContext:
     def speed(self, genome: str, settings: Settings) -> Speed:
         assert settings.image_size
         data = self.data_at(settings.image_size)
-        return speed_of(Task(data, settings, self.request.training, start=self.start, is_fit=True), genome)
+        return speed_of(Task(data, settings, self.request.training, start=self.start, rejects=True), genome)
 
     @property
     def training_seconds(self) -> float:

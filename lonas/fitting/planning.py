@@ -59,6 +59,7 @@ def make_plan(
         members=(member,),
         data_rules=data.rules,
         joins_validation=True,
+        rejects=True,
         missing_donor=missing_donor,
         negatives=data.negatives.digest if data.negatives else None,
     )

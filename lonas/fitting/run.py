@@ -120,7 +120,7 @@ def _deliver(
     strategy, options = STRATEGIES[member.strategy], plan.request.options
     # Compiling would take a share of the time that no timing foresees.
     training = plan.request.training.model_copy(update={"recipe": strategy.recipe, "compile": False})
-    task = Task(data, member.settings, training, folder, start, is_fit=True)
+    task = Task(data, member.settings, training, folder, start, is_fit=True, rejects=plan.rejects)
     if not schedule.timetable.rivals:
         schedule.admit(task, strategy.candidates(plan, member, task, schedule))
     elif (folder / CHECKPOINT).exists():

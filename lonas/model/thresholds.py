@@ -1,6 +1,7 @@
 """Sets thresholds on held-out images, each seen as it is and through a mildly faulty camera."""
 
 import math
+from typing import Literal
 
 import numpy as np
 import torch
@@ -14,6 +15,8 @@ from lonas.runs.thresholds import KNOWN_SHARE, RecallThreshold, Thresholds
 
 # A threshold lies this far below the score that set it, so that rounding cannot decide an int8 tie.
 CLEARANCE = 0.001
+# In percent. So that one odd photo cannot switch rejection off, a threshold below 0 need keep only this many.
+FEWEST_KEPT = 90
 
 
 def images_needed(percent: float) -> int:
@@ -31,9 +34,9 @@ def held_out_logits(classifier: nn.Module, held_out: Split, camera: bool, device
     return torch.stack([torch.cat([*logits_in_batches(classifier, each, device)]) for each in views])
 
 
-def _keeping(percent: float, scores: Tensor) -> float:
-    """The level that so many new images are expected to reach, in the worse of the views."""
-    return float(np.quantile(scores.numpy(), 1 - percent / 100, axis=1, method="weibull").min())
+def _keeping(percent: float, scores: Tensor, method: Literal["weibull", "median_unbiased"]) -> float:
+    """The level that so many new images reach, on average or in half of all fits. A mean over the views."""
+    return float(np.quantile(scores.numpy(), 1 - percent / 100, axis=1, method=method).mean())
 
 
 def _cleared(level: float) -> float:
@@ -42,7 +45,7 @@ def _cleared(level: float) -> float:
 
 def _margin(logits: Tensor, is_of_class: Tensor, label: int, target: float) -> float:
     scores = torch.stack([margins(view, label) for view in logits])
-    level, others = _keeping(target, scores[:, is_of_class]), scores[:, ~is_of_class].flatten()
+    level, others = _keeping(target, scores[:, is_of_class], "weibull"), scores[:, ~is_of_class].flatten()
     if level <= 0:
         return _cleared(level)
     # Recall is given up only to spare a false alarm.
@@ -50,18 +53,22 @@ def _margin(logits: Tensor, is_of_class: Tensor, label: int, target: float) -> f
     return round(spared.max().item() + CLEARANCE, 4) if len(spared) else 0
 
 
+def _known_level(logits: Tensor) -> float:
+    """Training put the border between known and unknown at 0, which steadies what a few images say."""
+    scores = torch.stack([*map(known_scores, logits)])
+    level, laxer = (_keeping(each, scores, "median_unbiased") for each in (KNOWN_SHARE, FEWEST_KEPT))
+    is_supported = scores.shape[1] >= images_needed(KNOWN_SHARE)
+    return _cleared(max(level, min(0, laxer)) if is_supported else min(0, level))
+
+
 def fitted_thresholds(
     logits: Tensor, labels: Tensor, rejects: bool, recall: tuple[int, float] | None
 ) -> Thresholds:
     """`logits` are `held_out_logits`, and `recall` has a class and its target."""
-    known, of_class = None, None
-    if rejects:
-        level = _keeping(KNOWN_SHARE, torch.stack([*map(known_scores, logits)]))
-        # With too few images to go by, it is at most the 0 that training put between known and unknown.
-        known = _cleared(level if len(labels) >= images_needed(KNOWN_SHARE) else min(0, level))
+    of_class = None
     if recall:
         label, target = recall
         of_class = RecallThreshold(
             label=label, target=target, margin=_margin(logits, labels == label, *recall)
         )
-    return Thresholds(known=known, recall=of_class)
+    return Thresholds(known=_known_level(logits) if rejects else None, recall=of_class)

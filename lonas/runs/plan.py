@@ -49,6 +49,8 @@ class FitPlan(Stored):
     data_rules: StoredRules = 2
     joins_validation: bool = False
     """A fit of release 0.2 did not train on its validation images, and carries on without them."""
+    rejects: bool = False
+    """A fit of release 0.3 trained without outliers, and carries on without them."""
     missing_donor: str | None = None
     """Why it started from scratch, if it wanted a donor and could load none."""
     negatives: str | None = None

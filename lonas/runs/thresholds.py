@@ -24,9 +24,9 @@ class Thresholds(BaseModel):
     recall: RecallThreshold | None = None
 
 
-# No others take more room in a file.
+# No others take more room in a file: its long figures leave some for a longer label.
 LONGEST_THRESHOLDS = Thresholds(
-    known=-100.0001, recall=RecallThreshold(label=10_000, target=99.9999, margin=-100.0001)
+    known=-10000.0001, recall=RecallThreshold(label=0, target=99.9999, margin=-10000.0001)
 )
 
 

@@ -17,7 +17,7 @@ WAITING_SHARE, MOST_WAITING, JOINS_AFTER = 0.05, 250, 0.85
 # One image of each class waits at the least, and more than this share would cost accuracy.
 LARGEST_WAITING_SHARE = 0.1
 # A few dozen images would overfit the temperature, so it has a log-normal prior.
-USUAL_TEMPERATURE, LOG_SPREAD = 0.75, 0.3
+USUAL_TEMPERATURE, LOG_SPREAD = 0.7, 0.3
 
 
 def joining_epoch(recipe: Recipe) -> int:

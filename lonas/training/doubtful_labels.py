@@ -13,6 +13,8 @@ from lonas.runs.assessment import Mistake
 from lonas.training.distillation.teacher import Teacher
 
 MOST_IMAGES, FEWEST_PER_CLASS = 2_000, 5
+# Heavy, so that a wrong label sways its neighbours little.
+PENALTY = 0.3
 
 
 def doubtful_labels(data: ImageData, donor: nn.Module | None, device: torch.device) -> list[Mistake]:
@@ -27,8 +29,8 @@ def doubtful_labels(data: ImageData, donor: nn.Module | None, device: torch.devi
         pooled = [each.cpu() for each, _ in Teacher(donor, data.image_size, device).outputs(split)]
         features.append(torch.cat(pooled).clamp(min=0).sqrt())
     some = labels.argsort(stable=True)[: 2 * IMAGES]
-    weights = block_weights([[block[some] for block in features]], labels[some])
-    predictions = functional.one_hot(labels) - leave_one_out_residuals([features], labels, weights)
+    weights = block_weights([block[some] for block in features], labels[some])
+    predictions = functional.one_hot(labels) - leave_one_out_residuals([features], labels, weights, PENALTY)
     best, own = predictions.max(1), predictions.gather(1, labels[:, None])[:, 0]
     # An image that is alone in its class has none to speak for it.
     doubts = (best.values - own) * (labels.bincount()[labels] > 1)

@@ -13,8 +13,8 @@ from lonas.errors import LonasError, unknown, visible
 from lonas.model.thresholds import images_needed
 from lonas.settings.recipe import parse_recall
 
-SHARE, MOST_IMAGES = 0.08, 250
-# Each class gives an image, unless together they would be more than this share.
+SHARE, FEWEST_IMAGES, MOST_IMAGES = 0.08, 20, 250
+# Of a small set, or one of many classes that each give an image.
 LARGEST_SHARE = 0.125
 # Of the class that --recall names, where that is more than its target needs.
 RECALL_SHARE = 0.2
@@ -70,7 +70,7 @@ def with_images_held_out(data: ImageData, recall: str | None) -> ImageData:
     train, target = data.train, recall_of(data, recall)
     if (validation := data.validation) and (not target or _supports(validation, *target)):
         return replace(data, held_out=validation)
-    held = held_out_of(data, train, min(SHARE, MOST_IMAGES / len(train)))
+    held = held_out_of(data, train, min(MOST_IMAGES, max(FEWEST_IMAGES, SHARE * len(train))) / len(train))
     if len(held) > (most := min(MOST_IMAGES, max(1, int(LARGEST_SHARE * len(train))))):
         held = held.subset(torch.linspace(0, len(held) - 1, most).long())
     rows = held.rows

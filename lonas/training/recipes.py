@@ -47,6 +47,8 @@ def _augmenting(recipe: Recipe, data: ImageData) -> Recipe:
     if (named := data.named_augmentations) is None:
         own = recipe.augmentations + ["camera"] * (data.is_for_the_field and recipe.name in BY_MUON)
         kinds = {*own} - {*(data.harmful_augmentations or ())}
+        if "camera" in kinds and recipe.zoom and recipe.epochs < FEWEST_AUGMENTED_EPOCHS["photos"]:
+            kinds -= {"turn", "colour"}  # On top of zooms and faults, TrivialAugment takes long to pay.
     else:
         kinds = {*named}
     is_trivial = bool(kinds & {"turn", "colour"})

@@ -25,7 +25,8 @@ logger = logging.getLogger(__name__)
 CPU_IMAGES_WORTH_COMPILING, GPU_IMAGES_WORTH_COMPILING = 1_000_000, 4_000_000
 # So do this many MACs of forward passes, which take a CPU most of an hour to train on.
 CPU_MACS_WORTH_COMPILING = 10**14
-ENERGY_LOSS_WEIGHT = 0.5
+# Heavier ones cost accuracy, and teach the network to tell only drawn images from photos.
+KNOWN_WEIGHT, OUTLIER_WEIGHT = 0.4, 0.2
 
 
 def worth_compiling(network: nn.Module, images: int, device: torch.device, macs: int = 0) -> bool:
@@ -40,7 +41,10 @@ def worth_compiling(network: nn.Module, images: int, device: torch.device, macs:
 def energy_loss(logits: Tensor, of_outliers: Tensor) -> Tensor:
     """As if for one more class whose logit is always 0. A softmax ignores the level that it sets."""
     known, unknown = (known_scores(each) for each in (logits, of_outliers))
-    return ENERGY_LOSS_WEIGHT * (functional.softplus(-known).mean() + functional.softplus(unknown).mean())
+    return (
+        KNOWN_WEIGHT * functional.softplus(-known).mean()
+        + OUTLIER_WEIGHT * functional.softplus(unknown).mean()
+    )
 
 
 def _call(network: nn.Module, images: Tensor) -> Any:

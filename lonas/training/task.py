@@ -6,7 +6,6 @@ from pathlib import Path
 import torch
 
 from lonas.data.dataset import ImageData
-from lonas.data.reading import RULES
 from lonas.loading import network_spec
 from lonas.model.initial import InitialModel
 from lonas.network.weights import WeightSource
@@ -37,6 +36,9 @@ class Task:
     keeps_donor: bool = False
     """False with a teacher only in a training that release 0.3 began, which goes on by its rules."""
     is_fit: bool = False
+    """Its exported file is what gets tested on altered images."""
+    rejects: bool = False
+    """It learns to say that an image is of none of its classes, even on a benchmark."""
 
     @property
     def device(self) -> torch.device:
@@ -56,8 +58,7 @@ class Task:
         params = space_of(genome, spec).cost(genome)["params"]
         choose = recipe_with_unlabelled if self.keeps_donor else choose_recipe
         recipe = choose(self.training.model_copy(update=changes), data, origin, params)
-        is_deployed = data.is_for_the_field or (self.is_fit and data.rules == RULES)
-        rejects = data.negatives or (is_deployed and recipe.name in BY_MUON)
+        rejects = data.negatives or ((self.rejects or data.is_for_the_field) and recipe.name in BY_MUON)
         return TrainingJob(
             genome=genome,
             # A hand design may race against pruned networks, and has no donor.

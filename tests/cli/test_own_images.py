@@ -9,6 +9,7 @@ import torch
 from PIL import Image
 
 import lonas
+from lonas.data.augment.camera import CONDITIONS
 from lonas.data.sources import load_data
 from tests.support import COLOURS, as_json, invoke, picture, refusal, tiny_config, write_classes
 
@@ -106,7 +107,7 @@ def test_the_report_is_self_contained_and_names_stay_text(home):
     page = Page((home / "run/report.html").read_text())
     assert not {"script", "iframe", "link"} & set(page.tags)
     assert all(link.startswith(("#", "data:")) for link in page.links)
-    assert (page.tags.count("svg"), page.tags.count("img")) == (4, 1)
+    assert (page.tags.count("svg"), page.tags.count("img")) == (4, 1 + len(CONDITIONS))
     for text in (MARKUP, "grün 緑", "test/red/<iframe>.png", as_json("show", home / "run")["best"]["genome"]):
         assert text in page.text
 

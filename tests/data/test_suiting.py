@@ -30,7 +30,7 @@ def test_flips_are_off_where_one_pair_of_classes_are_mirror_images(tmp_path):
         tmp_path / "set", images | {f"scenes{n % 6}/{n}.png": scene(n, (20, 20)) for n in range(150)}
     )
     data = load_data("set")
-    assert not data.flips and "look like others: left, right" in data.remarks[-1]
+    assert not data.flips and "flip by" in data.remarks[-1]
     assert load_data("set", flips=True).flips and not as_json("data", "set")["flips"]
 
 
@@ -38,7 +38,7 @@ def test_flips_are_off_for_digits_and_on_for_scenes(tmp_path):
     digits = load_data("digits").train
     np.savez("own.npz", images=digits.images(torch.arange(400)), labels=digits.labels[:400])
     assert not load_data("own.npz").flips
-    assert "Flips are on" in invoke("data", write_scenes(tmp_path / "set", 40)).stdout
+    assert "none of these augmentations changes" in invoke("data", write_scenes(tmp_path / "set", 40)).stdout
 
 
 def test_grey_images_give_one_channel_unless_told(tmp_path):
@@ -130,4 +130,6 @@ def test_a_model_keeps_its_accuracy_on_roughly_shrunk_textures(tmp_path, recipe)
     )
     summary = TrainingSummary.read(tmp_path / "run/training.json")
     assert min(summary.test.accuracy, *map(summary.roughly_shrunk.get, ("nearest", "bilinear"))) >= 95
-    assert "by nearest neighbour" in invoke("show", "run").stdout
+    assert "by nearest neighbour" not in invoke("show", "run").stdout
+    summary.model_copy(update={"roughly_shrunk": {"nearest": 60}}).write(tmp_path / "run/training.json")
+    assert "60.00% (44.6 to 73.7) by nearest neighbour" in invoke("show", "run").stdout

@@ -14,9 +14,12 @@ from sklearn.datasets import load_sample_images
 import lonas
 from lonas.data.readers.images import as_pixels
 from lonas.data.readers.shapes import cropped_to
+from lonas.deploy.c_header import c_header
 from lonas.deploy.exported import InRuntime
 from lonas.deploy.formats import converter
-from lonas.runs.export_record import record_of
+from lonas.model.decision import decide
+from lonas.runs.export_record import record_of, record_path
+from lonas.runs.thresholds import RecallThreshold
 from tests.support import set_precision
 
 micro = pytest.importorskip("tflite_micro.python.tflite_micro.runtime")
@@ -27,6 +30,7 @@ int set_input(model_value *in, const uint8_t *frame, int w, int h, int format) {
     return model_set_input(in, frame, w, h, (model_format)format);
 }
 int classify(const model_value *out, float *probability) { return model_classify(out, probability); }
+int is_known(const model_value *out) { return model_is_known(out); }
 void set_test_input(model_value *in) { model_set_test_input(in); }
 void write_test_frame(uint8_t *frame, int w, int h, int format) {
     model_write_test_frame(frame, w, h, (model_format)format);
@@ -148,6 +152,30 @@ def test_labels_and_probabilities_are_those_of_predict(firmware):
         assert label == expected.label or expected.probability < 0.53
         labels.add(label)
     assert len(labels) == 2
+
+
+@pytest.mark.parametrize("margin", [0, -1.234, 0.777])
+def test_any_output_gets_the_answer_of_predict(firmware, tmp_path, margin):
+    record, content = record_of(firmware.path), firmware.path.read_bytes()
+    recall = RecallThreshold(label=int(margin > 0), target=95, margin=margin)
+    thresholds = record.card.thresholds.model_copy(update={"recall": recall})
+    record.card.thresholds, path = thresholds, shutil.copy(firmware.path, tmp_path / "model.tflite")
+    record.write(record_path(path))
+    path.with_suffix(".h").write_text(c_header("model", content, record, {}))
+    library, probability = Firmware(path).library, ctypes.c_float()
+    scale, zero = converter("tflite").Runner(content, 1).output_quantisation
+    rng = np.random.default_rng(0)
+    outputs = (
+        rng.integers(-128, 128, (500, 2), np.int8) if record.int8 else np.float32(rng.normal(0, 4, (500, 2)))
+    )
+    expected = decide((torch.tensor(outputs).float() - zero) * scale, 1, thresholds)
+    assert 0 < expected.known.sum() < 500
+    for output, label, share, known in zip(outputs, *expected, strict=True):
+        assert library.classify(output.ctypes, ctypes.byref(probability)) == label
+        assert (probability.value, library.is_known(output.ctypes)) == (
+            pytest.approx(share.item(), abs=1e-5),
+            known,
+        )
 
 
 def test_the_test_input_tells_a_right_build_from_a_wrong_one(firmware):

@@ -148,7 +148,7 @@ def test_a_late_fit_cuts_its_search_and_race_and_a_model_at_chance_fails(monkeyp
     monkeypatch.setattr("lonas.fitting.strategies.scratch.FEWEST_RUNG_EPOCHS", 1)
     write_scenes(Path("photos"), 25)
     result = invoke(*COMMAND, "--image-size", 12, code=1)
-    for words in ("search stopped after 1 of", "race was stopped", "too few distinct test images"):
+    for words in ("search stopped after 1 of", "race was stopped", "better than chance"):
         assert words in result.stdout
     assert not list(Path("run").glob("training-*"))
     assert len(timetable_of_fit(Path("run")).epoch_seconds) == 7

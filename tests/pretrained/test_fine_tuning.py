@@ -5,13 +5,11 @@ from dataclasses import replace
 from pathlib import Path
 from unittest import mock
 
-import numpy as np
 import pytest
 import torch
 from torch.nn import functional
 
 import lonas
-from lonas.data.augment.colours import colour_tells
 from lonas.data.sources import load_data
 from lonas.settings.fields import Settings
 from lonas.settings.recipe import TrainingSettings
@@ -24,7 +22,7 @@ from lonas.training.loop import Trainer
 from lonas.training.task import Task
 from tests import stand_ins
 from tests.pretrained.support import CUT, timm
-from tests.support import picture, same_weights, stop_at
+from tests.support import same_weights, stop_at
 
 
 def job_of(genome, photos, donor, epochs):
@@ -89,13 +87,6 @@ def test_a_larger_sub_network_gets_lower_rates(donor, photos, monkeypatch):
     small, whole = (job_of(each, photos, donor, 2)[0].recipe for each in genomes)
     assert whole.muon_rate / small.muon_rate == pytest.approx(whole.learning_rate / small.learning_rate)
     assert whole.muon_rate < small.muon_rate / 5
-
-
-def test_colours_are_kept_where_they_tell_the_classes_apart(photos, tmp_path):
-    for number in range(60):
-        (folder := tmp_path / "mixed" / str(number % 2)).mkdir(parents=True, exist_ok=True)
-        picture(np.random.default_rng(number).integers(40, 200, 3), number).save(folder / f"{number}.png")
-    assert colour_tells(load_data(str(photos))) and not colour_tells(load_data(str(tmp_path / "mixed")))
 
 
 def test_each_position_of_a_sub_network_imitates_the_same_place_in_the_image():

@@ -79,11 +79,11 @@ def test_unlabelled_images_train_but_never_the_test_images(tmp_path, teacher, ph
     result = invoke("retrain", NETWORK, *flags, "--out", "run", "--image-size", 8)
     assert "5 of the unlabelled images are test images" in result.stderr
     train = seen[0].train
-    assert len(train) == 30 + 36 and train.unlike(seen[0].test).all()
-    assert train.labels[30:].tolist() == [0] * 12 + [1] * 12 + [2] * 12
-    colours = [split.images(torch.arange(66)).float().mean((2, 3)) for split in (train, train.sharpest)]
+    assert len(train) == 27 + 36 and train.unlike(seen[0].test, seen[0].held_out).all()
+    assert train.labels[27:].tolist() == [0] * 12 + [1] * 12 + [2] * 12
+    colours = [split.images(torch.arange(63)).float().mean((2, 3)) for split in (train, train.sharpest)]
     assert torch.allclose(*colours, atol=2) and (train.sharper is None) == (recipe == "fast")
-    assert train.soft_labels.sum(1) == pytest.approx(torch.ones(66)) and train.soft_labels.max() < 1
+    assert train.soft_labels.sum(1) == pytest.approx(torch.ones(63)) and train.soft_labels.max() < 1
     training = as_json("show", "run")["training"]
     assert (
         training["teacher"]["used"]

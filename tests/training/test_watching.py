@@ -72,10 +72,10 @@ def test_the_progress_line_has_the_running_epochs_figures(photos, monkeypatch):
     with listening(lambda progress: progress.task == "Train" and notes.append(progress.note)):
         lonas.retrain(GENOME, 2, "model", dataset=photos)
     curve = as_json("show", "model")["training"]["curve"]
-    assert [note.partition(",")[0] for note in notes] == ["epoch 1/2"] * 6 + ["epoch 2/2"] * 6
+    assert [note.partition(",")[0] for note in notes] == ["epoch 1/2"] * 5 + ["epoch 2/2"] * 5
     losses = [re.search(r"loss ([\d.]+)", note)[1] for note in notes]
-    assert [losses[5], losses[11]] == [f"{epoch['loss']:.3f}" for epoch in curve]
-    assert len(set(losses[5:])) > 4
+    assert [losses[4], losses[9]] == [f"{epoch['loss']:.3f}" for epoch in curve]
+    assert len(set(losses[4:])) > 3
 
 
 def test_show_and_report_cover_a_genome_that_had_no_search(tmp_path, photos):

@@ -9,7 +9,7 @@ from PIL import Image
 from torch import Generator, Tensor
 
 # The share of the training images that get any faults, and the chance of each fault among those.
-FAULTY_SHARE, FAULT_CHANCE = 0.7, 0.5
+FAULTY_SHARE, FAULT_CHANCE = 0.7, 0.7
 # Each pixel of a smaller image covers several of the sensor's, so it is less blurred.
 SMALLEST_FULLY_BLURRED_SIDE = 96
 # JPEG's blocks would span a much smaller image.

@@ -53,14 +53,20 @@ def error_ratios(train: Split) -> Iterator[tuple[str, float, bool]]:
         return
     images = shrunken_images(train.subset(positions))
     features_of, guessing = PatchFeatures(images / 255), functional.one_hot(labels).double().var(0).sum()
-    clean, weights, usual = features_of(images / 255), list[float](), torch.zeros(0)
-    for kind, copies in _copies(images):
-        views = [clean, features_of(copies / 255)]
-        weights = weights or block_weights(views, labels)
-        errors = leave_one_out_residuals(views, labels, weights).square().sum(1) / guessing
-        if kind == "shift":
-            usual = errors
-            continue
+    clean = features_of(images / 255)
+    weights = block_weights(clean, labels)
+
+    def errors_with(copies: Tensor) -> Tensor:
+        return (
+            leave_one_out_residuals([clean, features_of(copies / 255)], labels, weights).square().sum(1)
+            / guessing
+        )
+
+    views = _copies(images)
+    if (usual := errors_with(next(views)[1])).mean() >= 1:  # The kernel can tell nothing of these labels.
+        return
+    for kind, copies in views:
+        errors = errors_with(copies)
         rises = errors - usual
         noise = max(SMALLEST_RISE, STANDARD_ERRORS * float(rises.std()) / len(rises) ** 0.5)
         yield kind, float(errors.mean() / usual.mean().clamp(min=1e-3)), bool(rises.mean() > noise)

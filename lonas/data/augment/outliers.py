@@ -50,28 +50,54 @@ class _Draws:
         tint = 1 + 0.5 * self._normal(self._channels, 1, 1)
         return self._colour() + 0.25 * self._uniform() ** 2 * tint * self._fractal(1)
 
-    def distorted(self) -> Tensor:
-        angle, sides = (
-            self._uniform(0, 2 * math.pi).flatten(),
-            self._uniform(-1.2, 0.9, 2).exp().view(-1, 1, 2),
-        )
+    def _warped(self, images: Tensor, bending: float, sides: tuple[float, float]) -> Tensor:
+        """A turned and bent box of each image, with sides between those shares of the image's."""
+        angle = self._uniform(0, 2 * math.pi).flatten()
         turns = torch.stack([angle.cos(), -angle.sin(), angle.sin(), angle.cos()], 1).view(-1, 2, 2)
-        matrices = torch.cat([turns * sides, self._uniform(-1, 1, 2).view(-1, 2, 1)], 2)
-        grid = functional.affine_grid(matrices, list(self._images.shape), False)
-        grid += (0.5 * self._uniform() * self._smooth(2, 4)).movedim(1, 3)
-        bent = functional.grid_sample(self._images, grid, "bilinear", "reflection", False)
+        scales = self._uniform(math.log(sides[0]), math.log(sides[1]), 2).exp().view(-1, 1, 2)
+        matrices = torch.cat([turns * scales, self._uniform(-1, 1, 2).view(-1, 2, 1)], 2)
+        grid = functional.affine_grid(matrices, list(images.shape), False)
+        grid += (bending * self._uniform() * self._smooth(2, 4)).movedim(1, 3)
+        return functional.grid_sample(images, grid, "bilinear", "reflection", False)
+
+    def _recoloured(self, images: Tensor) -> Tensor:
         mixing = 0.7 * self._uniform()[:, 0] * self._normal(self._channels, self._channels)
         mixing += 0.6 * self._normal(1, self._channels)
-        return self._colour() + torch.einsum("nij,njhw->nihw", mixing, bent - bent.mean((2, 3), keepdim=True))
+        return self._colour() + torch.einsum("nij,njhw->nihw", mixing, images - images.mean((2, 3), True))
 
-    def thing_on_a_ground(self) -> Tensor:
+    def _on_a_ground(self, thing: Tensor, ground: Tensor) -> Tensor:
         down, across = (torch.linspace(-1, 1, side).square() for side in self._size)
-        inside = self._uniform(0.4, 0.9) - (down[:, None] + across).sqrt() + 0.25 * self._smooth(1, 5)
+        inside = self._uniform(0.4, 0.9) - (down[:, None] + across).sqrt() + 0.25 * self._smooth(1, 6)
+        return ground.lerp(thing, (30 * inside).sigmoid())
+
+    def _shaded(self) -> Tensor:
+        """One colour, with the light and shade of a real image."""
+        shading = self._warped(self._images.mean(1, True), 0.3, (0.15, 1.5))
+        return self._colour() + 0.7 * self._uniform() * (shading - shading.mean((2, 3), True))
+
+    def distorted(self) -> Tensor:
+        return self._recoloured(self._warped(self._images, 0.5, (0.3, 2.5)))
+
+    def patterned_thing(self) -> Tensor:
         ground = torch.where(self._uniform() < 0.5, self.texture(), self.distorted().roll(1, 0))
-        return ground.lerp(self.distorted(), (30 * inside).sigmoid())
+        return self._on_a_ground(self.distorted(), ground)
+
+    def plain_thing(self) -> Tensor:
+        return self._on_a_ground(self._shaded(), self._shaded())
+
+    def collage(self) -> Tensor:
+        first, second, third = (self._warped(self._images.roll(by, 0), 0.1, (0.3, 3)) for by in range(3))
+        pasted = torch.where(self._smooth(1, 3) > 0.2, second, first)
+        return self._recoloured(torch.where(self._smooth(1, 3) > 0.2, third, pasted))
 
 
-_KINDS = _Draws.blank, _Draws.texture, *[_Draws.distorted, _Draws.thing_on_a_ground] * 2
+_KINDS = (
+    _Draws.blank,
+    _Draws.texture,
+    _Draws.distorted,
+    _Draws.patterned_thing,
+    *[_Draws.plain_thing, _Draws.collage] * 2,
+)
 
 
 def drawn_outliers(images: Tensor, generator: Generator) -> Tensor:
