@@ -5,11 +5,14 @@ from functools import partial
 from itertools import product
 from pathlib import Path
 
+import lonas
 from experiments.common import parser
 from experiments.drawn_sets import DRAWN, drawn_folder
 from experiments.fits import BOARD, THIS_CODE, fitted, json_from
 from experiments.rows import Row, Rows
 from experiments.trials import CPU
+from lonas.runs.summary import SUMMARY_FILE, TrainingSummary
+from lonas.runtime.hardware import keep_freed_memory
 
 PRUNED = (
     "pretrained:0.conv16-stride_1.conv32-stride_2.conv32-k1_3.conv64-stride_4.conv48-k1_"
@@ -19,17 +22,34 @@ LEAN = "lean:conv16_conv32-pool_res32_conv64-pool"
 PHOTOGRAPHED = "road_signs", "graded_by_size", "indicator_lights"
 TASKS = *PHOTOGRAPHED, "digits", "levels", "positions", "chipped_tiles", "shades"
 # Values of --augment, and the earlier release with its defaults.
-ARMS = "auto", "none", "flip", "zoom", "flip,zoom,turn,colour,camera", "0.3"
+ARMS = "auto", "none", "flip", "zoom", "0.3"
 
 
 def retrained(code: Path, images: Path, arm: str, seed: int) -> Row:
-    flags = (
-        [LEAN, "--epochs", 10] if images.name == "digits" else [PRUNED, "--epochs", 30, "--image-size", 64]
-    )
-    flags += ["--augment", arm] * (arm != "0.3")
+    genome, size = (LEAN, 8) if images.name == "digits" else (PRUNED, 64)
+    epochs = 10 if images.name == "digits" else 30 if images.name in PHOTOGRAPHED else 15
     with tempfile.TemporaryDirectory() as folder:
-        figures = json_from(code, "retrain", *flags, "--dataset", images, "--seed", seed, "--out", folder)
-    return {name: figures.get(name) for name in ("test_accuracy", "test_images", "augmentations")}
+        if arm == "0.3":
+            flags = (
+                "--epochs",
+                epochs,
+                "--image-size",
+                size,
+                "--dataset",
+                images,
+                "--seed",
+                seed,
+                "--out",
+                folder,
+            )
+            return {"test_accuracy": json_from(code, "retrain", genome, *flags)["test_accuracy"]}
+        lonas.retrain(genome, epochs, folder, dataset=images, image_size=size, seed=seed, augment=arm)
+        summary = TrainingSummary.read(Path(folder, SUMMARY_FILE))
+    return {
+        "test_accuracy": summary.test.accuracy,
+        "test_images": summary.test.images,
+        "augmentations": summary.augmentations,
+    }
 
 
 def whole_fit(code: Path, images: Path, arm: str, seed: int) -> Row:
@@ -48,6 +68,7 @@ def main() -> None:
     arguments.add_argument("--data", nargs="*", choices=TASKS, default=TASKS)
     arguments.add_argument("--seeds", type=int, default=2)
     given, rows = arguments.parse_args(), Rows("augmentations", CPU)
+    keep_freed_memory()
     for seed, name in product(range(given.seeds), given.data):
         images = drawn_folder(name) if name in DRAWN else given.tasks / name
         runs = [(retrained, arm) for arm in ARMS] + [(whole_fit, "auto")] * (name in PHOTOGRAPHED)

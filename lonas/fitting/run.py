@@ -41,6 +41,8 @@ logger = logging.getLogger(__name__)
 
 # The images that an int8 export runs to calibrate, and for the QAT that pretrained weights usually need.
 CALIBRATION_PASSES, QAT_PASSES = 1_000, 3_000
+# An exported file runs in this share of the time that the network in training takes.
+RUNTIME_SHARE = 0.5
 
 
 def fit(
@@ -126,7 +128,9 @@ def _deliver(
     elif (folder / CHECKPOINT).exists():
         read_checkpoint(folder).require_its_donor()
     int8_passes = CALIBRATION_PASSES + QAT_PASSES * _is_pretrained(member, start)
-    schedule.closing_passes = (1 + altered_passes(data)) * len(data.test) + int8_passes * options.int8
+    schedule.closing_passes = (
+        round(RUNTIME_SHARE * (1 + altered_passes(data)) * len(data.test)) + int8_passes * options.int8
+    )
     schedule.closing_seconds = EXPORT_SECONDS[str(plan.request.settings.format)]
     with sole_writer(folder):
         summary = train_winner(task, schedule.timetable.rivals, schedule, teaching, plan.joins_validation)

@@ -16,7 +16,7 @@ from lonas.data.dataset import ImageData, Split
 from lonas.settings.recipe import Recipe
 
 # Drawing several batches' outliers at once is quicker.
-BATCHES_AT_ONCE = 12
+BATCHES_AT_ONCE = 16
 # Of the outliers, where the user gave real ones.
 NEGATIVES_SHARE = 0.5
 

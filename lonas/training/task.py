@@ -19,7 +19,7 @@ from lonas.spaces.registry import space_of
 from lonas.training.older import as_augmented_before
 from lonas.training.recipes import choose_recipe, recipe_with_unlabelled
 
-OUTLIER_SHARE = 0.16
+OUTLIER_SHARE = 0.125
 
 
 @dataclass(frozen=True)

@@ -49,10 +49,10 @@ def test_trivial_augment_changes_most_images_and_zero_strength_none(channels):
 
 @pytest.mark.parametrize("channels", [1, 3])
 def test_autocontrast_and_equalising_are_torchvisions(channels):
-    images = (255 * torch.rand(4, channels, 60, 80, generator=generator()) ** 3 * 0.7 + 20).byte()
+    images = (255 * torch.rand(4, channels, 200, 200, generator=generator()) ** 3 * 0.7 + 20).byte()
     images[0] = 77
     for ours, theirs in zip(OPERATIONS["colour"], (vision.autocontrast, vision.equalize), strict=False):
-        assert (ours(images, None) - theirs(images)).abs().max() <= 6
+        assert (ours(images, None) - theirs(images)).abs().max() <= 3
 
 
 def test_trivial_augment_leaves_out_the_kinds_that_it_is_told_to():

@@ -1,6 +1,7 @@
 """A cheap camera's faults, on images with values in 0 to 1: at random to train, and fixed to test."""
 
 import io
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +14,9 @@ FAULTY_SHARE, FAULT_CHANCE = 0.7, 0.7
 # Each pixel of a smaller image covers several of the sensor's, so it is less blurred.
 SMALLEST_FULLY_BLURRED_SIDE = 96
 # JPEG's blocks would span a much smaller image.
-SMALLEST_COMPRESSED_SIDE = 32
+SMALLEST_COMPRESSED_SIDE, JPEG_BLOCK = 32, 16
+# A batch gets up to so many different sets of faults. One for each image would take twice as long.
+CAMERAS = 8
 
 
 class Faults(NamedTuple):
@@ -48,11 +51,16 @@ def _blurring(side: int, deviation: float, device: torch.device) -> Tensor:
     return (-distances.square() / 2).masked_fill(distances.abs() > 4, -torch.inf).softmax(1)
 
 
-def _compressed(image: Tensor, quality: int) -> Tensor:
-    Image.fromarray(image.movedim(0, 2).squeeze(2).numpy()).save(
-        file := io.BytesIO(), "JPEG", quality=quality
+def _compressed(levels: Tensor, quality: int) -> Tensor:
+    """As one tall JPEG, which is quicker. Each image is padded to whole blocks."""
+    height = levels.shape[2]
+    pixels = np.pad(
+        levels.movedim(1, 3).byte().cpu().numpy(), [(0, 0), (0, -height % JPEG_BLOCK), (0, 0), (0, 0)], "edge"
     )
-    return torch.from_numpy(np.atleast_3d(np.array(Image.open(file)))).movedim(2, 0)
+    Image.fromarray(np.concatenate(pixels).squeeze()).save(file := io.BytesIO(), "JPEG", quality=quality)
+    return (
+        torch.from_numpy(np.array(Image.open(file))).view(pixels.shape)[:, :height].movedim(3, 1).to(levels)
+    )
 
 
 def with_faults(images: Tensor, faults: Faults, generator: Generator) -> Tensor:
@@ -63,12 +71,11 @@ def with_faults(images: Tensor, faults: Faults, generator: Generator) -> Tensor:
     light = faults.exposure * (1 - faults.vignetting * (down[:, None] + across) / 2)
     images = images * (light * light.new_tensor(faults.gains)[:, None, None] if channels == 3 else light)
     if faults.noise:
-        images += faults.noise * torch.randn(images.shape, generator=generator).to(device)
-    levels = (255 * images).round_().clamp_(0, 255)
+        images.add_(torch.randn(images.shape, generator=generator).to(device), alpha=faults.noise)
+    levels = images.mul_(255).round_().clamp_(0, 255)
     if faults.jpeg_quality and min(height, width) >= SMALLEST_COMPRESSED_SIDE:
-        compressed = [_compressed(each, faults.jpeg_quality) for each in levels.byte().cpu()]
-        levels = torch.stack(compressed).to(levels)
-    return levels / 255
+        levels = _compressed(levels, faults.jpeg_quality)
+    return levels.div_(255)
 
 
 def _random_faults(generator: Generator) -> Faults:
@@ -87,11 +94,9 @@ def _random_faults(generator: Generator) -> Faults:
     )
 
 
-def with_random_faults(images: Tensor, generator: Generator) -> Tensor:
-    is_faulty = (torch.rand(len(images), generator=generator) < FAULTY_SHARE).tolist()
-    return torch.cat(
-        [
-            with_faults(image, _random_faults(generator), generator) if faulty else image
-            for image, faulty in zip(images.split(1), is_faulty, strict=True)
-        ]
-    )
+def with_random_faults(images: Tensor, generator: Generator, cameras: int = CAMERAS) -> Tensor:
+    result, order = images.clone(), torch.randperm(len(images), generator=generator).to(images.device)
+    faulty = order[: math.ceil(FAULTY_SHARE * len(images))]
+    for chosen in faulty.tensor_split(min(cameras, len(faulty))):
+        result[chosen] = with_faults(images[chosen], _random_faults(generator), generator)
+    return result

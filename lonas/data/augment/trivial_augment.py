@@ -59,7 +59,7 @@ def _stretched(values: Tensor, images: Tensor) -> Tensor:
 def _equalize(images: Tensor, strength: Tensor) -> Tensor:
     levels = images.flatten(2).long()
     counts = levels.new_zeros(*levels.shape[:2], 256).scatter_add_(2, levels, torch.ones_like(levels))
-    return _stretched(counts.cumsum(2).gather(2, levels).view(images.shape).float(), images)
+    return _stretched((counts.cumsum(2) - counts).gather(2, levels).view(images.shape).float(), images)
 
 
 COLOUR_OPERATIONS: tuple[Operation, ...] = (
