@@ -76,6 +76,7 @@ def test_camera_faults_have_their_stated_sizes():
     assert seen(grey, noise=0.03).std() == pytest.approx(0.03, rel=0.05)
     assert seen(dot, blur=1).max() == pytest.approx(1 / (2 * torch.pi), abs=0.003)
     assert 0 < (seen(dot, jpeg_quality=30) - dot).abs().max() < 1
+    assert torch.equal(seen(dot.expand(700, -1, -1, -1), jpeg_quality=30), seen(dot, jpeg_quality=30))
 
 
 @pytest.mark.parametrize("shape", [(1, 1, 4, 4), (20, 3, 9, 40), (7, 1, 33, 32)])

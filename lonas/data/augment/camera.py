@@ -14,7 +14,7 @@ FAULTY_SHARE, FAULT_CHANCE = 0.7, 0.7
 # Each pixel of a smaller image covers several of the sensor's, so it is less blurred.
 SMALLEST_FULLY_BLURRED_SIDE = 96
 # JPEG's blocks would span a much smaller image.
-SMALLEST_COMPRESSED_SIDE, JPEG_BLOCK = 32, 16
+SMALLEST_COMPRESSED_SIDE, JPEG_BLOCK, TALLEST_JPEG = 32, 16, 65_500
 # A batch gets up to so many different sets of faults. One for each image would take twice as long.
 CAMERAS = 8
 
@@ -74,7 +74,8 @@ def with_faults(images: Tensor, faults: Faults, generator: Generator) -> Tensor:
         images.add_(torch.randn(images.shape, generator=generator).to(device), alpha=faults.noise)
     levels = images.mul_(255).round_().clamp_(0, 255)
     if faults.jpeg_quality and min(height, width) >= SMALLEST_COMPRESSED_SIDE:
-        levels = _compressed(levels, faults.jpeg_quality)
+        parts = levels.split(TALLEST_JPEG // (height + JPEG_BLOCK))
+        levels = torch.cat([_compressed(each, faults.jpeg_quality) for each in parts])
     return levels.div_(255)
 
 
