@@ -1,5 +1,6 @@
 """What a fit's int8 file does in the field, beside release 0.3's. Start it once for each core."""
 
+import math
 import shutil
 from collections.abc import Callable
 from functools import partial
@@ -16,8 +17,8 @@ from experiments.near_copies import SETS
 from experiments.rows import Row, Rows
 from experiments.trials import CPU
 from lonas.data.augment.camera import CONDITIONS, with_faults
+from lonas.data.augment.crops import cropped
 from lonas.data.augment.outliers import empty_frames
-from lonas.data.augment.trivial_augment import rotate
 from lonas.data.readers.images import decode_all
 from lonas.deploy.exported import InRuntime, read_model_or_export
 from lonas.model.decision import decide
@@ -37,6 +38,17 @@ def _stuck_pixels(images: Tensor) -> Tensor:
     return images.masked_fill(draws < 0.005, 0).masked_fill(draws > 0.995, 1)
 
 
+def _tilt(images: Tensor) -> Tensor:
+    """By 10°. The corners show a reflection, since a real frame has no black ones."""
+    cos, sin, aspect = (
+        math.cos(math.radians(10)),
+        math.sin(math.radians(10)),
+        images.shape[2] / images.shape[3],
+    )
+    turn = torch.tensor([[cos, -sin * aspect, 0], [sin / aspect, cos, 0]])
+    return cropped(turn.expand(len(images), 2, 3), images, images.shape[2:])
+
+
 def _rgb565(images: Tensor) -> Tensor:
     steps = torch.tensor([31, 63, 31])[:, None, None]
     return (images * steps).round() / steps
@@ -49,7 +61,7 @@ OTHER_FAULTS: dict[str, Callable[[Tensor], Tensor]] = {
     "gamma": lambda images: images**1.7,
     "stuck pixels": _stuck_pixels,
     "half resolution": lambda images: functional.interpolate(images[..., ::2, ::2], images.shape[2:]),
-    "tilt": lambda images: rotate(255 * images, torch.full((len(images),), 10 / 135)) / 255,
+    "tilt": _tilt,
     "RGB565": _rgb565,
 }
 

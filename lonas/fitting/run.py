@@ -40,9 +40,9 @@ from lonas.validation import validated, without_none
 logger = logging.getLogger(__name__)
 
 # The images that an int8 export runs to calibrate, and for the QAT that pretrained weights usually need.
-CALIBRATION_PASSES, QAT_PASSES = 1_000, 3_000
+CALIBRATION_PASSES, QAT_PASSES = 600, 2_000
 # An exported file runs in this share of the time that the network in training takes.
-RUNTIME_SHARE = 0.5
+RUNTIME_SHARE = 0.2
 
 
 def fit(

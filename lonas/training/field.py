@@ -61,7 +61,9 @@ def in_the_field(
             mean, std = clean.new_tensor([data.mean, data.std])[..., None, None]
             if recipe.outliers:
                 added = shrink(next(outliers).to(clean.device), (clean.shape[2], clean.shape[3]))
-                images = clean = torch.cat([clean, (added - mean) / std])
+                images = clean = torch.cat(
+                    [clean, ((added - mean) / std).contiguous(memory_format=torch.channels_last)]
+                )
             if recipe.camera:
                 images = (with_random_faults(clean * std + mean, generator) - mean) / std
         yield Batch(images.contiguous(memory_format=torch.channels_last), clean, targets, tuple(maps))

@@ -26,7 +26,7 @@ CPU_IMAGES_WORTH_COMPILING, GPU_IMAGES_WORTH_COMPILING = 1_000_000, 4_000_000
 # So do this many MACs of forward passes, which take a CPU most of an hour to train on.
 CPU_MACS_WORTH_COMPILING = 10**14
 # Heavier ones cost accuracy, and teach the network to tell only drawn images from photos.
-KNOWN_WEIGHT, OUTLIER_WEIGHT = 0.4, 0.2
+KNOWN_WEIGHT, OUTLIER_WEIGHT = 0.4, 0.15
 
 
 def worth_compiling(network: nn.Module, images: int, device: torch.device, macs: int = 0) -> bool:

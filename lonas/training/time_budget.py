@@ -21,7 +21,7 @@ OVERRUN_SHARE = 0.06
 # For loading the converter, converting, and the report.
 EXPORT_SECONDS = {"onnx": 10, "tflite": 4}
 # How far from its time, as a share, a fit may end before its epochs are cut short or drawn out.
-LATE, EARLY = 0.02, 0.05
+LATE, EARLY = 0.02, 0.02
 
 
 class TimeBudget:

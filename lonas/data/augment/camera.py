@@ -11,6 +11,8 @@ from torch import Generator, Tensor
 
 # The share of the training images that get any faults, and the chance of each fault among those.
 FAULTY_SHARE, FAULT_CHANCE = 0.7, 0.7
+# Compression is the slowest fault to simulate, and the least harmful.
+JPEG_CHANCE = 0.25
 # Each pixel of a smaller image covers several of the sensor's, so it is less blurred.
 SMALLEST_FULLY_BLURRED_SIDE = 96
 # JPEG's blocks would span a much smaller image.
@@ -89,7 +91,9 @@ def _random_faults(generator: Generator) -> Faults:
         0.035 * noise,
         round(40 + 50 * quality),
     )
-    occurs = (torch.rand(len(drawn), generator=generator) < FAULT_CHANCE).tolist()
+    occurs = (
+        torch.rand(len(drawn), generator=generator) < torch.tensor([FAULT_CHANCE] * 5 + [JPEG_CHANCE])
+    ).tolist()
     return Faults(
         **{name: getattr(drawn, name) for name, does in zip(drawn._fields, occurs, strict=True) if does}
     )

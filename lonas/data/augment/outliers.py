@@ -96,7 +96,8 @@ _KINDS = (
     _Draws.texture,
     _Draws.distorted,
     _Draws.patterned_thing,
-    *[_Draws.plain_thing, _Draws.collage] * 2,
+    *[_Draws.collage] * 2,
+    *[_Draws.plain_thing] * 3,
 )
 
 
