@@ -21,20 +21,6 @@ GRAINS = {
 }
 
 
-def arrows() -> Labelled:
-    """Pointing four ways, on noise."""
-    rng = np.random.default_rng(0)
-    outline = np.array([1, 0.2 + 0.6j, 0.2 + 0.2j, -1 + 0.2j, -1 - 0.2j, 0.2 - 0.2j, 0.2 - 0.6j])
-    for name, direction in {"right": 1, "down": 1j, "left": -1, "up": -1j}.items():
-        for _ in range(200):
-            image = Image.fromarray(rng.integers(0, 120, (32, 32, 3), np.uint8))
-            points = outline * direction * np.exp(0.4j * rng.uniform(-1, 1)) * rng.uniform(7, 12)
-            points += complex(*rng.uniform(12, 20, 2))
-            colour = tuple(rng.integers(140, 256, 3).tolist())
-            ImageDraw.Draw(image).polygon([(each.real, each.imag) for each in points], colour)
-            yield name, image
-
-
 def digits() -> Labelled:
     source = load_digits()
     for label, image in zip(source.target, source.images, strict=True):
@@ -134,7 +120,7 @@ def shades() -> Labelled:
             yield name, Image.fromarray(values.clip(0, 255).astype(np.uint8))
 
 
-DRAWN = {each.__name__: each for each in (arrows, digits, textures, levels, positions, chipped_tiles, shades)}
+DRAWN = {each.__name__: each for each in (digits, textures, levels, positions, chipped_tiles, shades)}
 
 
 def drawn_folder(name: str) -> Path:

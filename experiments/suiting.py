@@ -1,4 +1,4 @@
-"""Whether training suits the data: lonas's choice of flips, and what other ways of shrinking cost.
+"""What other ways of shrinking cost, with and without training on their aliasing.
 
 Run it again to carry on, or twice at once to use two cores.
 """
@@ -27,18 +27,12 @@ from lonas.training.train import train_and_save
 ROWS, GENOME = "suiting-runs", "lean:conv16-pool_conv32_conv48-pool_res48_conv64-pool"
 # The image's side, the recipe and its epochs.
 SETUPS = {
-    "arrows": (32, "fast", 10),
-    "digits": (8, "fast", 10),
     "textures": (48, "fast", 12),
     "flowers": (48, "photos", 20),
     "clothing-50": (48, "photos", 60),
 }
 # lonas's own training, and one change to it.
-ARMS = {
-    "default": SETUPS,
-    "other flips": ("arrows", "digits", "flowers", "clothing-50"),
-    "averaged only": ("textures", "flowers", "clothing-50"),
-}
+ARMS = "default", "averaged only"
 
 
 def measure(folder: Path, name: str, arm: str, seed: int, tuning: bool) -> Row:
@@ -48,8 +42,6 @@ def measure(folder: Path, name: str, arm: str, seed: int, tuning: bool) -> Row:
     if tuning:
         train, validation = train_and_validation(data, 0.25)
         data = replace(data, train=train, test=validation)
-    if arm == "other flips":
-        data = replace(data, flips=not data.flips)
     if arm == "averaged only":
         data = replace(data, train=replace(data.train, rough=None))
     with tempfile.TemporaryDirectory() as work:
@@ -89,7 +81,7 @@ def main() -> None:
     keep_freed_memory()
     rows, photos = Rows(ROWS, CPU), {"flowers": given.flowers, "clothing-50": given.clothing}
     for seed in range(given.seeds):
-        for arm, name in ((arm, name) for arm in given.arms for name in given.data if name in ARMS[arm]):
+        for arm, name in ((arm, name) for arm in given.arms for name in given.data):
             folder = drawn_folder(name) if name in DRAWN else photos[name].absolute()
             key, run = (
                 {"data": name, "arm": arm, "seed": seed},

@@ -11,10 +11,11 @@ from lonas.boards.arena import arena_bytes
 from lonas.boards.instructions import instructions
 from lonas.boards.operators import CONV
 from lonas.boards.targets import KERNELS, mishandled_layers, target_for_an_example, targets_of
-from lonas.data.dataset import ImageData, Split
+from lonas.data.dataset import ImageData
 from lonas.data.dedup.seen_images import SeenImages
 from lonas.data.names import BUILTIN, data_folder
 from lonas.data.readers.builtin import needs_download
+from lonas.data.splits import with_validation_joined
 from lonas.deploy.c_header import c_header as header_text
 from lonas.deploy.evaluate import unseen
 from lonas.deploy.examples import example_files
@@ -150,17 +151,13 @@ def _with_its_held_out(data: ImageData, card: ModelCard) -> ImageData:
     """The images that set the thresholds leave the training split, so that int8 learns nothing of them."""
     if not (wanted := set(card.held_out)):
         return data
-    parts = list(filter(None, (data.train, data.validation)))
-    train = Split(
-        data.train.pixels,
-        *(torch.cat([getattr(each, name) for each in parts]) for name in ("rows", "labels")),
-    )
-    is_held = torch.tensor([each in wanted for each in hashes_of(train)])
-    held_out = train.subset(is_held)
-    rest = data.train.subset(~torch.isin(data.train.rows, held_out.rows))
-    return replace(
-        data, train=rest or data.train, held_out=held_out if {*hashes_of(held_out)} == wanted else None
-    )
+    for split in filter(None, (data.validation, with_validation_joined(data).train)):
+        held_out = split.subset(torch.tensor([each in wanted for each in hashes_of(split)]))
+        if {*hashes_of(held_out)} == wanted:
+            return replace(
+                data, train=data.train.subset(~torch.isin(data.train.rows, held_out.rows)), held_out=held_out
+            )
+    return data
 
 
 def _thresholds_of_file(format_name: str, content: bytes, card: ModelCard, data: ImageData) -> Thresholds:

@@ -35,7 +35,7 @@ def make_plan(
     asked, already_seen = suited_to(start, request.settings)
     size = asked.image_size or (start and start.card.network.image_size)
     data = quietly_read(asked.model_copy(update={"image_size": size}), Reading(), already_seen)
-    require_recall(with_validation_joined(data), request.training.recall)
+    require_recall(with_validation_joined(data), request.training.recall, start)
     with_its_negatives(data, request)
     context, missing_donor = FitContext(request, data, budget, start), None
     if wants_a_donor(context):

@@ -25,7 +25,10 @@ def images_needed(percent: float) -> int:
 
 
 def hashes_of(split: Split) -> list[str]:
-    return [digest[:6].hex() for digest in split.digests()]
+    """The same at every image size, except in built-in data."""
+    return [
+        each[:6].hex() for each in (split.digests() if split.hashes is None else split.hashes["key"].tolist())
+    ]
 
 
 def held_out_logits(classifier: nn.Module, held_out: Split, camera: bool, device: torch.device) -> Tensor:

@@ -30,7 +30,7 @@ def kept_and_waiting(data: ImageData, recipe: Recipe) -> tuple[Split, Split] | N
         return None
     # Against its own guesses, a teacher's student would look better calibrated than it is.
     labelled = data.train if data.train.guessed is None else data.train.subset(~data.train.guessed)
-    waiting = held_out_of(data, labelled, min(WAITING_SHARE, MOST_WAITING / len(labelled)))
+    waiting = held_out_of(labelled, min(WAITING_SHARE, MOST_WAITING / len(labelled)), data.already_seen)
     if not 0 < len(waiting) <= LARGEST_WAITING_SHARE * len(labelled):
         return None
     return data.train.subset(~torch.isin(data.train.rows, waiting.rows)), waiting

@@ -14,6 +14,7 @@ from lonas.data.augment.outliers import drawn_outliers
 from lonas.data.augment.transforms import shrink
 from lonas.data.dataset import ImageData, Split
 from lonas.settings.recipe import Recipe
+from lonas.training.batches import batch_size_for
 
 # Drawing several batches' outliers at once is quicker.
 BATCHES_AT_ONCE = 16
@@ -34,10 +35,10 @@ def _some(split: Split, count: int, generator: Generator) -> Tensor:
     return split.images(torch.randint(len(split), (count,), generator=generator)).cpu() / 255
 
 
-def _outliers(data: ImageData, count: int, generator: Generator) -> Iterator[Tensor]:
+def _outliers(data: ImageData, count: int, batches: int, generator: Generator) -> Iterator[Tensor]:
     """Without end, so many at a time."""
-    total = count * BATCHES_AT_ONCE
-    real = round(NEGATIVES_SHARE * total) if data.negatives else 0
+    total = count * min(BATCHES_AT_ONCE, batches)
+    real = math.ceil(NEGATIVES_SHARE * total) if data.negatives else 0
     while True:
         images = drawn_outliers(_some(data.train, total, generator), generator)
         if data.negatives:
@@ -52,9 +53,8 @@ def in_the_field(
     batches: Iterable[tuple[Tensor, ...]], data: ImageData, recipe: Recipe, seed: int
 ) -> Iterator[Batch]:
     generator = torch.Generator().manual_seed(seed)
-    outliers = _outliers(
-        data, math.ceil(recipe.outliers * min(recipe.batch_size, len(data.train))), generator
-    )
+    size = batch_size_for(data, recipe)
+    outliers = _outliers(data, math.ceil(recipe.outliers * size), len(data.train) // size, generator)
     for clean, targets, *maps in batches:
         images = clean
         if recipe.outliers or recipe.camera:

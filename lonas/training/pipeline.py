@@ -60,7 +60,7 @@ def train_winner(
     longest = schedule.longest_job(task, winner)
     data = with_other_resolutions(task.data, bool(longest.recipe.zoom))
     if longest.recipe.outliers or longest.recall:
-        data = with_images_held_out(data, longest.recall)
+        data = with_images_held_out(data, longest.recall, task.start)
     task, check = replace(task, data=data), None
     if options.backbone or options.unlabelled:
         task, check = _with_teacher(task, winner, schedule, options)

@@ -191,7 +191,7 @@ def retrain(
         designs |= hand_designs(space.spec, budget, timing.timed_latency, device, timing.runtime)
     data, held_out = _with_validation(data, training.validation)
     data = with_negatives(data, of_no_class, data_folder(chosen.data_dir), chosen.skip_damaged)
-    require_recall(data, training.recall)
+    require_recall(data, training.recall, start)
     task = Task(data, chosen, training, folder, start, held_out)
     if unlabelled and not teacher and not all(task.weights(each).origin.is_pretrained for each in designs):
         raise LonasError(NO_TEACHER)

@@ -20,6 +20,7 @@ from lonas.model.thresholds import fitted_thresholds, hashes_of, held_out_logits
 from lonas.runs.export_record import record_of
 from lonas.settings.fields import Settings
 from lonas.settings.recipe import TrainingSettings
+from lonas.training.held_out import with_images_held_out
 from lonas.training.loop import Trainer
 from lonas.training.task import Task
 from tests.support import (
@@ -28,6 +29,7 @@ from tests.support import (
     invoke,
     refusal,
     same_weights,
+    scene,
     shorten_fits,
     stop_at,
     write_images,
@@ -181,3 +183,17 @@ def test_a_fit_does_not_carry_on_with_other_negatives(home):
     invoke("resume", run)
     (belt / "0.png").unlink()
     assert "images have changed" in refusal("resume", run)
+
+
+def test_fine_tuning_holds_out_the_same_images_and_trains_on_nearly_all_the_new_ones(home):
+    more = shutil.copytree(home / "photos", Path("more"))
+    write_images(more, {f"train/good/new{n}.png": scene(n, (24, 24)) for n in range(12)})
+    lonas.retrain(init=home / "run", epochs=1, out="tuned", dataset=more, recall=f"{DEFECT}=95%")
+    before, after = ({*read_model(each)[1].held_out} for each in (home / "run", "tuned"))
+    assert before <= after and len(after - before) == 1
+
+
+def test_a_rare_class_keeps_all_its_images(tmp_path):
+    images = {f"train/{'rare' if n < 5 else 'usual'}/{n}.png": scene(n, (12, 12)) for n in range(45)}
+    data = load_data(str(write_images(tmp_path / "set", images | {"test/rare/a.png": scene(99, (12, 12))})))
+    assert with_images_held_out(data, None, None).held_out.labels.tolist() == [1] * 5

@@ -103,7 +103,8 @@ _KINDS = (
 
 def drawn_outliers(images: Tensor, generator: Generator) -> Tensor:
     """As many as there are images, which are on the CPU, with their kinds in a random order."""
-    parts = zip(_KINDS, images.tensor_split(len(_KINDS)), strict=True)
+    kinds = [_KINDS[each] for each in torch.randperm(len(_KINDS), generator=generator)]
+    parts = zip(kinds, images.tensor_split(len(_KINDS)), strict=True)
     drawn = torch.cat([kind(_Draws(part, generator)) for kind, part in parts if len(part)])
     return drawn.clamp_(0, 1)[torch.randperm(len(drawn), generator=generator)]
 
