@@ -5,7 +5,6 @@ from torch.nn.utils import parameters_to_vector
 import lonas
 from lonas.data.sources import load_data
 from lonas.scoring.catalogue import SIGNALS
-from lonas.training.field import Batch
 from lonas.training.loop import Trainer
 from lonas.training.step import GradientStep
 from tests.scoring.oracle import oracle_kernel, relative_error
@@ -57,7 +56,7 @@ def test_replayed_steps_follow_the_schedule_as_eager_ones_do(monkeypatch, recipe
     monkeypatch.setattr("lonas.training.step.has_fast_bfloat16", lambda device: False)
     monkeypatch.setattr(torch.backends.cudnn.conv, "fp32_precision", "ieee")
     data, weights = load_data("digits"), []
-    batch = Batch(images := torch.randn(16, 1, 8, 8).cuda(), images, torch.eye(16, 10).cuda(), ())
+    batch = torch.randn(16, 1, 8, 8).cuda(), torch.eye(16, 10).cuda()
     for replayed in (False, True):
         monkeypatch.setattr("lonas.training.step.has_cuda_graphs", lambda device, replayed=replayed: replayed)
         trainer = Trainer(job_for(data, recipe=recipe, epochs=4), data, torch.device("cuda"))

@@ -19,7 +19,6 @@ from lonas.searching.scorer import Scorer
 from lonas.settings.recipe import RECIPES
 from lonas.spaces.nasbench201.network import PaddedAverage
 from lonas.training import loop
-from lonas.training.field import Batch
 from tests import stand_ins
 from tests.scoring.oracle import oracle_kernel, relative_error
 from tests.scoring.zoo import specimen
@@ -123,7 +122,7 @@ def test_a_replayed_step_launches_only_its_rates_and_inputs(photos, recipe):
 
     data = load_data(photos)
     trainer = loop.Trainer(job_for(data, recipe=recipe), data, torch.device("cpu"))
-    batch = Batch(images := torch.randn(8, 3, 12, 12), images, torch.eye(8, 3), ())
+    batch = torch.randn(8, 3, 12, 12), torch.eye(8, 3)
     with stand_ins.cuda_graphs(Unplayed):
         trainer._step(0, batch)
         with stand_ins.RecordedGraph() as outside:

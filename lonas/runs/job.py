@@ -54,6 +54,7 @@ _IMPLIED: dict[str, Any] = {
         "trivial_without": (),
         "camera": False,
         "outliers": 0.0,
+        "echo": False,
     },
 }
 

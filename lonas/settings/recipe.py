@@ -130,6 +130,8 @@ class Recipe(BaseModel):
     """The network sees a cheap camera's faults, and its teachers do not."""
     outliers: float = 0.0
     """The images of none of the classes that are added to a batch, as a share of it."""
+    echo: bool = False
+    """Each batch trains twice, the second time mirrored, so that the donor need see only half as many."""
 
     @property
     def augmentations(self) -> list[str]:

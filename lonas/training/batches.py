@@ -53,9 +53,12 @@ def _cropped_images(
     else:
         size, source = data.image_size, train
         crops, mode = shifted_crops(mirrored, recipe.shift, size, generator), "nearest"
-    images = cropped(crops, source.images(positions).to(device), size, mode, reflect)
+    order, rough_count = torch.arange(len(positions)), 0
     if train.rough is not None and is_full_size:
-        places = torch.randperm(len(images), generator=generator)[: round(ROUGH_SHARE * len(images))]
+        order, rough_count = torch.randperm(len(order), generator=generator), round(ROUGH_SHARE * len(order))
+    places, smooth = order[:rough_count], order[rough_count:]
+    images = cropped(crops[smooth], source.images(positions[smooth]).to(device), size, mode, reflect)
+    if train.rough is not None and rough_count:
         if recipe.zoom:  # A zoom would blow the aliasing up into blocks that no camera gives.
             crops[places] = shifted_crops(mirrored[places], recipe.shift, size, generator)
         averaged, rough = (
@@ -63,7 +66,7 @@ def _cropped_images(
             for each in (train, replace(train, pixels=train.rough))
         )
         amounts = torch.empty(len(places), 1, 1, 1).uniform_(*ROUGHNESS, generator=generator).clamp_(max=1)
-        images[places.to(device)] = averaged.lerp_(rough, amounts.to(device))
+        images = torch.cat([averaged.lerp_(rough, amounts.to(device)), images])[order.argsort().to(device)]
     return images.round_(), crops
 
 
@@ -76,9 +79,13 @@ def epoch_batches(
     """
     generator = torch.Generator().manual_seed(derive_seed("epoch", seed, epoch))
     batch_size = batch_size_for(data, recipe)
-    order = torch.randperm(len(data.train), generator=generator)
+    # An epoch of echoed batches gets through half of its order, and the next one takes the other half.
+    turn, half = divmod(epoch, 1 + recipe.echo)
+    shuffler = torch.Generator().manual_seed(derive_seed("order", seed, turn)) if recipe.echo else generator
+    order = torch.randperm(len(data.train), generator=shuffler)
     if recipe.balance:
-        order = _balanced(order, data.train.labels, generator)
+        order = _balanced(order, data.train.labels, shuffler)
+    order = order.roll(half * len(order) // 2)
     order = order[: len(order) // batch_size * batch_size]
     values_per_batch = batch_size * (data.train.pixels[0].numel() + len(data.classes))
     chunk_values = CPU_CHUNK_VALUES if device.type == "cpu" else GPU_CHUNK_VALUES

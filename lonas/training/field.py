@@ -1,8 +1,7 @@
 """Adds to each batch what a deployed network meets: things of none of its classes, and a cheap camera."""
 
 import math
-from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+from collections.abc import Iterator
 
 import torch
 from torch import Generator, Tensor
@@ -11,24 +10,16 @@ from lonas.data.augment.camera import with_random_faults
 from lonas.data.augment.crops import coin_tosses, cropped, zoomed_crops
 from lonas.data.augment.kinds import ZOOM
 from lonas.data.augment.outliers import drawn_outliers
-from lonas.data.augment.transforms import shrink
+from lonas.data.augment.transforms import normalise, shrink
 from lonas.data.dataset import ImageData, Split
 from lonas.settings.recipe import Recipe
 from lonas.training.batches import batch_size_for
+from lonas.training.echo import Batch
 
 # Drawing several batches' outliers at once is quicker.
 BATCHES_AT_ONCE = 16
 # Of the outliers, where the user gave real ones.
 NEGATIVES_SHARE = 0.5
-
-
-class Batch(NamedTuple):
-    images: Tensor
-    """The labelled ones, and after them any outliers."""
-    clean: Tensor
-    """The same without the camera's faults, for a teacher."""
-    targets: Tensor
-    maps: tuple[Tensor, ...]
 
 
 def _some(split: Split, count: int, generator: Generator) -> Tensor:
@@ -49,21 +40,25 @@ def _outliers(data: ImageData, count: int, batches: int, generator: Generator) -
         yield from images.split(count)
 
 
-def in_the_field(
-    batches: Iterable[tuple[Tensor, ...]], data: ImageData, recipe: Recipe, seed: int
-) -> Iterator[Batch]:
-    generator = torch.Generator().manual_seed(seed)
+def with_outliers(batches: Iterator[Batch], data: ImageData, recipe: Recipe, seed: int) -> Iterator[Batch]:
+    """They follow the labelled images, and have no targets."""
+    if not recipe.outliers:
+        yield from batches
+        return
     size = batch_size_for(data, recipe)
-    outliers = _outliers(data, math.ceil(recipe.outliers * size), len(data.train) // size, generator)
-    for clean, targets, *maps in batches:
-        images = clean
-        if recipe.outliers or recipe.camera:
-            mean, std = clean.new_tensor([data.mean, data.std])[..., None, None]
-            if recipe.outliers:
-                added = shrink(next(outliers).to(clean.device), (clean.shape[2], clean.shape[3]))
-                images = clean = torch.cat(
-                    [clean, ((added - mean) / std).contiguous(memory_format=torch.channels_last)]
-                )
-            if recipe.camera:
-                images = (with_random_faults(clean * std + mean, generator) - mean) / std
-        yield Batch(images.contiguous(memory_format=torch.channels_last), clean, targets, tuple(maps))
+    fresh_batches = math.ceil(len(data.train) // size / (1 + recipe.echo))
+    outliers = _outliers(
+        data, math.ceil(recipe.outliers * size), fresh_batches, Generator().manual_seed(seed)
+    )
+    for images, *wanted in batches:
+        added = shrink(next(outliers).to(images.device), (images.shape[2], images.shape[3]))
+        added = normalise(255 * added, data.mean, data.std).contiguous(memory_format=torch.channels_last)
+        yield torch.cat([images, added]), *wanted
+
+
+def as_the_network_sees(images: Tensor, data: ImageData, recipe: Recipe, generator: Generator) -> Tensor:
+    """With the camera's faults, if the recipe has them."""
+    if recipe.camera:
+        mean, std = images.new_tensor([data.mean, data.std])[..., None, None]
+        images = (with_random_faults(images * std + mean, generator) - mean) / std
+    return images.contiguous(memory_format=torch.channels_last)

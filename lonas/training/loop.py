@@ -33,7 +33,8 @@ from lonas.training.batch_norm import STATISTICS_BATCHES, refresh_statistics
 from lonas.training.batches import batch_size_for, epoch_batches
 from lonas.training.calibration import fitted_temperature, joining_epoch, kept_and_waiting
 from lonas.training.distillation.distiller import Distiller
-from lonas.training.field import Batch, in_the_field
+from lonas.training.echo import Batch, echoed
+from lonas.training.field import as_the_network_sees, with_outliers
 from lonas.training.optimiser import Optimiser
 from lonas.training.step import GradientStep, worth_compiling
 
@@ -142,7 +143,14 @@ class Trainer:
         batches = (
             batch for each in seeds for batch in epoch_batches(data, recipe, epoch, each, self._device)
         )
-        return in_the_field(batches, data, recipe, derive_seed("field", seed, epoch))
+        return with_outliers(batches, data, recipe, derive_seed("field", seed, epoch))
+
+    def _remaining_batches(self, epoch: int, partial: PartialEpoch) -> Iterator[Batch]:
+        batches, job = self._batches(epoch, self._job.seed), self._job
+        prepare: Callable[[Batch], Batch] = self._distiller.with_donor if self._distiller else tuple
+        if job.recipe.echo:
+            return echoed(batches, prepare, job.flips, partial.done, partial.steps)
+        return map(prepare, islice(batches, partial.done, partial.steps))
 
     def run_epoch(self, task: str = "Train", share: float = 1) -> None:
         """A `share` of the usual steps, more or fewer, spans the epoch's part of the schedule."""
@@ -157,11 +165,11 @@ class Trainer:
         self._partial = partial
         began = time.perf_counter() - partial.seconds
         figures, next_reading = "", began
-        for batch in islice(self._batches(epoch, self._job.seed), partial.done, partial.steps):
+        for batch in self._remaining_batches(epoch, partial):
             place = max(1, (partial.done + 1) * self._steps_per_epoch // partial.steps)
             # Half a step cannot be saved. The first after a save can be dropped, and may compile for minutes.
             with uninterrupted() if self._has_unsaved_steps else nullcontext():
-                # A network with dropout draws from the global generator.
+                # Dropout and the camera's faults draw from the global generator.
                 with seeded_generators(
                     derive_seed("dropout", self._job.seed, epoch, partial.done), self._device
                 ):
@@ -190,8 +198,9 @@ class Trainer:
 
     def _step(self, step: int, batch: Batch) -> None:
         self._optimiser.set_rates(step, self._steps)
-        wanted = batch.targets, *batch.maps
-        self._gradients(batch.images, *(self._distiller(batch.clean, *wanted) if self._distiller else wanted))
+        images, *wanted = self._distiller.aligned(batch) if self._distiller else batch
+        seen = as_the_network_sees(images, self._data, self._job.recipe, torch.default_generator)
+        self._gradients(seen, *wanted)
         if self._average and (self._steps - 1 - step) % AVERAGE_EVERY_STEPS == 0:
             self._update_average(list(self._average.values()), list(self._live.values()), None)
 
@@ -231,9 +240,13 @@ class Trainer:
         self._gradients.release()
         network = copy.deepcopy(self.network)
         network.load_state_dict(self._average, strict=False)
-        batches = self._batches(epochs_done - 1, derive_seed("statistics", self._job.seed))
-        some = islice(batches, min(STATISTICS_BATCHES, 2 * self._steps_per_epoch))
-        refresh_statistics(network, (batch.images for batch in some), self._device)
+        seed = derive_seed("statistics", self._job.seed)
+        some = islice(
+            self._batches(epochs_done - 1, seed), min(STATISTICS_BATCHES, 2 * self._steps_per_epoch)
+        )
+        generator = torch.Generator().manual_seed(seed)
+        seen = (as_the_network_sees(batch[0], self._data, self._job.recipe, generator) for batch in some)
+        refresh_statistics(network, seen, self._device)
         return network
 
     def _tensors(self) -> dict[str, Tensor]:

@@ -35,7 +35,9 @@ def choose_recipe(settings: TrainingSettings, data: ImageData, origin: Origin, p
         settings = settings.model_copy(update=_automatic(settings, data, origin, params))
     recipe = _augmenting(named_recipe(settings, data.epochs, len(data.train)), data)
     if is_distilled := origin.is_pretrained and recipe.name == INHERITED:
-        recipe = recipe.model_copy(update={"imitates_donor": params <= MOST_STUDENT_PARAMS})
+        imitates = params <= MOST_STUDENT_PARAMS
+        echoes = imitates and data.is_for_the_field and recipe.epochs > 1
+        recipe = recipe.model_copy(update={"imitates_donor": imitates, "echo": echoes})
     if not origin.digest or settings.learning_rate:
         return recipe
     most = MOST_STUDENT_PARAMS if recipe.trivial_augment else MOST_PARAMS_AT_FULL_RATE
@@ -48,7 +50,7 @@ def _augmenting(recipe: Recipe, data: ImageData) -> Recipe:
         own = recipe.augmentations + ["camera"] * (data.is_for_the_field and recipe.name in BY_MUON)
         kinds = {*own} - {*(data.harmful_augmentations or ())}
         if "camera" in kinds and recipe.zoom and recipe.epochs < FEWEST_AUGMENTED_EPOCHS["photos"]:
-            kinds -= {"turn", "colour"}  # On top of zooms and faults, TrivialAugment takes long to pay.
+            kinds -= {"colour"}  # On top of the camera's tints, these take long to pay.
     else:
         kinds = {*named}
     is_trivial = bool(kinds & {"turn", "colour"})

@@ -37,6 +37,7 @@ class Speed:
         self._data, self.recipe = task.data, job.recipe.model_copy(update={"epochs": TIMED_EPOCHS})
         data, batch = task.data, min(job.recipe.batch_size, len(task.data.train))
         steps = steps if task.device.type == "cpu" else max(steps, FEWEST_GPU_STEPS)
+        steps += job.recipe.echo and steps % 2  # An echoed step is quicker than a fresh one.
         few = data.train.subset(torch.arange(steps * batch) % len(data.train))
         short, weights = job.model_copy(update={"recipe": self.recipe}), _Drawn(task.weights(job.genome))
         trainer = Trainer(short, replace(data, train=few, validation=None), task.device, False, start=weights)

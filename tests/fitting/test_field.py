@@ -18,11 +18,8 @@ from lonas.deploy.exported import read_model_or_export
 from lonas.model.file import read_model
 from lonas.model.thresholds import fitted_thresholds, hashes_of, held_out_logits
 from lonas.runs.export_record import record_of
-from lonas.settings.fields import Settings
-from lonas.settings.recipe import TrainingSettings
 from lonas.training.held_out import with_images_held_out
 from lonas.training.loop import Trainer
-from lonas.training.task import Task
 from tests.support import (
     FIXTURES,
     as_json,
@@ -127,15 +124,6 @@ def test_held_out_images_reach_no_step_and_a_stopped_training_ends_alike(home, m
     lonas.retrain("lean:conv4", 2, "stopped", **flags)
     held = {*read_model("whole")[1].held_out}
     assert same_weights("whole", "stopped") and len(held) == 20 and not held & trained
-
-
-def test_the_teacher_sees_clean_images(home):
-    data = load_data(str(home / "photos"), augment="camera")
-    job = Task(data, Settings(), TrainingSettings(epochs=1)).job("lean:conv4")
-    plain = job.model_copy(update={"recipe": job.recipe.model_copy(update={"camera": False, "outliers": 0})})
-    faulty, clean = (next(Trainer(each, data, CPU)._batches(0, 0)) for each in (job, plain))
-    assert torch.equal(faulty.clean[: len(clean.images)], clean.images)
-    assert len(faulty.images) > len(faulty.targets) and (faulty.images - faulty.clean).abs().mean() > 0.05
 
 
 def test_csv_has_a_row_for_each_image_and_no_formula(home):

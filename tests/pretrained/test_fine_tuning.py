@@ -2,6 +2,7 @@
 
 import tempfile
 from dataclasses import replace
+from itertools import count
 from pathlib import Path
 from unittest import mock
 
@@ -16,7 +17,7 @@ from lonas.settings.recipe import TrainingSettings
 from lonas.spaces.pretrained.donor import donor_named
 from lonas.spaces.pretrained.genome import as_text
 from lonas.spaces.pretrained.whole import DonorNetwork
-from lonas.training import step
+from lonas.training import echo, step
 from lonas.training.distillation.distiller import _sampling_grid
 from lonas.training.loop import Trainer
 from lonas.training.task import Task
@@ -94,7 +95,45 @@ def test_each_position_of_a_sub_network_imitates_the_same_place_in_the_image():
     donors = pixels[:, :, ::32, ::32]
     parts = pixels[:, :, 15::16, 15::16]
     found = functional.grid_sample(donors, _sampling_grid((2, 4), (4, 8))[None], "bilinear", "border", False)
-    torch.testing.assert_close(found, parts.clamp(max=donors.max()), atol=1.01, rtol=0)
+    mirrored_parts = pixels.flip(3)[:, :, 15::16, 15::16]
+    for maps, places in ((found, parts), (found.flip(3), mirrored_parts)):
+        torch.testing.assert_close(maps[..., 1:], places.clamp(max=donors.max()), atol=1.01, rtol=0)
+
+
+@pytest.mark.parametrize("steps", [1, 2, 7, 12])
+def test_echoed_batches_come_twice_and_carry_on_from_any_step(steps, monkeypatch):
+    monkeypatch.setattr(echo, "WAITING_VALUES", 4)
+
+    def epoch(done):
+        batches = ((torch.tensor([[[[each, -each]]]]), torch.tensor([[each, 0]])) for each in count(1))
+        return [
+            (images[0, 0, 0, 0], *targets[0])
+            for images, targets in echo.echoed(batches, tuple, True, done, steps)
+        ]
+
+    expected = {
+        1: [1],
+        2: [1, -1],
+        7: [1, 2, -1, -2, 3, 4, -3],
+        12: [1, 2, -1, -2, 3, 4, -3, -4, 5, 6, -5, -6],
+    }
+    for done in range(steps):
+        assert epoch(done) == [(each, abs(each), 0) for each in expected[steps][done:]]
+
+
+def test_two_echoed_epochs_show_the_donor_each_image_once_and_clean(donor, photos, monkeypatch):
+    job, data = job_of(CUT, photos, donor, 2)
+    plain = {"zoom": 0.0, "shift": 0.0, "outliers": 0.0, "batch_size": 4}
+    job = job.model_copy(update={"recipe": job.recipe.model_copy(update=plain), "flips": False})
+    trainer = Trainer(job, data := replace(data, train=replace(data.train, rough=None)), torch.device("cpu"))
+    shown, trained, teach = [], [], trainer._distiller._donor
+    monkeypatch.setattr(trainer._distiller, "_donor", lambda images: shown.append(images) or teach(images))
+    monkeypatch.setattr(step.GradientStep, "__call__", lambda _, images, *wanted: trained.append(images))
+    trainer.run_epoch()
+    trainer.run_epoch()
+    distances = torch.cdist(255 * torch.cat(shown).flatten(1), data.train.pixels.flatten(1).float(), p=1)
+    assert len(distances.argmin(1).unique()) == 24 and distances.amin(1).max() < 1
+    assert len(trained) == 12 and not torch.equal(trained[0], trained[3])
 
 
 def test_unlabelled_images_leave_the_recipe_as_it_is_for_as_many_steps(donor, photos):

@@ -10,7 +10,7 @@ from PIL import Image
 from torch import Generator, Tensor
 
 # The share of the training images that get any faults, and the chance of each fault among those.
-FAULTY_SHARE, FAULT_CHANCE = 0.7, 0.7
+FAULTY_SHARE, FAULT_CHANCE = 0.45, 0.7
 # Compression is the slowest fault to simulate, and the least harmful.
 JPEG_CHANCE = 0.25
 # Each pixel of a smaller image covers several of the sensor's, so it is less blurred.
@@ -18,7 +18,7 @@ SMALLEST_FULLY_BLURRED_SIDE = 96
 # JPEG's blocks would span a much smaller image.
 SMALLEST_COMPRESSED_SIDE, JPEG_BLOCK, TALLEST_JPEG = 32, 16, 65_500
 # A batch gets up to so many different sets of faults. One for each image would take twice as long.
-CAMERAS = 8
+CAMERAS = 5
 
 
 class Faults(NamedTuple):
@@ -99,9 +99,11 @@ def _random_faults(generator: Generator) -> Faults:
     )
 
 
-def with_random_faults(images: Tensor, generator: Generator, cameras: int = CAMERAS) -> Tensor:
+def with_random_faults(
+    images: Tensor, generator: Generator, cameras: int = CAMERAS, share: float = FAULTY_SHARE
+) -> Tensor:
     result, order = images.clone(), torch.randperm(len(images), generator=generator).to(images.device)
-    faulty = order[: math.ceil(FAULTY_SHARE * len(images))]
+    faulty = order[: math.ceil(share * len(images))]
     for chosen in faulty.tensor_split(min(cameras, len(faulty))):
         result[chosen] = with_faults(images[chosen], _random_faults(generator), generator)
     return result

@@ -42,7 +42,7 @@ def _copies(images: Tensor) -> Iterator[tuple[str, Tensor]]:
     yield "zoom", cropped(zoomed_crops(unmirrored, ZOOM, generator), images, size)
     for kind, operations in ("turn", [rotate]), ("colour", COLOUR_OPERATIONS):
         yield kind, applied_at_random(shifted.round().byte(), operations, generator)[0]
-    yield "camera", 255 * with_random_faults(shifted / 255, generator, cameras=len(images))
+    yield "camera", 255 * with_random_faults(shifted / 255, generator, cameras=len(images), share=0.7)
 
 
 def error_ratios(train: Split) -> Iterator[tuple[str, float, bool]]:

@@ -18,8 +18,7 @@ GOOD_EPOCHS, FEWEST_EPOCHS = 20, 12
 
 
 class Pruned(Searched):
-    # Pretrained weights train soon, and the genome matters more than anything else.
-    name, in_words, search_share = "pruned", "search among the donor's sub-networks", 0.2
+    name, in_words, search_share = "pruned", "search among the donor's sub-networks", 0.1
     recipe = INHERITED
 
     def space_settings(self, context: FitContext) -> dict[str, Any]:

@@ -13,6 +13,7 @@ from lonas.data.dataset import ImageData
 from lonas.network.layers import GlobalMean
 from lonas.network.regression import principal_axes, ridge, ridge_head, rows_of
 from lonas.training.distillation.teacher import Teacher
+from lonas.training.echo import Batch
 
 # Of each feature map's loss, beside the cross-entropy's one.
 MAP_LOSS_WEIGHT = 4.0
@@ -63,11 +64,12 @@ def _sampling_grid(donors: Sequence[int], own: Sequence[int]) -> Tensor:
     """Where each position of the student's map lies in the donor's.
 
     The donor's padding centres a position on the first of its pixels, and TFLite's on the last.
+    A spare column on the left makes the grid symmetric, so that the mirrored map suits the mirrored image.
     """
     down, across = (
-        2 * torch.arange(1, side + 1) / side + 1 / other - 1 for other, side in zip(donors, own, strict=True)
+        2 * torch.arange(side + 1) / side + 1 / other - 1 for other, side in zip(donors, own, strict=True)
     )
-    return torch.stack(torch.meshgrid(across, down, indexing="xy"), 2)
+    return torch.stack(torch.meshgrid(across, down[1:], indexing="xy"), 2)
 
 
 class Distiller:
@@ -97,7 +99,7 @@ class Distiller:
             centre, axes = _class_and_principal_axes(rows_of(donors), weight)
             self.tensors = {"centre": centre, "axes": axes, "weight": weight, "bias": bias}
             self._grid = _sampling_grid(donors.shape[2:], last.shape[2:]).to(device)
-            maps.append(self._components(donors))
+            maps.append(self._components(donors)[..., 1:])
         self.student = Student(network.train(), last, maps)
 
     def _components(self, maps: Tensor) -> Tensor:
@@ -105,10 +107,15 @@ class Distiller:
         grid = self._grid.expand(len(maps), -1, -1, -1)
         return functional.grid_sample(components, grid, "bilinear", "border", align_corners=False)
 
-    def __call__(self, images: Tensor, targets: Tensor, *cached_maps: Tensor) -> tuple[Tensor, ...]:
-        """Return the targets and the maps. Outliers have no targets, but the donor gives their maps too."""
+    def with_donor(self, batch: Batch) -> Batch:
+        """Outliers have no targets, but the donor gives their maps too."""
         if not self._donor:
-            return targets, *cached_maps
+            return batch
+        images, targets, *cached_maps = batch
         pooled, maps = self._donor(images * self._std + self._mean)
         logits = functional.linear(pooled[: len(targets)], self.tensors["weight"], self.tensors["bias"])
-        return targets.lerp(logits.softmax(1), self._share), *cached_maps, self._components(maps)
+        return images, targets.lerp(logits.softmax(1), self._share), *cached_maps, self._components(maps)
+
+    def aligned(self, batch: Batch) -> Batch:
+        """Without the spare column of the donor's map."""
+        return (*batch[:-1], batch[-1][..., 1:]) if self._donor else batch
