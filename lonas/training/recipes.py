@@ -49,8 +49,8 @@ def _augmenting(recipe: Recipe, data: ImageData) -> Recipe:
     if (named := data.named_augmentations) is None:
         own = recipe.augmentations + ["camera"] * (data.is_for_the_field and recipe.name in BY_MUON)
         kinds = {*own} - {*(data.harmful_augmentations or ())}
-        if "camera" in kinds and recipe.zoom and recipe.epochs < FEWEST_AUGMENTED_EPOCHS["photos"]:
-            kinds -= {"colour"}  # On top of the camera's tints, these take long to pay.
+        if "camera" in kinds and recipe.name == INHERITED:
+            kinds -= {"colour"}  # On top of the camera's tints, these cost points.
     else:
         kinds = {*named}
     is_trivial = bool(kinds & {"turn", "colour"})
