@@ -187,9 +187,8 @@ def advice_on(result: FitResult, training: TrainingSummary) -> list[str]:
     if not result.within_limits:
         lines.append("The file is over a limit. Fit again with a slightly lower one, and another --out.")
     if result.epochs < FEW_EPOCHS:
-        lines.append(
-            f"There was time for only {result.epochs} epoch{'s' * (result.epochs > 1)}. Try a longer --time, and another --out."
-        )
+        epochs = "one epoch" if result.epochs == 1 else f"{result.epochs} epochs"
+        lines.append(f"There was time for only {epochs}. Try a longer --time, and another --out.")
     elif training.curve[-1].accuracy > max(high, test.accuracy + OVERFITTED):
         advice = "It does far better on its training images. More photos would help most."
         unlabelled = " Unlabelled ones do too, given as --unlabelled with a --teacher."
