@@ -21,7 +21,7 @@ from lonas.data.augment.crops import cropped
 from lonas.data.augment.outliers import empty_frames
 from lonas.data.readers.images import decode_all
 from lonas.deploy.exported import InRuntime, read_model_or_export
-from lonas.model.decision import decide
+from lonas.model.decision import decide, known_scores
 from lonas.runs.model_card import ModelCard
 
 REPORTED = "genome", "image_size", "epochs", "exported_accuracy", "flash", "seconds", "calibration_error"
@@ -80,7 +80,7 @@ def _percent(truths: Tensor) -> float:
 
 
 def in_the_field(export: Path, test: Path, strangers: dict[str, list[Path]]) -> Row:
-    """A file with no threshold gets the one on its top probability that keeps 95% of the test images."""
+    """The ideal threshold keeps just 95% of the test images. A file with none gets it on its probability."""
     card, runtime = read_model_or_export(export)[1], InRuntime("tflite", export.read_bytes())
     clean, names = _read([test / name for name in card.classes], card)
     labels, generator = (
@@ -93,14 +93,20 @@ def in_the_field(export: Path, test: Path, strangers: dict[str, list[Path]]) -> 
     views |= {name: fault(clean) for name, fault in OTHER_FAULTS.items()}
     unknown = {name: _read(folders, card)[0] for name, folders in strangers.items()}
     unknown["empty frames"] = empty_frames(clean.shape[1], card.network.image_size)
-    answers = {name: decide(runtime(each), 1, card.thresholds) for name, each in (views | unknown).items()}
-    least = answers["clean"].probabilities.quantile(0.05)
+    logits = {name: runtime(each) for name, each in (views | unknown).items()}
+    answers = {name: decide(each, 1, card.thresholds) for name, each in logits.items()}
+    scores = {
+        name: each.probabilities if each.known is None else known_scores(logits[name])
+        for name, each in answers.items()
+    }
+    ideally = {name: each < scores["clean"].quantile(0.05) for name, each in scores.items()}
     return {
         "accuracy": {name: _percent(answers[name].labels[:, 0] == labels) for name in views},
         "rejected": {
-            name: _percent(each.probabilities < least if each.known is None else ~each.known)
+            name: _percent(ideally[name] if each.known is None else ~each.known)
             for name, each in answers.items()
         },
+        "rejected_ideally": {name: _percent(ideally[name]) for name in strangers},
     }
 
 
