@@ -8,7 +8,7 @@ from pathlib import Path
 import lonas
 from experiments.common import parser
 from experiments.drawn_sets import DRAWN, drawn_folder
-from experiments.fits import BOARD, THIS_CODE, fitted, json_from
+from experiments.fits import BOARD, THIS_CODE, fitted, output_of
 from experiments.rows import Row, Rows
 from experiments.trials import CPU
 from lonas.runs.summary import SUMMARY_FILE, TrainingSummary
@@ -30,20 +30,10 @@ def retrained(code: Path, images: Path, arm: str, seed: int) -> Row:
     epochs = 10 if images.name == "digits" else 30 if images.name in PHOTOGRAPHED else 15
     with tempfile.TemporaryDirectory() as folder:
         if arm == "0.3":
-            flags = (
-                "--epochs",
-                epochs,
-                "--image-size",
-                size,
-                "--dataset",
-                images,
-                "--seed",
-                seed,
-                "--out",
-                folder,
-            )
-            return {"test_accuracy": json_from(code, "retrain", genome, *flags)["test_accuracy"]}
-        lonas.retrain(genome, epochs, folder, dataset=images, image_size=size, seed=seed, augment=arm)
+            data = "--image-size", size, "--dataset", images
+            output_of(code, "retrain", genome, *data, "--epochs", epochs, "--seed", seed, "--out", folder)
+        else:
+            lonas.retrain(genome, epochs, folder, dataset=images, image_size=size, seed=seed, augment=arm)
         summary = TrainingSummary.read(Path(folder, SUMMARY_FILE))
     return {
         "test_accuracy": summary.test.accuracy,

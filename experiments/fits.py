@@ -13,15 +13,16 @@ THIS_CODE = Path(__file__).parents[1]
 BOARD = "--max-flash", "150KiB", "--max-ram", "88KiB", "--target", "cortex-m4"
 
 
-def json_from(code: Path, *arguments: object) -> Row:
-    command = [sys.executable, "-P", "-m", "lonas", *map(str, arguments), "--json"]
+def output_of(code: Path, *arguments: object) -> bytes:
+    command = [sys.executable, "-P", "-m", "lonas", *map(str, arguments)]
     ended = subprocess.run(command, stdout=subprocess.PIPE, env=os.environ | {"PYTHONPATH": str(code)})
     if ended.returncode > 1:  # A fit that is no better than chance ends with 1, and is a result too.
         raise SystemExit(f"Failed: {' '.join(command)}")
-    return json.loads(ended.stdout)
+    return ended.stdout
 
 
 def fitted(code: Path, images: Path, name: str, time: str, seed: int, *flags: object) -> Row:
     """Its folder is kept, so a fit that was stopped carries on, and one that has ended is not run again."""
     folder = WORK / "fits" / f"{images.name}-{time}-{name}-{seed}"
-    return json_from(code, "fit", images, *flags, "--time", time, "--seed", seed, "--out", folder)
+    flags += "--time", time, "--seed", seed, "--out", folder, "--json"
+    return json.loads(output_of(code, "fit", images, *flags))
