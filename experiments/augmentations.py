@@ -31,7 +31,10 @@ def retrained(code: Path, images: Path, arm: str, seed: int) -> Row:
     with tempfile.TemporaryDirectory() as folder:
         if arm == "0.3":
             data = "--image-size", size, "--dataset", images
-            output_of(code, "retrain", genome, *data, "--epochs", epochs, "--seed", seed, "--out", folder)
+            try:
+                output_of(code, "retrain", genome, *data, "--epochs", epochs, "--seed", seed, "--out", folder)
+            except SystemExit:  # It diverges on some of the drawn sets.
+                return {"test_accuracy": None}
         else:
             lonas.retrain(genome, epochs, folder, dataset=images, image_size=size, seed=seed, augment=arm)
         summary = TrainingSummary.read(Path(folder, SUMMARY_FILE))
