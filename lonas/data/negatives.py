@@ -4,14 +4,16 @@ from dataclasses import replace
 from pathlib import Path
 
 import torch
+from torch import Tensor
+from torch.nn import functional
 
 from lonas.data.dataset import ImageData, Split
-from lonas.data.dedup.seen_images import NO_HASHES
 from lonas.data.readers.unlabelled import UnlabelledImages, image_files
-from lonas.data.splits import seen_in
 from lonas.errors import LonasError, a_few
 
 FLAG, MOST_NEGATIVES = "--negatives", 5_000
+# Saving a photo again moves no pixel of such a thumbnail by more.
+THUMBNAIL_SIDE, MOST_LEVELS_APART = 16, 8
 
 
 def negatives_folder(given: str | Path | None) -> Path | None:
@@ -36,5 +38,13 @@ def with_negatives(data: ImageData, folder: Path | None, data_dir: Path, skip_da
     return replace(data, negatives=negatives)
 
 
-def _are_copies(negatives: Split, split: Split) -> torch.Tensor:
-    return ~negatives.unlike(split) | seen_in(negatives, NO_HASHES if split.hashes is None else split.hashes)
+def _thumbnails(split: Split) -> Tensor:
+    sides = [min(side, THUMBNAIL_SIDE) for side in split.pixels.shape[2:]]
+    return torch.cat([functional.interpolate(each.float(), sides, mode="area") for each in split.chunks()])
+
+
+def _are_copies(negatives: Split, split: Split) -> Tensor:
+    """Perceptual hashes would not do: an empty scene has the hash of that scene with a small thing in it."""
+    own, others = (_thumbnails(each).flatten(1) for each in (negatives, split))
+    nearest = torch.cat([torch.cdist(part, others).argmin(1) for part in own.split(256)])
+    return (own - others[nearest]).abs().amax(1) <= MOST_LEVELS_APART

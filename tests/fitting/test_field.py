@@ -13,8 +13,11 @@ from PIL import Image, ImageDraw
 
 import lonas
 from lonas.data.augment.camera import CONDITIONS
+from lonas.data.negatives import with_negatives
+from lonas.data.reading import Reading
 from lonas.data.sources import load_data
 from lonas.deploy.exported import read_model_or_export
+from lonas.errors import LonasError
 from lonas.model.file import read_model
 from lonas.model.thresholds import fitted_thresholds, hashes_of, held_out_logits
 from lonas.runs.export_record import record_of
@@ -160,6 +163,24 @@ def test_bad_negatives_and_recalls_are_refused_before_any_work(home):
     assert "among the training images: saved again.bmp" in refused("--negatives", "belt")
     assert "Did you mean 'good'?" in refused("--recall", "god=95%")
     assert "needs 198 distinct training images of good" in refused("--recall", "good=99%")
+
+
+def test_a_fixed_cameras_empty_scene_is_no_copy_of_that_scene_with_a_small_thing_in_it():
+    def frame(place, colour):
+        ImageDraw.Draw(image := scene(0, (96, 96))).circle((place, 50), 4, colour)
+        return image
+
+    images = {
+        f"{colour}/{place}.png": frame(place, colour)
+        for colour in ("red", "blue")
+        for place in range(10, 90, 8)
+    }
+    data = load_data(str(write_images(Path("set"), images)), reading=Reading(near_copies=False))
+    empty = write_images(Path("empty"), {"scene.jpg": scene(0, (96, 96))})
+    assert len(with_negatives(data, empty, Path("cache"), False).negatives) == 1
+    frame(18, "red").save(empty / "again.jpg")
+    with pytest.raises(LonasError, match=r"images: again\.jpg\."):
+        with_negatives(data, empty, Path("cache"), False)
 
 
 def test_a_fit_does_not_carry_on_with_other_negatives(home):
