@@ -70,9 +70,9 @@ def _read(folders: list[Path], card: ModelCard) -> tuple[Tensor, list[str]]:
     """As `predict` reads them, with each one's folder."""
     files = sorted(path for folder in folders for path in folder.iterdir())
     decoded = decode_all(files, card.network.image_size, card.reading, "Read")
-    return torch.stack([torch.tensor(each.pixels) for each in decoded]) / 255, [
-        each.parent.name for each in files
-    ]
+    pixels = [torch.tensor(each.pixels) for each in decoded if not isinstance(each, str)]
+    assert len(pixels) == len(files), "Some files are damaged."
+    return torch.stack(pixels) / 255, [each.parent.name for each in files]
 
 
 def _percent(truths: Tensor) -> float:

@@ -1,24 +1,16 @@
 """What avoiding the ESP32-S3's faulty shapes costs a fit, beside a checkout that does not."""
 
-import tempfile
 from functools import partial
 from itertools import product
 from pathlib import Path
 
 from experiments.common import parser
+from experiments.fits import THIS_CODE, fitted
 from experiments.near_copies import SETS
-from experiments.photo_fits import THIS_CODE, figures_from
-from experiments.rows import Row, Rows
+from experiments.rows import Rows
 from experiments.trials import CPU
 
-FLAGS = "--target", "esp32-s3", "--max-flash", "150KiB", "--max-ram", "160KiB", "--json"
-
-
-def measure(code: Path, photos: Path, time: str, seed: int) -> Row:
-    with tempfile.TemporaryDirectory() as folder:
-        return figures_from(
-            code, "lonas", "fit", photos, *FLAGS, "--time", time, "--seed", seed, "--out", folder
-        )
+FLAGS = "--target", "esp32-s3", "--max-flash", "150KiB", "--max-ram", "160KiB"
 
 
 def main() -> None:
@@ -32,7 +24,7 @@ def main() -> None:
         range(given.seeds), SETS, {"fit": THIS_CODE, "0.3": given.against}.items()
     ):
         key = {"data": name, "time": given.time, "arm": arm, "seed": seed}
-        rows.fill(key, partial(measure, code, given.photos / name, given.time, seed))
+        rows.fill(key, partial(fitted, code, given.photos / name, f"s3-{arm}", given.time, seed, *FLAGS))
 
 
 if __name__ == "__main__":

@@ -13,7 +13,7 @@ from lonas.errors import LonasError, a_few
 
 FLAG, MOST_NEGATIVES = "--negatives", 5_000
 # Saving a photo again moves no pixel of such a thumbnail by more.
-THUMBNAIL_SIDE, MOST_LEVELS_APART = 16, 8
+THUMBNAIL_SIDE, MOST_LEVELS_APART = 16, 16
 
 
 def negatives_folder(given: str | Path | None) -> Path | None:

@@ -58,7 +58,8 @@ def with_outliers(batches: Iterator[Batch], data: ImageData, recipe: Recipe, see
 
 def as_the_network_sees(images: Tensor, data: ImageData, recipe: Recipe, generator: Generator) -> Tensor:
     """With the camera's faults, if the recipe has them."""
-    if recipe.camera:
-        mean, std = images.new_tensor([data.mean, data.std])[..., None, None]
-        images = (with_random_faults(images * std + mean, generator) - mean) / std
-    return images.contiguous(memory_format=torch.channels_last)
+    if not recipe.camera:
+        return images
+    mean, std = images.new_tensor([data.mean, data.std])[..., None, None]
+    faulty = with_random_faults(images * std + mean, generator)
+    return faulty.sub_(mean).div_(std).contiguous(memory_format=torch.channels_last)

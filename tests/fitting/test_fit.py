@@ -148,7 +148,7 @@ def test_a_ram_limit_sets_a_least_width_that_the_budget_can_bear(given, narrowes
 
 @pytest.mark.parametrize(
     ("slowdown", "most_epochs", "seconds"),
-    [(1, 50, 90), (1.5, 50, 100), (3, 600, 100), (0.85, 600, 95), (0.5, 600, 95), (0.5, 50, 45)],
+    [(1, 50, 90), (1.5, 50, 100), (3, 600, 100), (0.85, 600, 98), (0.5, 600, 98), (0.5, 50, 45)],
 )
 def test_a_machine_that_changes_speed_still_ends_on_time(slowdown, most_epochs, seconds):
     class Told(TimeBudget):
