@@ -1,5 +1,6 @@
-"""Train the default CIFAR-10 search's recorded winner with the strong recipe. Run it again to carry on."""
+"""Train the default CIFAR-10 search's recorded winner as `make retrain` does. Run it again to carry on."""
 
+import argparse
 import json
 import time
 
@@ -10,31 +11,31 @@ from lonas.runs.summary import SUMMARY_FILE, TrainingSummary
 
 def main() -> None:
     arguments = parser(__doc__)
-    arguments.add_argument("--epochs", type=int, required=True)
-    arguments.add_argument("--no-compile", dest="compile", action="store_false")
+    arguments.add_argument("--epochs", type=int)
+    arguments.add_argument("--compile", action=argparse.BooleanOptionalAction)
     given = arguments.parse_args()
     winner = json.loads((RESULTS / "full-retrain-cpu.json").read_text())
     folder, began = WORK / "full-retrain", time.perf_counter()
-    result = lonas.retrain(
+    lonas.retrain(
         winner["genome"],
         given.epochs,
         folder,
-        recipe="strong",
         compile=given.compile,
         dataset="cifar10",
         device=str(given.device),
     )
-    curve = TrainingSummary.read(folder / SUMMARY_FILE).curve
+    summary = TrainingSummary.read(folder / SUMMARY_FILE)
     figures = {name: winner[name] for name in ("genome", "params", "macs")} | {
-        "epochs": given.epochs,
-        "test_accuracy": result.test_accuracy,
+        "recipe": summary.recipe,
+        "epochs": len(summary.curve),
+        "test_accuracy": summary.test.accuracy,
+        "test_interval": summary.test.interval,
         "seconds_in_this_call": time.perf_counter() - began,
-        "seconds_in_epochs": sum(epoch.seconds for epoch in curve),
-        "first_epoch_seconds": curve[0].seconds,
-        "last_epoch_seconds": curve[-1].seconds,
+        "epoch_seconds": [epoch.seconds for epoch in summary.curve],
+        "training_accuracies": [epoch.accuracy for epoch in summary.curve],
     }
     print(figures)
-    write_result(f"full-retrain-strong-{given.device.type}", given.device, figures)
+    write_result(f"full-retrain-{given.device.type}", given.device, figures)
 
 
 if __name__ == "__main__":
