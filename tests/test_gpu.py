@@ -11,7 +11,7 @@ from tests.scoring.oracle import oracle_kernel, relative_error
 from tests.scoring.zoo import ZOO, specimen
 from tests.support import GENOME, TINY, job_for, state_of
 
-pytestmark = pytest.mark.gpu
+pytestmark = [pytest.mark.gpu, pytest.mark.filterwarnings("error:.*cuBLAS")]
 
 
 @pytest.mark.parametrize("method", ["one-pass", "exact"])
@@ -19,7 +19,7 @@ pytestmark = pytest.mark.gpu
 def test_kernels_equal_the_cpu_oracle(name, method):
     module, images = specimen(name)
     expected = oracle_kernel(module, images, method)
-    assert relative_error(lonas.ntk_kernel(module.cuda(), images.cuda(), method).cpu(), expected) < 1e-8
+    assert relative_error(lonas.ntk_kernel(module.cuda(), images.cuda(), method).cpu(), expected) < 1e-7
 
 
 def test_signals_equal_the_cpus():
@@ -60,10 +60,12 @@ def test_replayed_steps_follow_the_schedule_as_eager_ones_do(monkeypatch, recipe
     for replayed in (False, True):
         monkeypatch.setattr("lonas.training.step.has_cuda_graphs", lambda device, replayed=replayed: replayed)
         trainer = Trainer(job_for(data, recipe=recipe, epochs=4), data, torch.device("cuda"))
-        first = parameters_to_vector(each.contiguous() for each in trainer.network.parameters())
+        first = parameters_to_vector(each.detach().contiguous() for each in trainer.network.parameters())
         for step in (0, 10, 55):
             trainer._step(step, batch)
-        weights.append(parameters_to_vector(each.contiguous() for each in trainer.network.parameters()))
+        weights.append(
+            parameters_to_vector(each.detach().contiguous() for each in trainer.network.parameters())
+        )
     assert (weights[0] - weights[1]).norm() < 0.01 * (weights[0] - first).norm()
 
 

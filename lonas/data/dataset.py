@@ -72,8 +72,9 @@ class Split:
         return self.pixels.index_select(0, self.rows[positions].to(self.pixels.device))
 
     def chunks(self) -> Iterator[Tensor]:
+        """On the CPU, wherever the pixels lie."""
         for positions in torch.arange(len(self)).split(max(1, CHUNK_BYTES // self.pixels[0].numel())):
-            yield self.images(positions)
+            yield self.images(positions).cpu()
 
     def digests(self, purpose: str = "") -> list[bytes]:
         """A hash of each image's pixels, seeded by the purpose."""

@@ -112,7 +112,8 @@ def scoring_mode() -> Iterator[None]:
         cudnn.benchmark, cudnn.deterministic = False, True
         for switch in switches:
             switch.fp32_precision = "ieee"
-        with with_own_torch_state():
+        # Autograd's own thread has no CUDA context yet when the first hook runs, and cuBLAS warns of that.
+        with with_own_torch_state(), torch.autograd.set_multithreading_enabled(False):
             yield
     finally:
         cudnn.benchmark, cudnn.deterministic = algorithms
