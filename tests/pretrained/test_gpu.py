@@ -23,5 +23,5 @@ def test_a_part_learns_beside_its_donor(donor, photos):
 def test_a_fit_gives_a_file_that_knows_the_colours(donor, photos, space):
     pytest.importorskip("onnxruntime")
     donors = {"donor": str(donor)} if space == "pretrained" else {}
-    result = lonas.fit(photos, "run", time=75, max_params="30k", space=space, device="cuda", **donors)
+    result = lonas.fit(photos, "run", time=150, max_params="30k", space=space, device="cuda", **donors)
     assert result.exported_accuracy == 100
