@@ -51,6 +51,7 @@ _IMPLIED: dict[str, Any] = {
         "light_crops": False,
         "zoom": 0.0,
         "imitates_donor": False,
+        "imitation_weight": 4.0,
         "trivial_without": (),
         "camera": False,
         "outliers": 0.0,

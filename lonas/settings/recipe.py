@@ -124,6 +124,8 @@ class Recipe(BaseModel):
     """If not zero, each image is a box of the whole, with sides of at least this share."""
     imitates_donor: bool = False
     """The donor is a teacher, whose features of each augmented image the network learns to predict."""
+    imitation_weight: float = 4.0
+    """Of each feature map's loss, beside the cross-entropy's one."""
     trivial_without: tuple[str, ...] = ()
     """The kinds of TrivialAugment's operations that are left out."""
     camera: bool = False

@@ -99,7 +99,13 @@ class Trainer:
         if compiled or pays:
             logger.info("Compiling the network, which takes a minute or two.")
         self._gradients = GradientStep(
-            trained, recipe.label_smoothing, device, compiled or pays, bool(compiled), self._optimiser
+            trained,
+            recipe.label_smoothing,
+            device,
+            compiled or pays,
+            bool(compiled),
+            self._optimiser,
+            recipe.imitation_weight,
         )
         self.curve: list[Epoch] = []
         self._partial: PartialEpoch | None = None

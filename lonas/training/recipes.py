@@ -28,6 +28,8 @@ FINE_TUNING_RATE = 0.25
 MOST_PARAMS_AT_FULL_RATE = 150_000
 # Up to this size it gains by distillation from the donor, and with TrivialAugment it takes the full rates.
 MOST_STUDENT_PARAMS = 600_000
+# A smaller one has little room for the donor's features. It imitates them less, and moves further.
+FEWEST_PARAMS_TO_IMITATE_FULLY, LEAST_SHARE_OF_IMITATION = 120_000, 0.25
 
 
 def choose_recipe(settings: TrainingSettings, data: ImageData, origin: Origin, params: int) -> Recipe:
@@ -40,6 +42,10 @@ def choose_recipe(settings: TrainingSettings, data: ImageData, origin: Origin, p
         recipe = recipe.model_copy(update={"imitates_donor": imitates, "echo": echoes})
     if not origin.digest or settings.learning_rate:
         return recipe
+    if is_distilled and data.is_for_the_field and params < FEWEST_PARAMS_TO_IMITATE_FULLY:
+        share = max(LEAST_SHARE_OF_IMITATION, params / FEWEST_PARAMS_TO_IMITATE_FULLY)
+        recipe = recipe.model_copy(update={"imitation_weight": share * recipe.imitation_weight})
+        return _for_fine_tuning(recipe, math.sqrt(share))
     most = MOST_STUDENT_PARAMS if recipe.trivial_augment else MOST_PARAMS_AT_FULL_RATE
     return _for_fine_tuning(recipe, max(1, params / most) if is_distilled or not origin.before else 1)
 

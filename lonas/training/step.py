@@ -71,11 +71,16 @@ class GradientStep:
         compiled: bool = False,
         must_compile: bool = False,
         optimiser: Optimiser | None = None,
+        imitation_weight: float = 1,
     ) -> None:
         self._network, self._label_smoothing, self._device = network, label_smoothing, device
         self._bfloat16 = has_fast_bfloat16(device)
         self._forward = _compiled_call() if compiled else _call
-        self._must_compile, self._optimiser = must_compile, optimiser
+        self._must_compile, self._optimiser, self._imitation_weight = (
+            must_compile,
+            optimiser,
+            imitation_weight,
+        )
         self._shape: torch.Size | None = None
         self._graph: CudaGraph | None = None
         self.totals = torch.zeros(2, device=device)
@@ -138,7 +143,7 @@ class GradientStep:
         logits, of_outliers = every[: len(targets)], every[len(targets) :]
         total = loss = functional.cross_entropy(logits, targets, label_smoothing=self._label_smoothing)
         if maps:
-            total = total + map_loss(output[1], maps)
+            total = total + self._imitation_weight * map_loss(output[1], maps)
         if len(of_outliers):
             total = total + energy_loss(logits, of_outliers)
         total.backward()

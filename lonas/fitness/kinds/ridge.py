@@ -60,7 +60,7 @@ class Carved(Ridge):
 
 
 def capacity(space: Space, genome: str) -> float:
-    depth = sum(len(block.branch) > 1 for block in space.layers(genome))
+    depth = sum(len(block.branch) > 2 or block.shortcut == () for block in space.layers(genome))
     return MACS_WEIGHT * math.log(space.count(genome)["macs"] / 1e6) + DEPTH_WEIGHT * math.log(max(1, depth))
 
 

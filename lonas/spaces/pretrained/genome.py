@@ -8,9 +8,9 @@ from lonas.errors import LonasError
 from lonas.spaces.layers import Conv, Layers
 
 TAG, MOST_BLOCKS, KERNELS = "pretrained:", 128, (1, 3, 5, 7)
-EXAMPLE = "3.conv64-stride or 5.inv64-e128-d5-k5-stride"
+EXAMPLE = "3.conv64-stride, 3.sep64-stride or 5.inv64-e128-d5-k5-stride"
 _BLOCK = re.compile(
-    r"(\d{1,3})\.(?:conv(?P<conv>\d{1,6})|inv(?P<inv>\d{1,6})-e(\d{1,6})(?:-d(\d))?)(?:-k(\d))?(-stride)?(-linear)?",
+    r"(\d{1,3})\.(?:(conv|sep)(\d{1,6})|inv(\d{1,6})-e(\d{1,6})(?:-d(\d))?)(?:-k(\d))?(-stride)?(-linear)?",
     re.ASCII,
 )
 
@@ -27,9 +27,12 @@ class Block(NamedTuple):
     """A depthwise kernel of 1 means no such layer."""
     stride: bool = False
     linear: bool = False
+    separable: bool = False
+    """A depthwise convolution and a 1×1 stand in for the dense one."""
 
     def __str__(self) -> str:
-        kind = f"inv{self.width}-e{self.inner}" if self.inner else f"conv{self.width}"
+        plain = "sep" if self.separable else "conv"
+        kind = f"inv{self.width}-e{self.inner}" if self.inner else f"{plain}{self.width}"
         kernels = f"-d{self.first_kernel}" * (self.first_kernel > 1) + f"-k{self.kernel}" * (self.kernel != 3)
         return f"{self.number}.{kind}{kernels}{'-stride' * self.stride}{'-linear' * self.linear}"
 
@@ -41,13 +44,32 @@ class Block(NamedTuple):
 Blocks = tuple[Block, ...]
 
 
+def is_optional(donor: Blocks, number: int) -> bool:
+    """A residual block, or a 1×1 convolution before a dense one, which can be refitted to do without it."""
+    block, following = donor[number], donor[number + 1 : number + 2]
+    is_pointwise = number > 0 and not (block.inner or block.stride) and block.kernel == 1
+    return block.is_residual or (is_pointwise and any(not each.inner for each in following))
+
+
+@lru_cache(maxsize=256)
+def stand_ins(whole: Block) -> Blocks:
+    """The forms that a donor's block may take: its own, and cheaper ones. Widths are chosen apart."""
+    if not whole.inner:
+        return (whole, whole._replace(separable=True)) if whole.number and whole.kernel > 1 else (whole,)
+    firsts = [
+        each for each in KERNELS if each <= whole.first_kernel and max(each, whole.kernel) > whole.stride
+    ]
+    middles = [each for each in KERNELS if min(3, whole.kernel) <= each <= whole.kernel]
+    return tuple(whole._replace(first_kernel=first, kernel=middle) for first in firsts for middle in middles)
+
+
 def as_text(blocks: Blocks) -> str:
     return TAG + "_".join(map(str, blocks))
 
 
 def _parse_block(text: str) -> Block:
     if match := _BLOCK.fullmatch(text):
-        number, conv, inv, inner, first, kernel, stride, linear = match.groups()
+        number, kind, conv, inv, inner, first, kernel, stride, linear = match.groups()
         block = Block(
             int(number),
             int(conv or inv),
@@ -56,10 +78,12 @@ def _parse_block(text: str) -> Block:
             int(kernel or 3),
             bool(stride),
             bool(linear),
+            kind == "sep",
         )
-        has_layers = not inv or (
-            block.inner and not linear and max(block.kernel, block.first_kernel) > block.stride
-        )
+        if inv:
+            has_layers = block.inner and not linear and max(block.kernel, block.first_kernel) > block.stride
+        else:
+            has_layers = block.kernel > block.separable
         if block.width and has_layers and {block.kernel, block.first_kernel} <= {*KERNELS}:
             return block
     raise LonasError(f"'{text[:40]}' is not a block of a pretrained genome. Write one like {EXAMPLE}.")
@@ -82,9 +106,11 @@ def parse_blocks(text: str) -> Blocks:
 @lru_cache(maxsize=2**14)
 def layers_of(block: Block, inputs: int) -> Layers:
     if not (inner := block.inner):
-        return Layers(
-            (Conv(inputs, block.width, block.kernel, stride=block.stride, activated=not block.linear),)
-        )
+        dense = Conv(inputs, block.width, block.kernel, stride=block.stride, activated=not block.linear)
+        if not block.separable:
+            return Layers((dense,))
+        depthwise = dense._replace(outputs=inputs, groups=inputs, activated=False)
+        return Layers((depthwise, dense._replace(kernel=1, stride=False)))
     first = Conv(
         inputs, inputs, block.first_kernel, inputs, block.stride and block.kernel == 1, activated=False
     )

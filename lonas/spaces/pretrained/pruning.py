@@ -1,25 +1,28 @@
 """A sub-network's weights: the donor's, sliced, and refitted by least squares to the donor's outputs."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import chain
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
 from lonas.errors import LonasError
-from lonas.network.layers import padded_same
 from lonas.network.origin import Origin
-from lonas.network.regression import ridge, ridge_head, rows_of
+from lonas.network.regression import ridge_head, rows_of
 from lonas.network.weights import Examples, WeightSource
 from lonas.spaces.pretrained.donor import Donor, Folded
-from lonas.spaces.pretrained.genome import Blocks
+from lonas.spaces.pretrained.genome import Block, Blocks
 from lonas.spaces.pretrained.importance import MOST_ROWS, ChannelImportance, convolved
-from lonas.spaces.pretrained.network import PrunedNetwork
+from lonas.spaces.pretrained.network import Pair, PrunedNetwork
+from lonas.spaces.pretrained.refitting import (
+    FEWEST_IMAGES,
+    depthwise_factor,
+    refitted,
+    with_smaller_kernel,
+)
 from lonas.spaces.pretrained.whole import DonorNetwork
 
-# A convolution shrinks towards its sliced weights.
-CONV_PENALTY = 0.02
-ROWS_PER_INPUT, FEWEST_IMAGES = 40, 32
 _last_importance: dict[object, ChannelImportance] = {}
 
 
@@ -32,16 +35,6 @@ def _importance_for(donor: Donor, examples: Examples) -> ChannelImportance:
         _last_importance.clear()
         _last_importance[key] = ChannelImportance(donor, examples)
     return _last_importance[key]
-
-
-def _refitted(sliced: Folded, features: Tensor, target: Tensor) -> Folded:
-    kernel, stride = sliced.weight.shape[3], sliced.stride
-    enough = -(-ROWS_PER_INPUT * sliced.weight[0].numel() // target[0, 0].numel())
-    features, margins = padded_same(features[: max(enough, FEWEST_IMAGES)], kernel, stride)
-    windows = functional.unfold(features, kernel, 1, margins, stride).mT.flatten(0, 1)
-    missing = rows_of(target[: len(features)]) - windows @ sliced.weight.flatten(1).T
-    change, bias = ridge(windows, missing, CONV_PENALTY)
-    return sliced._replace(weight=sliced.weight + change.view(sliced.weight.shape), bias=bias)
 
 
 def _set(conv: nn.Conv2d, norm: nn.BatchNorm2d, folded: Folded, outputs: Tensor) -> None:
@@ -60,6 +53,55 @@ def _set(conv: nn.Conv2d, norm: nn.BatchNorm2d, folded: Folded, outputs: Tensor)
     norm.bias.copy_(mean)
 
 
+class _Pruning:
+    """Sets a network's layers in turn, each from the features that those before it give."""
+
+    def __init__(self, importance: ChannelImportance, pairs: Iterator[Pair]) -> None:
+        self._importance, self._pairs, self.features = importance, pairs, importance.images
+        self._kept, self._group = torch.arange(importance.images.shape[1]), importance.groups[0][0]
+
+    def _add(self, folded: Folded) -> None:
+        outputs = convolved(self.features, *folded[:4])
+        _set(*next(self._pairs), folded, outputs)
+        self.features = outputs.relu_() if folded.activated else outputs
+
+    def add_block(self, block: Block, is_intact: bool) -> None:
+        importance, source, gains = self._importance, self.features, torch.ones(1)
+        convs, widths = importance.convs[block.number], filter(None, (block.inner, block.width))
+        dense = zip(importance.groups[block.number], importance.outputs[block.number], widths, strict=True)
+        if block.number and importance.groups[block.number - 1][-1] != self._group:
+            # The layer before it is gone, so its own weights say nothing of these inputs.
+            gains, self._kept = torch.zeros(1), torch.zeros_like(self._kept)
+        for whole in convs:
+            if whole.groups > 1:
+                kept, kernel = self._kept, block.first_kernel if whole is convs[0] else block.kernel
+                sliced = whole._replace(weight=whole.weight[kept], bias=whole.bias[kept], groups=len(kept))
+                if kernel == 1:
+                    gains = gains * sliced.weight.sum((1, 2, 3))
+                elif kernel < whole.weight.shape[3]:
+                    self._add(with_smaller_kernel(sliced, kernel, self.features))
+                else:
+                    self._add(sliced)
+                continue
+            (self._group, outputs, width), read = next(dense), self._kept
+            self._kept = kept = importance.best(self._group, width)
+            weight, gains = whole.weight[kept][:, read] * gains[:, None, None], torch.ones(1)
+            folded = whole._replace(weight=weight, bias=whole.bias[kept])
+            # Aiming at the donor's whole stream makes up for the blocks that were dropped.
+            target = (
+                outputs[:, kept] - source if block.is_residual and whole is convs[-1] else outputs[:, kept]
+            )
+            if block.number and not is_intact:
+                folded = refitted(folded, self.features, target)
+            if block.separable:
+                self._add(depthwise_factor(folded, self.features))
+                pointwise = folded._replace(weight=torch.zeros(width, self.features.shape[1], 1, 1), stride=1)
+                folded = refitted(pointwise, self.features, target)
+            self._add(folded)
+        if block.is_residual:
+            self.features = self.features + source
+
+
 @dataclass(frozen=True)
 class PrunedWeights(WeightSource):
     donor: Donor
@@ -74,35 +116,12 @@ class PrunedWeights(WeightSource):
         """With labels, the head starts from a ridge regression too. Otherwise it is drawn."""
         assert isinstance(network, PrunedNetwork)
         super().fill(network, seed, examples)
-        importance = _importance_for(self.donor, examples)
-        features, kept = importance.images, torch.arange(importance.images.shape[1])
-        for place, (block, pairs) in enumerate(zip(self.blocks, network.pairs(), strict=True)):
-            is_intact = self.blocks[: place + 1] == self.donor.blocks[: place + 1]
-            source, dense = (
-                features,
-                zip(importance.groups[block.number], importance.outputs[block.number], strict=True),
-            )
-            for (conv, norm), whole in zip(pairs, importance.convs[block.number], strict=True):
-                if whole.groups > 1:
-                    folded = whole._replace(
-                        weight=whole.weight[kept], bias=whole.bias[kept], groups=len(kept)
-                    )
-                else:
-                    (group, target), read = next(dense), kept
-                    kept = importance.best(group, conv.out_channels)
-                    folded = whole._replace(weight=whole.weight[kept][:, read], bias=whole.bias[kept])
-                    if block.number and not is_intact:
-                        # Aiming at the donor's whole stream makes up for the blocks that were dropped.
-                        is_summed = block.is_residual and conv is pairs[-1][0]
-                        folded = _refitted(
-                            folded, features, target[:, kept] - source if is_summed else target[:, kept]
-                        )
-                _set(conv, norm, folded, features := convolved(features, *folded[:4]))
-                features = features.relu_() if folded.activated else features
-            features = features + source if block.is_residual else features
+        pruning = _Pruning(_importance_for(self.donor, examples), chain.from_iterable(network.pairs()))
+        for place, block in enumerate(self.blocks, 1):
+            pruning.add_block(block, is_intact=self.blocks[:place] == self.donor.blocks[:place])
         if examples.labels is not None:
             weight, bias = ridge_head(
-                features.mean((2, 3)), torch.tensor(examples.labels), len(examples.classes)
+                pruning.features.mean((2, 3)), torch.tensor(examples.labels), len(examples.classes)
             )
             network.head.weight.copy_(weight), network.head.bias.copy_(bias)
         network.level_scales()

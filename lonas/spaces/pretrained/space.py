@@ -11,12 +11,18 @@ from typing import TYPE_CHECKING, Any
 from pydantic import Field, field_validator
 
 from lonas.costs.kinds import Costs
-from lonas.errors import LonasError
 from lonas.network.origin import DEFAULT_DONOR
 from lonas.spaces.base import Box, Description, Rules
 from lonas.spaces.fittable import FittableSpace
 from lonas.spaces.layers import Layers, chain_cost, placed_blocks
-from lonas.spaces.pretrained.genome import Blocks, as_text, network_layers, parse_blocks
+from lonas.spaces.pretrained.genome import (
+    Blocks,
+    as_text,
+    is_optional,
+    network_layers,
+    parse_blocks,
+    stand_ins,
+)
 from lonas.spaces.pretrained.variation import Variation
 from lonas.spaces.spec import NetworkSpec
 
@@ -80,16 +86,12 @@ class PretrainedSpace(FittableSpace):
         blocks, whole = parse_blocks(genome), self._donor.blocks
         for block in blocks:
             own = whole[min(block.number, len(whole) - 1)]
-            is_alike = block._replace(width=own.width, inner=block.inner and own.inner) == own
+            is_alike = block._replace(width=own.width, inner=block.inner and own.inner) in stand_ins(own)
             if not is_alike or block.width > own.width or block.inner > own.inner:
                 raise LonasError(f"{block} cannot be pruned from the donor, which has {own} there.")
-        numbers = {block.number for block in blocks}
-        if missing := [
-            each for each in whole[: blocks[-1].number] if not each.is_residual and each.number not in numbers
-        ]:
-            raise LonasError(
-                f"Only residual blocks can be left out, and the genome lacks the donor's {missing[0]}."
-            )
+        for number in sorted({*range(blocks[-1].number)} - {block.number for block in blocks}):
+            if not is_optional(whole, number):
+                raise LonasError(f"The genome lacks the donor's {whole[number]}, which cannot be left out.")
         return PrunedWeights(self._donor, blocks, self._donor.origin)
 
     def describe(self, genome: str) -> Description:
@@ -98,7 +100,8 @@ class PretrainedSpace(FittableSpace):
             parse_blocks(genome), placed_blocks(self.layers(genome), self.spec), strict=True
         ):
             rows.append(block._asdict() | {"output": (output := placed.branch[-1].result)})
-            title = f"{block.number}: {f'inv e{block.inner}' if block.inner else 'conv'}"
+            plain = "sep" if block.separable else "conv"
+            title = f"{block.number}: {f'inv e{block.inner}' if block.inner else plain}"
             boxes.append(Box(title, output, f"{output.height}×{output.width}", halves=block.stride))
         return Description(
             rows, {}, [*boxes, Box("linear", (self.spec.num_classes,), "Head", searched=False)], CAPTION

@@ -4,11 +4,11 @@ import math
 from collections.abc import Callable
 from random import Random
 
-from lonas.spaces.pretrained.genome import Block, Blocks
+from lonas.spaces.pretrained.genome import Block, Blocks, is_optional, stand_ins
 
 # Widths under twice the step go in half steps: the first layer sets the RAM, and so the image size.
 STEP = 8
-KEPT_SHARE = 0.35
+KEPT_SHARE = 0.4
 BISECTIONS = 8
 Fits = Callable[[Blocks], bool]
 # A block's place in a genome, and whether its inner width is meant.
@@ -64,7 +64,7 @@ class Variation:
     def _thinned(self, block: Block, rng: Random) -> Block:
         # The last convolution is many times as wide as the rest, and as costly.
         share = rng.uniform(0.1, 0.4) if block is self._donor[-1] and not block.inner else rng.uniform(0.5, 1)
-        return block._replace(
+        return rng.choice(stand_ins(block))._replace(
             width=round(share * block.width), inner=round(rng.uniform(0.3, 1) * block.inner)
         )
 
@@ -72,7 +72,7 @@ class Variation:
         added = [
             self._thinned(block, rng)
             for block in self._donor[blocks[-1].number + 1 if blocks else 0 : end + 1]
-            if not block.is_residual or block.number == end or rng.random() < kept_share
+            if not is_optional(self._donor, block.number) or block.number == end or rng.random() < kept_share
         ]
         return self._within_the_donor([block for block in blocks if block.number <= end] + added)
 
@@ -81,10 +81,16 @@ class Variation:
 
     def child(self, blocks: Blocks, rng: Random) -> Blocks:
         numbers, choice = {block.number for block in blocks}, rng.random()
-        optional = [block for block in self._donor[: blocks[-1].number + 2] if block.is_residual]
+        optional = [
+            each for each in self._donor[: blocks[-1].number + 2] if is_optional(self._donor, each.number)
+        ]
         if choice < 0.15:
             return self._up_to(blocks, rng.randrange(self._first_end, len(self._donor)), rng, 0)
-        if choice < 0.5 and optional:
+        if choice < 0.35:
+            old = blocks[at := rng.randrange(len(blocks))]
+            new = rng.choice(stand_ins(self._donor[old.number]))._replace(width=old.width, inner=old.inner)
+            return (*blocks[:at], new, *blocks[at + 1 :])
+        if choice < 0.6 and optional:
             toggled = rng.choice(optional)
             others = [block for block in blocks if block.number != toggled.number]
             return self._within_the_donor(

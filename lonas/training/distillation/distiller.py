@@ -15,8 +15,6 @@ from lonas.network.regression import principal_axes, ridge, ridge_head, rows_of
 from lonas.training.distillation.teacher import Teacher
 from lonas.training.echo import Batch
 
-# Of each feature map's loss, beside the cross-entropy's one.
-MAP_LOSS_WEIGHT = 4.0
 PROJECTION_PENALTY = 0.1
 DONOR_FEATURES = 128
 # The donor's linear probe is fitted to the first number of images, and the projections to the second.
@@ -49,7 +47,7 @@ def map_loss(predicted: Tensor, maps: Sequence[Tensor]) -> Tensor:
         functional.cosine_similarity(part[: len(each)], functional.adaptive_avg_pool2d(each, size)).mean()  # type: ignore[arg-type]
         for part, each in zip(parts, maps, strict=True)
     ]
-    return MAP_LOSS_WEIGHT * (1 - torch.stack(cosines)).sum()
+    return (1 - torch.stack(cosines)).sum()
 
 
 def _class_and_principal_axes(rows: Tensor, probe: Tensor) -> tuple[Tensor, Tensor]:
