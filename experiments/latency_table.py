@@ -1,6 +1,6 @@
-"""Trains the same designs on four sets of photos under three limits on latency. Start it once for each core.
+"""Trains many designs on four sets of photos under three limits on latency. Start it once for each core.
 
-A design is a space, an image size and a genome, which is scaled to each set. No test image is read.
+A design is a space, an image size and a genome that fills the limit. No test image is read.
 """
 
 import tempfile
@@ -21,6 +21,7 @@ from experiments.validation_sets import for_validation
 from lonas.data.dataset import ImageData
 from lonas.data.sources import at_size, load_data
 from lonas.evolution.spaces import sample_distinct
+from lonas.fitness.features import architecture_features
 from lonas.fitness.registry import fitness_named
 from lonas.loading import network_spec, with_other_resolutions
 from lonas.model.evaluation import logits_of
@@ -44,7 +45,7 @@ SIDES = {
     "pretrained": {50: (64, 48, 80), 150: (96, 64, 128, 80), 450: (128, 96, 160)},
     "lean": {50: (32, 48, 24), 150: (48, 64, 32), 450: (64, 48, 96)},
 }
-LEAN_EVERY, LEAN_DRAWS = 4, 24
+SHARED_DESIGNS, LEAN_EVERY, DRAWS = 1, 4, {"lean": 24, "pretrained": 2}
 SECONDS, LONG_SECONDS = 28, 70
 # Every so many designs, one is trained again with another seed, and another for longer.
 REPEATED_EVERY = 7
@@ -78,20 +79,26 @@ def space_for(data: ImageData, space: str, latency: int) -> Space:
     return (settings := settings_of(space, latency)).space_for(network_spec(data, settings))
 
 
-@cache
-def design(latency: int, number: int) -> tuple[str, int, str]:
-    """A pruned genome is random, and a lean one the best of a few by the learned fitness."""
-    is_lean = number % LEAN_EVERY == LEAN_EVERY - 1
-    name, turn = ("lean", number // LEAN_EVERY) if is_lean else ("pretrained", number - number // LEAN_EVERY)
-    side, rng = (sides := SIDES[name][latency])[turn % len(sides)], Random(derive_seed(latency, number))
+def _mean_width(space: Space, genome: str) -> float:
+    return architecture_features(space, genome)["mean_width"]
+
+
+def design(photos: Path, latency: int, number: int) -> tuple[str, int, str]:
+    """The first are the same on every set, and the rest are drawn for each."""
+    is_shared = number < SHARED_DESIGNS
+    rng = Random(derive_seed(latency, number) if is_shared else derive_seed(latency, number, photos.name))
+    name = "lean" if number % LEAN_EVERY == LEAN_EVERY - 1 else "pretrained"
+    side = SIDES[name][latency][number] if is_shared else rng.choice(SIDES[name][latency])
     spec = NetworkSpec(3, (side, side), like_tflite=True, centred=False, target="cortex-m4")
     space = settings_of(name, latency).space_for(spec)
-    genomes = sample_distinct(space, LEAN_DRAWS if is_lean else 1, rng)
-    return name, side, max(genomes, key=fitness_named("learned").screen(space)) if is_lean else genomes[0]  # type: ignore[type-var, arg-type]
+    # Most lean genomes are poor, and most pruned ones deep and thin.
+    merit = fitness_named("learned").screen(space) if name == "lean" else partial(_mean_width, space)
+    assert merit
+    return name, side, max(sample_distinct(space, 1 if is_shared else DRAWS[name], rng), key=merit)
 
 
 def trained(photos: Path, latency: int, number: int, seconds: float, seed: int) -> Row:
-    name, side, genome = design(latency, number)
+    name, side, genome = design(photos, latency, number)
     data = with_images_held_out(with_other_resolutions(data_at(photos, side), zooms=True), None, None)
     genome = (space := space_for(data, name, latency)).resized(genome)
     task = Task(

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 from pydantic import Field, field_validator
 
 from lonas.costs.kinds import Costs
+from lonas.errors import LonasError
 from lonas.network.origin import DEFAULT_DONOR
 from lonas.spaces.base import Box, Description, Rules
 from lonas.spaces.fittable import FittableSpace
