@@ -21,8 +21,11 @@ from experiments.validation_sets import for_validation
 from lonas.data.dataset import ImageData
 from lonas.data.sources import at_size, load_data
 from lonas.evolution.spaces import sample_distinct
+from lonas.fitness.base import Aim
 from lonas.fitness.features import architecture_features
 from lonas.fitness.registry import fitness_named
+from lonas.fitting.joint_space import JointSpace
+from lonas.fitting.niches import FITNESS, Niche, work_model
 from lonas.loading import network_spec, with_other_resolutions
 from lonas.model.evaluation import logits_of
 from lonas.runs.timetable import Timetable
@@ -31,6 +34,7 @@ from lonas.runtime.seeds import derive_seed
 from lonas.settings.fields import Settings
 from lonas.settings.recipe import TrainingSettings
 from lonas.spaces.base import Space
+from lonas.spaces.fittable import FittableSpace
 from lonas.spaces.spec import NetworkSpec
 from lonas.training.calibration import fitted_temperature
 from lonas.training.held_out import with_images_held_out
@@ -46,6 +50,7 @@ SIDES = {
     "lean": {50: (32, 48, 24), 150: (48, 64, 32), 450: (64, 48, 96)},
 }
 SHARED_DESIGNS, LEAN_EVERY, DRAWS = 1, 4, {"lean": 24, "pretrained": 2}
+RANDOM_DESIGNS, CLIMBED_STEPS = 8, (20, 80)
 SECONDS, LONG_SECONDS = 28, 70
 # Every so many designs, one is trained again with another seed, and another for longer.
 REPEATED_EVERY = 7
@@ -84,13 +89,26 @@ def _mean_width(space: Space, genome: str) -> float:
 
 
 def design(photos: Path, latency: int, number: int) -> tuple[str, int, str]:
-    """The first are the same on every set, and the rest are drawn for each."""
+    """The first are the same on every set, and the rest are drawn for each.
+
+    Later ones climb the prior of the commit that their row names.
+    """
     is_shared = number < SHARED_DESIGNS
     rng = Random(derive_seed(latency, number) if is_shared else derive_seed(latency, number, photos.name))
     name = "lean" if number % LEAN_EVERY == LEAN_EVERY - 1 else "pretrained"
     side = SIDES[name][latency][number] if is_shared else rng.choice(SIDES[name][latency])
     spec = NetworkSpec(3, (side, side), like_tflite=True, centred=False, target="cortex-m4")
+    if number >= RANDOM_DESIGNS:
+        spec = space_for(data_at(photos, side), name, latency).spec
     space = settings_of(name, latency).space_for(spec)
+    if (
+        number >= RANDOM_DESIGNS
+    ):  # A search goes where the prior is highest, so that is where it must be right.
+        aim, joint = Aim(seconds=SECONDS, work=work_model()), JointSpace("macs")
+        assert isinstance(space, FittableSpace)
+        first = joint.drawn(Niche(settings_of(name, latency), space, fitness_named(FITNESS).aimed(aim)), rng)
+        assert first
+        return name, side, joint.split(joint.climbed(first, rng.choice(CLIMBED_STEPS), rng))[1]
     # Most lean genomes are poor, and most pruned ones deep and thin.
     merit = fitness_named("learned").screen(space) if name == "lean" else partial(_mean_width, space)
     assert merit

@@ -12,27 +12,23 @@ from typing import Any
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from scipy.optimize import nnls
 from scipy.stats import kendalltau
 from sklearn.ensemble import GradientBoostingRegressor
 from sklearn.linear_model import RidgeCV
 from sklearn.model_selection import GroupKFold
 
 from experiments.common import parser, read_rows, write_result
-from experiments.table_rows import CIFAR, DATA, SHORT_EPOCHS, Trained, families, read_table
+from experiments.table_rows import CIFAR, SHORT_EPOCHS, Trained, families, read_table
 from experiments.trials import CPU
 from lonas.evolution.state import Candidate
 from lonas.fitness.features import SIZES
 from lonas.fitness.learned_fit import SHIPPED, Input, LearnedFit
 from lonas.fitness.registry import fitness_named
-from lonas.fitting.strategies.searched import WORK_FILE
 from lonas.predictor.families import family_named
 from lonas.predictor.fit import fit as fit_graph_predictor
 from lonas.scoring.catalogue import K_N, SIGNALS
 from lonas.searching.score import score_genomes
 from lonas.settings.fields import Settings
-from lonas.settings.recipe import Recipe
-from lonas.spaces.work import WorkModel, work_of
 
 # Those that have a best value, and those whose worth depends on the length of training or on the size.
 SQUARED = ("depth", "last_pixels", "receptive_field", "mean_pixels", "last_width", "late_params")
@@ -65,24 +61,6 @@ def _weights(table: list[Trained]) -> list[float]:
 
 def _span(values: Sequence[float]) -> Input:
     return Input(low=min(values), mean=fmean(values), high=max(values))
-
-
-def _seconds(table: list[Trained]) -> dict[str, float]:
-    """From the rows of the latest machine, by least squares on the relative error."""
-    rows = [
-        each
-        for each in table
-        if each.row["cpu_seconds"] and each.row["hardware"] == table[-1].row["hardware"]
-    ]
-    counts = [work_of(each.space, each.genome) for each in rows]
-    scaled = []
-    for each, count in zip(rows, counts, strict=True):
-        spec, images = DATA[each.row["data"]]
-        recipe = Recipe(**each.row["recipe"])
-        seen = images * recipe.epochs * recipe.pixel_share(spec.image_size)
-        scaled.append(np.array(list(count.values())) * seen / each.row["cpu_seconds"])
-    sizes = np.mean(scaled, 0)
-    return dict(zip(counts[0], nnls(scaled / sizes, np.ones(len(rows)))[0] / sizes, strict=True))
 
 
 def fit_linear(
@@ -225,7 +203,6 @@ def main() -> None:
     table = read_table()
     architecture = [name for name in table[0].features if name not in SIGNALS]
     (fit := fit_linear(table, architecture)).write(SHIPPED)
-    WORK_FILE.write_text(WorkModel(_seconds(table)).model_dump_json())
     if given.fit_only:
         return
     models: dict[str, Model] = {

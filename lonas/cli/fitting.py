@@ -1,7 +1,6 @@
 """fit."""
 
 import time
-from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
 
@@ -12,7 +11,8 @@ from lonas.cli.options import Flags, only, with_settings
 from lonas.cli.terminal import computing, out, print_json, running
 from lonas.errors import LonasError
 from lonas.fitting.request import read_fit_request
-from lonas.report.fits import FitResult, fit_summary
+from lonas.report.fits import FitResult, fit_record, fit_summary
+from lonas.report.fronts import front_summary
 from lonas.runtime.progress import short_duration
 from lonas.settings.fit import FitOptions
 from lonas.validation import without_none
@@ -47,6 +47,9 @@ def fit(
         Path | None, Option("--out", metavar="RUN", help="Default: results/runs/DATASET-fit-seedN.")
     ] = None,
     int8: Annotated[bool, Option("--int8", help="Quantise ONNX too. TFLite always is.")] = False,
+    pareto: Annotated[
+        bool, Option("--pareto", help="Make three models, down to one ten times as fast.")
+    ] = False,
     c_header: options.CHeader = False,
     example: options.Example = None,
     as_json: options.AsJson = False,
@@ -58,7 +61,12 @@ def fit(
         if path and "dataset" in flags:
             raise LonasError("Give the images as PATH or as --dataset, not both.")
         own = without_none(
-            dataset=path, time=duration, int8=int8 or None, c_header=c_header or None, example=example
+            dataset=path,
+            time=duration,
+            int8=int8 or None,
+            c_header=c_header or None,
+            example=example,
+            pareto_front=pareto or None,
         )
         request = read_fit_request(config, flags | own)
     with computing(resumable=True):
@@ -68,7 +76,7 @@ def fit(
 
 
 def finish_fit(result: FitResult, as_json: bool) -> None:
-    record = asdict(result) | {"folder": str(result.folder), "export": str(result.export)}
-    print_json(record) if as_json else out.print(fit_summary(result))
+    summary = front_summary if result.front else fit_summary
+    print_json(fit_record(result)) if as_json else out.print(summary(result))
     if not (result.beats_chance and result.within_limits):
         raise Exit(1)

@@ -13,7 +13,9 @@ from lonas.cli.terminal import computing, err, out, print_json, running
 from lonas.data.reading import LABELLING
 from lonas.errors import LonasError
 from lonas.report import records, text
-from lonas.report.subject import read_subject
+from lonas.report.fits import fit_record
+from lonas.report.fronts import front_result, front_summary, is_front
+from lonas.report.subject import folder_or_latest, read_subject
 from lonas.runs.run import RUNS, names_a_genome
 from lonas.settings.fields import Settings
 from lonas.spaces.registry import space_of, space_type_of
@@ -53,6 +55,11 @@ def show(
             genome = space.parse(source)
             board = _on_the_board((genome, space.spec), asked)
             shown = records.genome_record(genome, space) if as_json else text.genome_summary(genome, space)
+        elif is_front(folder := folder_or_latest(source)):
+            if as_csv:
+                raise LonasError(f"--csv gives the history of one member, such as {folder / 'member-1'}.")
+            front, board = front_result(folder), None
+            shown = fit_record(front) if as_json else front_summary(front)
         else:
             subject = read_subject(source)
             if as_csv:
@@ -69,9 +76,12 @@ def show(
 def report(run: options.Run = None) -> None:
     """Write a search or a training, live or finished, as one HTML page."""
     with running():
-        from lonas.report.page import write_report
+        from lonas.report.page import write_front_report, write_report
 
-        out.print(f"Saved {write_report(read_subject(run))}")
+        if is_front(folder := folder_or_latest(run)):
+            out.print(f"Saved {write_front_report(folder, front_result(folder))}")
+        else:
+            out.print(f"Saved {write_report(read_subject(run))}")
 
 
 @with_settings(only(options.DATA, "data_dir", "skip_damaged", *LABELLING), options.DEVICE)

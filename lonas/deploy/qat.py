@@ -12,6 +12,7 @@ from lonas.data.dataset import Split
 from lonas.deploy.lowering import Lowering
 from lonas.model.file import Classifier
 from lonas.network.channels import equalise_ranges
+from lonas.network.rounding import rounding_step
 from lonas.runtime.hardware import with_own_torch_state
 from lonas.runtime.progress import report_progress
 
@@ -44,9 +45,7 @@ class _Rounded(fx.Interpreter):
     def call_module(self, target: Any, args: Any, kwargs: Any) -> Any:
         if not isinstance(layer := self.fetch_attr(target), nn.Conv2d | nn.Linear):
             return super().call_module(target, args, kwargs)
-        sizes = layer.weight.abs()
-        largest = sizes.max() if isinstance(layer, nn.Linear) else sizes.amax((1, 2, 3), keepdim=True)
-        weight = _on_steps(layer.weight, largest / self._weight_steps)
+        weight = _on_steps(layer.weight, rounding_step(layer, layer.weight, self._weight_steps))
         return torch.func.functional_call(layer, {"weight": weight}, args, kwargs)
 
 

@@ -112,6 +112,10 @@ class Fitness:
     def restored(self, state: Mapping[str, Any] | None) -> Self:
         return self
 
+    def changed_since(self, state: Mapping[str, Any] | None) -> bool:
+        """Whether a run with that state has scores of an earlier definition, and must be scored again."""
+        return False
+
     @property
     def version(self) -> str | None:
         """Names its state for people."""

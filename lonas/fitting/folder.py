@@ -19,7 +19,7 @@ from lonas.model.training_data import suited_to
 from lonas.report.page import REPORT_FILE, REPORT_MARK
 from lonas.runs.job import STATE_FILES
 from lonas.runs.model_card import MODEL_FILE
-from lonas.runs.plan import FitPlan, FitRequest
+from lonas.runs.plan import MEMBER_FOLDERS, FitPlan, FitRequest
 from lonas.runs.run import CHECKPOINT, PLAN_FILE, place_for_earlier, quoted
 from lonas.runs.summary import SUMMARY_FILE, TrainingSummary
 from lonas.runs.timetable import CLOCK_FILE, TIMETABLE_FILE, Timetable, timetable_of_fit
@@ -32,10 +32,15 @@ logger = logging.getLogger(__name__)
 
 MOVING = "earlier-moving"
 _FILES = CHECKPOINT, CLOCK_FILE, TIMETABLE_FILE, RACE_FILE, MODEL_FILE, SUMMARY_FILE, REPORT_FILE
-_PATTERNS = STATE_FILES, MANIFEST_FILES, CACHE_FILES
+_PATTERNS = STATE_FILES, MANIFEST_FILES, CACHE_FILES, MEMBER_FOLDERS
 
 
 def is_complete(plan: FitPlan, folder: Path) -> bool:
+    if members := plan.member_folders(folder):
+        return all(
+            (each / PLAN_FILE).exists() and is_complete(FitPlan.read(each / PLAN_FILE), each)
+            for each in members
+        )
     return timetable_of_fit(folder).finished and (folder / plan.export_name).exists()
 
 

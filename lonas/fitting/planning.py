@@ -28,6 +28,16 @@ def with_its_negatives(data: ImageData, request: FitRequest) -> ImageData:
     return with_negatives(data, folder, data_folder(settings.data_dir), settings.skip_damaged)
 
 
+def _require_time(context: FitContext, seconds_per_image: float, models: int) -> None:
+    budget, exporting = context.budget, EXPORT_SECONDS[str(context.request.settings.format)]
+    needed = budget.spent + len(context.data.train) * seconds_per_image + 2 * models * exporting
+    if needed > budget.total:
+        raise LonasError(
+            f"--time {budget.total:g}s is too short: here, one epoch and the steps around it take about "
+            f"{needed:.0f} s. Try --time {math.ceil(needed / 30)}m"
+        )
+
+
 def make_plan(
     request: FitRequest, start: InitialModel | None, budget: TimeBudget
 ) -> tuple[FitPlan, ImageData]:
@@ -42,21 +52,14 @@ def make_plan(
         if missing_donor := why_no_donor(request, budget):
             logger.warning("%s So this fit starts from scratch.", missing_donor)
         context = replace(context, has_donor=not missing_donor)
-    proposals = (
-        each.propose(context, sizes) for each in STRATEGIES.values() if (sizes := each.image_sizes(context))
-    )
-    member, seconds_per_image = next(filter(None, proposals))
-    needed = budget.spent + len(data.train) * seconds_per_image + 2 * EXPORT_SECONDS[str(asked.format)]
-    if needed > budget.total:
-        raise LonasError(
-            f"--time {budget.total:g}s is too short: here, one epoch and the steps around it take about "
-            f"{needed:.0f} s. Try --time {math.ceil(needed / 30)}m"
-        )
-    assert member.settings.image_size
-    data = with_its_negatives(context.data_at(member.settings.image_size), request)
+    members, seconds_per_image = next(filter(None, (each.propose(context) for each in STRATEGIES.values())))
+    _require_time(context, seconds_per_image, len(members))
+    size = members[0].settings.image_size
+    assert size
+    data = with_its_negatives(context.data_at(size), request)
     plan = FitPlan(
         request=request,
-        members=(member,),
+        members=members,
         data_rules=data.rules,
         joins_validation=True,
         rejects=True,

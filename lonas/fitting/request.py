@@ -101,6 +101,10 @@ def read_fit_request(config: str | Path | None, arguments: Mapping[str, Any]) ->
     require_format(str(values["format"]).strip().lower())
     settings, training = configuration_of(said := {"runtime": values["format"]} | values)
     options = validated(FitOptions, own)
+    if options.pareto_front and options.init:
+        raise LonasError(
+            "--pareto searches for its networks, and --init keeps the earlier model's. Give one of them."
+        )
     if options.c_header and not is_tflite:
         raise LonasError("--c-header and --example are for TFLite Micro, so they need --format tflite.")
     return FitRequest(options=options, settings=with_absolute_paths(settings), training=training, said=said)

@@ -9,22 +9,24 @@ from lonas.data.dataset import ImageData
 from lonas.data.names import BUILTIN
 from lonas.data.negatives import negatives_folder
 from lonas.deploy.exporting import write_export
+from lonas.deploy.formats import converter
 from lonas.deploy.output_files import files_of, require_room
 from lonas.errors import LonasError
 from lonas.fitting.folder import claim, is_complete, resumable_fit
 from lonas.fitting.planning import make_plan
-from lonas.fitting.request import OF_THIS_MACHINE, read_fit_request
+from lonas.fitting.request import OF_THIS_MACHINE, of_this_machine, read_fit_request
 from lonas.fitting.strategies import STRATEGIES
 from lonas.loading import announced
 from lonas.model.assessment import altered_passes
 from lonas.model.initial import InitialModel
 from lonas.quantities.shape import size_in_words
 from lonas.report.fits import FitResult, fit_result
-from lonas.report.page import REPORT_FILE, write_report
+from lonas.report.fronts import front_result, is_front
+from lonas.report.page import REPORT_FILE, write_front_report, write_report
 from lonas.report.subject import read_subject
-from lonas.runs.plan import FitPlan, FitRequest, Member
+from lonas.runs.plan import FRONT_TIME_SHARES, FitPlan, FitRequest, Member
 from lonas.runs.run import CHECKPOINT, PLAN_FILE, default_fit_folder, read_checkpoint
-from lonas.runs.timetable import CLOCK_FILE, TIMETABLE_FILE
+from lonas.runs.timetable import CLOCK_FILE, TIMETABLE_FILE, Timetable
 from lonas.runtime.hardware import choose_device, using_threads, with_own_torch_state
 from lonas.runtime.progress import short_duration
 from lonas.settings.fields import SPACE_WITH_A_DONOR, Settings
@@ -39,8 +41,8 @@ from lonas.validation import validated, without_none
 
 logger = logging.getLogger(__name__)
 
-# The images that an int8 export runs to calibrate, and for the QAT that pretrained weights usually need.
-CALIBRATION_PASSES, QAT_PASSES = 600, 2_000
+# The images that are run to round the weights, and to calibrate an int8 file.
+INT8_PASSES = 1_500
 # An exported file runs in this share of the time that the network in training takes.
 RUNTIME_SHARE = 0.2
 
@@ -50,14 +52,18 @@ def fit(
     out: str | Path | None = None,
     *,
     config: str | Path | None = None,
+    pareto: bool | None = None,
     **settings: Any,
 ) -> FitResult:
     """Search, train and export, in `time` (like "10m", or seconds). The same call carries on.
 
-    The keywords are the flags of `lonas fit`, such as `max_flash`, `max_ram`, `format` and `teacher`.
+    The keywords are the flags of `lonas fit`, such as `max_flash`, `max_ram`, `format` and `teacher`. With
+    `pareto`, the result is the most accurate member's, and its `front` has every member's.
     """
     began = monotonic()
-    return run_fit(read_fit_request(config, settings | without_none(dataset=dataset)), out, began)
+    return run_fit(
+        read_fit_request(config, settings | without_none(dataset=dataset, pareto_front=pareto)), out, began
+    )
 
 
 def resume_fit(folder: Path, changes: dict[str, Any], began: float) -> FitResult:
@@ -104,9 +110,27 @@ def run_fit(
                 plan.write(folder / PLAN_FILE)
                 carrying_on = f"Carrying on, with {short_duration(max(0, budget.left))} left."
                 logger.info(carrying_on if stored else _in_words(plan, data), extra={"run": folder})
-                for member in plan.members:
-                    _deliver(plan, member, data, folder, start, teaching, schedule)
+                if options.pareto_front:
+                    _deliver_front(plan, folder, budget)
+                else:
+                    _deliver(plan, plan.members[0], data, folder, start, teaching, schedule)
     return _result(folder)
+
+
+def _deliver_front(plan: FitPlan, folder: Path, budget: TimeBudget) -> None:
+    """Each member gets its share of the time that is left when it begins."""
+    shares = FRONT_TIME_SHARES[: len(plan.members)]
+    if len(shares) < len(FRONT_TIME_SHARES):
+        logger.info("No faster network was found, so the front has only %d.", len(shares))
+    for place, (member, own) in enumerate(zip(plan.members, plan.member_folders(folder), strict=True)):
+        if not (own / PLAN_FILE).exists():
+            seconds = max(1, round(budget.left * shares[place] / sum(shares[place:])))
+            options = plan.request.options.model_copy(update={"time": seconds, "pareto_front": False})
+            request = plan.request.model_copy(update={"options": options})
+            Timetable().write(own / TIMETABLE_FILE)
+            plan.model_copy(update={"request": request, "members": (member,)}).write(own / PLAN_FILE)
+        logger.info("Member %d of %d is in %s.", place + 1, len(shares), own)
+        resume_fit(own, of_this_machine(plan.request.settings), monotonic())
 
 
 def _deliver(
@@ -118,18 +142,20 @@ def _deliver(
     teaching: TeacherOptions,
     schedule: TimedSchedule,
 ) -> None:
-    """Search, train, export and report. Each step saves its work, so the same call carries on from any."""
+    """Train, export and report. Each step saves its work, so the same call carries on from any."""
     strategy, options = STRATEGIES[member.strategy], plan.request.options
     # Compiling would take a share of the time that no timing foresees.
     training = plan.request.training.model_copy(update={"recipe": strategy.recipe, "compile": False})
-    task = Task(data, member.settings, training, folder, start, is_fit=True, rejects=plan.rejects)
+    steps = converter(str(plan.request.settings.format)).WEIGHT_STEPS if options.int8 else None
+    task = Task(
+        data, member.settings, training, folder, start, is_fit=True, rejects=plan.rejects, weight_steps=steps
+    )
     if not schedule.timetable.rivals:
         schedule.admit(task, strategy.candidates(plan, member, task, schedule))
     elif (folder / CHECKPOINT).exists():
         read_checkpoint(folder).require_its_donor()
-    int8_passes = CALIBRATION_PASSES + QAT_PASSES * _is_pretrained(member, start)
     schedule.closing_passes = (
-        round(RUNTIME_SHARE * (1 + altered_passes(data)) * len(data.test)) + int8_passes * options.int8
+        round(RUNTIME_SHARE * (1 + altered_passes(data)) * len(data.test)) + INT8_PASSES * options.int8
     )
     schedule.closing_seconds = EXPORT_SECONDS[str(plan.request.settings.format)]
     with sole_writer(folder):
@@ -149,15 +175,18 @@ def _is_pretrained(member: Member, start: InitialModel | None) -> bool:
 
 def _in_words(plan: FitPlan, data: ImageData) -> str:
     member, options = plan.members[0], plan.request.options
-    search = f", scoring up to {member.settings.plan.scorings} within {member.settings.budget}"
+    network = f"{STRATEGIES[member.strategy].in_words}, with images of {size_in_words(data.image_size)}"
+    networks = "take the members of the front" if options.pareto_front else network
     return (
-        f"Plan for {short_duration(options.time)}, with images of {size_in_words(data.image_size)}: "
-        f"{STRATEGIES[member.strategy].in_words}{search * (not member.genome)}; train for the rest; "
+        f"Plan for {short_duration(options.time)}: {networks}; train for the rest; "
         f"and write {'int8' if options.int8 else 'float'} {plan.export_name}."
     )
 
 
 def _result(folder: Path) -> FitResult:
+    if is_front(folder):
+        write_front_report(folder, result := front_result(folder))
+        return result
     result = fit_result(folder)
     if not (folder / REPORT_FILE).exists():
         write_report(read_subject(folder))

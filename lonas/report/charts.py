@@ -1,6 +1,7 @@
 """The report's plots, as SVG."""
 
 import io
+from collections.abc import Sequence
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -9,6 +10,8 @@ from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormat
 from lonas.costs.kinds import COSTS
 from lonas.evolution.summary import logbook
 from lonas.fitness.registry import fitness_named
+from lonas.report.fits import FitResult
+from lonas.report.fronts import latency_of
 from lonas.report.records import RunRecords
 from lonas.report.tables import score_title
 from lonas.runs.assessment import RocCurve
@@ -128,4 +131,17 @@ def roc_chart(curve: RocCurve, test: Evaluation) -> str:
     if recall and false_alarms:
         axes.scatter(false_alarms.percent, recall.percent, 50, ORANGE, zorder=3, label="its own threshold")
     axes.legend(loc="lower right")
+    return _svg(axes)
+
+
+def front_chart(front: Sequence[FitResult]) -> str:
+    latencies = [*filter(None, map(latency_of, front))]
+    axes = _axes("milliseconds" if latencies else "MACs", "test accuracy, %")
+    costs, accuracies = latencies or [each.macs for each in front], [each.exported_accuracy for each in front]
+    axes.plot(costs, accuracies, BLUE, marker="o")
+    for cost, each in zip(costs, front, strict=True):
+        axes.vlines(cost, *each.exported_interval, GREY)
+        axes.annotate(each.folder.name, (cost, each.exported_accuracy), (6, -12), textcoords="offset points")
+    axes.set_xscale("log")
+    axes.margins(x=0.2)
     return _svg(axes)

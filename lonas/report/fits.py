@@ -1,7 +1,7 @@
 """A finished fit, as plain data and as text."""
 
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
@@ -79,6 +79,8 @@ class FitResult:
     operating_point: dict[str, Any] | None
     doubtful_labels: list[str]
     """The paths of training images, the most doubtful first."""
+    front: "tuple[FitResult, ...]" = ()
+    """With --pareto, every member, from the slowest to the fastest."""
 
 
 def training_behind(export: Path) -> TrainingSummary:
@@ -155,6 +157,11 @@ def fit_result(folder: Path) -> FitResult:
     )
 
 
+def fit_record(result: FitResult) -> dict[str, Any]:
+    paths = {"folder": str(result.folder), "export": str(result.export)}
+    return asdict(result) | paths | {"front": list(map(fit_record, result.front))}
+
+
 def cost_table(result: FitResult, plan: FitPlan) -> Table:
     rows, asked = [], plan.request.settings.limits
     for name, cost in COSTS.items():
@@ -168,6 +175,17 @@ def cost_table(result: FitResult, plan: FitPlan) -> Table:
         where = "here" if plan.request.settings.timed_latency else f"on {result.target}, estimated"
         rows.append([f"{float(f'{result.latency:.3g}'):g}", f"{result.max_latency:g}", f"ms {where}"])
     return Table(["cost", "limit", ""], [*rows, [f"{result.seconds:.0f}", f"{result.time:g}", "seconds"]])
+
+
+def search_in_words(plan: FitPlan) -> str:
+    if not (search := (member := plan.members[0]).search):
+        return ""
+    niches = ", ".join(
+        f"{each.space} at {each.image_size[0]}×{each.image_size[1]} {each.best:.2f}" for each in member.niches
+    )
+    scored = sum(each.scored for each in member.niches)
+    count = "one network" if scored == 1 else f"{scored} networks"
+    return f"The search scored {count} in {search.seconds:.0f} s. The best score of each kind: {niches}."
 
 
 def speed_and_frame(result: FitResult, record: ExportRecord) -> str:
@@ -211,6 +229,7 @@ def fit_summary(result: FitResult) -> str:
     folder, training = result.folder, training_behind(result.export)
     plan, export = FitPlan.read(folder / PLAN_FILE), export_at(result.export)
     lines = [
+        search_in_words(plan),
         training.heats and race_summary(training.heats, training.genome),
         *timetable_of_fit(folder).cuts,
         training.teacher,

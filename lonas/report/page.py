@@ -13,7 +13,16 @@ from lonas.costs.kinds import COSTS
 from lonas.quantities.intervals import span
 from lonas.report import charts
 from lonas.report.exports import export_summary, files_in_words
-from lonas.report.fits import OF_THE_FLOAT_MODEL, advice_on, cost_table, fit_result, speed_and_frame
+from lonas.report.fits import (
+    OF_THE_FLOAT_MODEL,
+    FitResult,
+    advice_on,
+    cost_table,
+    fit_result,
+    search_in_words,
+    speed_and_frame,
+)
+from lonas.report.fronts import front_table
 from lonas.report.records import RunRecords
 from lonas.report.subject import Subject
 from lonas.report.tables import block_table, score_title
@@ -114,18 +123,29 @@ def _fit_part(subject: Subject) -> dict[str, Any] | None:
         "result": result,
         "costs": cost_table(result, plan),
         "speed": speed_and_frame(result, export.record),
-        "cuts": subject.timetable.cuts,
+        "cuts": [*filter(None, [search_in_words(plan)]), *subject.timetable.cuts],
         "advice": advice_on(result, summary),
         "export": quoted(result.export),
         "caveat": "" if export.record.assessment else OF_THE_FLOAT_MODEL,
     }
 
 
-def write_report(subject: Subject) -> Path:
-    require_own(subject.folder / REPORT_FILE, REPORT_MARK)
+def _write_page(folder: Path, template: str, **values: Any) -> Path:
+    require_own(path := folder / REPORT_FILE, REPORT_MARK)
     environment = Environment(
         loader=PackageLoader(__package__, ""), autoescape=True, undefined=StrictUndefined
     )
+    page = environment.get_template(template).render(folder=quoted(folder), **values)
+    write_atomically(path, page.encode(errors="replace"))
+    return path
+
+
+def write_front_report(folder: Path, result: FitResult) -> Path:
+    chart, name = charts.front_chart(result.front), folder.absolute().name
+    return _write_page(folder, "front.html", name=name, result=result, table=front_table(result), chart=chart)
+
+
+def write_report(subject: Subject) -> Path:
     export, measured = subject.measured_export, "the float model"
     if export and export.record.assessment and (first := subject.training) and first.summary:
         first, measured = replace(first, summary=export.record.as_exported(first.summary)), export.path.name
@@ -136,8 +156,9 @@ def write_report(subject: Subject) -> Path:
         else {"name": subject.folder.absolute().name, "best": None}
     )
     fit = _fit_part(subject)
-    page = environment.get_template("page.html").render(
-        folder=quoted(subject.folder),
+    return _write_page(
+        subject.folder,
+        "page.html",
         checkpoint=subject.search,
         trainings=list(map(_training_part, subject.trainings)),
         others={each.folder.name: training_status(each) for each in subject.others},
@@ -152,5 +173,3 @@ def write_report(subject: Subject) -> Path:
         span=span,
         **search,
     )
-    write_atomically(subject.folder / REPORT_FILE, page.encode(errors="replace"))
-    return subject.folder / REPORT_FILE

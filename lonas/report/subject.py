@@ -56,7 +56,7 @@ class Subject:
 
 
 def read_subject(source: str | Path | None) -> Subject:
-    folder = Path(source or _latest())
+    folder = folder_or_latest(source)
     if is_search := (folder / CHECKPOINT).exists() or not trainings_in(folder):
         folder = run_folder(folder)
     plan = FitPlan.read(folder / PLAN_FILE) if (folder / PLAN_FILE).exists() else None
@@ -65,8 +65,10 @@ def read_subject(source: str | Path | None) -> Subject:
     return Subject(folder, search, trainings_in(folder), trainings_below(folder), plan, timetable)
 
 
-def _latest() -> Path:
-    """The latest search, or if there is none the latest training."""
+def folder_or_latest(source: str | Path | None) -> Path:
+    """By default the latest search, or if there is none the latest training."""
+    if source:
+        return Path(source)
     files = [path for name in (SUMMARY_FILE, STATE_FILES) for path in RUNS.glob(f"*/{name}")]
     if not files or any(RUNS.glob(f"*/{CHECKPOINT}")):
         return latest_run()

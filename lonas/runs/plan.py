@@ -1,14 +1,20 @@
 """What `fit` was asked for, and the plan that it made."""
 
+from pathlib import Path
 from typing import Any
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from lonas.data.reading import StoredRules
+from lonas.runs.run import Checkpoint
 from lonas.settings.fields import Settings
 from lonas.settings.fit import FitOptions
 from lonas.settings.recipe import TrainingSettings
 from lonas.storage.files import Stored
+
+# Of the time that a front's members have, from the most accurate to the fastest.
+FRONT_TIME_SHARES = 0.42, 0.32, 0.26
+MEMBER_FOLDERS = "member-[1-3]"
 
 
 class FitRequest(BaseModel):
@@ -19,6 +25,15 @@ class FitRequest(BaseModel):
     """The settings as the user gave them, without the defaults that were derived from them."""
 
 
+class NicheResult(BaseModel):
+    """How one space did at one image size, in a fit's search."""
+
+    space: str
+    image_size: tuple[int, int]
+    scored: int
+    best: float
+
+
 class Member(BaseModel):
     """One model that a fit delivers."""
 
@@ -26,11 +41,14 @@ class Member(BaseModel):
 
     strategy: str
     settings: Settings
-    """With the image size, the size of any search, and the limits that the time sets."""
+    """With the image size, and the limits that the time sets."""
     data_fingerprint: str
     genome: str | None = None
-    """None if a search is to find it."""
     latency: float | None = None
+    search: Checkpoint | None = None
+    """The part of the search that had this member's space and image size."""
+    niches: tuple[NicheResult, ...] = ()
+    # A fit of release 0.3 searched after it had planned, and has these two in the place of a genome.
     search_until: float | None = None
     """The seconds spent at which the search is cut off."""
     training_seconds: float | None = None
@@ -62,9 +80,13 @@ class FitPlan(Stored):
         """That had its one member's keys, and its timetable's, at the top level."""
         if not isinstance(document, dict) or document.get("format_version") != 1:
             return document
-        is_pruned = isinstance(settings := document.get("settings"), dict) and "donor" in settings
-        return document | {"members": [document | {"strategy": "pruned" if is_pruned else "scratch"}]}
+        return document | {"members": [document | {"strategy": "search"}]}
 
     @property
     def export_name(self) -> str:
         return f"model.{self.request.settings.format}"
+
+    def member_folders(self, folder: Path) -> list[Path]:
+        """Each member of a front is a whole fit in a folder of its own. Other fits have none."""
+        numbers = range(1, len(self.members) + 1) if self.request.options.pareto_front else ()
+        return [folder / f"member-{number}" for number in numbers]

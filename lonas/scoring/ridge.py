@@ -10,7 +10,9 @@ from torch.nn import functional
 from lonas.errors import LonasError
 
 # As shares of the centred kernel's mean diagonal.
-PENALTIES = (0.01, 0.03, 0.1, 0.3, 1, 3, 10)
+PENALTIES = (0.01, 0.05, 0.3, 1.5, 10)
+# Inverse temperatures, for predictions of unit variance.
+GAINS = 2 ** torch.arange(-4, 3.1, 0.25, dtype=torch.float64)
 
 
 def class_numbers(labels: Any, count: int) -> Tensor:
@@ -28,9 +30,10 @@ def class_numbers(labels: Any, count: int) -> Tensor:
 
 
 def leave_one_out_fit(kernel: Tensor, numbers: Tensor) -> float:
-    """One less the relative squared error, at the best penalty. Each class counts alike.
+    """One less the relative cross-entropy, at the best penalty and temperature. Each class counts alike.
 
-    It is 1 for perfect predictions, and about 0 for a kernel that says nothing of the labels.
+    It is 1 for perfect predictions, and about 0 for a kernel that says nothing of the labels. A squared
+    error would stay near its worst among many classes, however well they were ranked.
     """
     kernel = kernel.cpu().double()
     if not kernel.isfinite().all():
@@ -41,10 +44,13 @@ def leave_one_out_fit(kernel: Tensor, numbers: Tensor) -> float:
     # The constant is the intercept's, which is then hardly penalised.
     values, vectors = torch.linalg.eigh(kernel / kernel.diagonal().mean().clamp(min=1e-12) + 10)
     targets = functional.one_hot(numbers).double()
-    weights, rotated = 1 / targets.sum(0)[numbers], vectors.T @ targets
-    errors = []
+    weights, rotated = 1 / targets.sum(0)[numbers] / targets.shape[1], vectors.T @ targets
+    losses = []
     for penalty in PENALTIES:
         inverse = 1 / (values.clamp(min=0) + penalty)
-        residuals = (vectors * inverse) @ rotated / (vectors.square() @ inverse)[:, None]
-        errors.append((weights @ residuals.square().sum(1)).item())
-    return 1 - min(errors) / (weights @ (targets - targets.mean(0)).square().sum(1)).item()
+        predicted = targets - (vectors * inverse) @ rotated / (vectors.square() @ inverse)[:, None]
+        # Without what the classes' sizes alone predict, which is least for the image that was left out.
+        predicted -= (targets.sum(0) - targets) / (len(targets) - 1)
+        logits = GAINS[:, None, None] * predicted / predicted.std().clamp(min=1e-6)
+        losses.append((-(logits.log_softmax(2) * targets).sum(2) @ weights).min().item())
+    return 1 - min(losses) / math.log(targets.shape[1])

@@ -4,16 +4,18 @@ Each image's gradient is folded into a vector of fixed length, with random signs
 those vectors are the kernel's entries, give or take half a percent of its diagonal.
 """
 
+import copy
 from collections.abc import Iterable
 from contextlib import nullcontext
 from functools import partial
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from lonas.scoring import per_image
 from lonas.scoring.foreign import as_batch
-from lonas.scoring.forward import StandIn, scoring_mode
+from lonas.scoring.forward import StandIn, channels_last, is_own_network, scoring_mode
 from lonas.scoring.ntk import blaming_the_module
 from lonas.scoring.one_pass import Tape, taped_pass
 from lonas.scoring.rows import jacobian_rows
@@ -78,13 +80,30 @@ def _gram_by_halves(rows: Tensor) -> Tensor:
     return lower.tril() + lower.tril(-1).T
 
 
+def _last_block_and_its_inputs(module: Any, images: Tensor) -> tuple[nn.Module, Tensor]:
+    """The layers before it take most of a backward pass, and their gradients add nothing to a ranking."""
+    rest, last = copy.deepcopy(module.blocks[:-1]).train(), copy.copy(module)
+    last._modules = module._modules | {"blocks": module.blocks[-1:]}
+    with torch.no_grad():
+        parts = channels_last(images.to(module.head.weight)).tensor_split(
+            max(1, len(images) // IMAGES_AT_ONCE)
+        )
+        return last, torch.cat(list(map(rest, parts)))
+
+
 def sketched_kernel(module: nn.Module, images: Tensor) -> Tensor:
-    """BN takes its statistics from each few images, so they are dealt out in a fixed, shuffled order."""
+    """BN takes its statistics from each few images, so they are dealt out in a fixed, shuffled order.
+
+    Of a lean or a pruned network, only the last block and the head count.
+    """
     images, folding, parts = as_batch(images), None, []
     order = torch.randperm(len(images), generator=torch.Generator().manual_seed(0))
+    images = images.index_select(0, order.to(images.device))
     with scoring_mode():
-        for positions in order.tensor_split(max(1, len(images) // IMAGES_AT_ONCE)):
-            stand_in = StandIn(module, images.index_select(0, positions.to(images.device)))
+        if is_own_network(module) and getattr(module, "is_a_chain", False):
+            module, images = _last_block_and_its_inputs(module, images)
+        for some in images.tensor_split(max(1, len(images) // IMAGES_AT_ONCE)):
+            stand_in = StandIn(module, some)
             folding = folding or _Folding(stand_in.weights)
             with blaming_the_module(stand_in):
                 parts.append(_sketches(stand_in, folding))

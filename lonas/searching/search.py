@@ -224,6 +224,14 @@ def _run(
             folder,
             extra={"run": folder, "fitness": fitness.is_code and fitness.name},
         )
+        if fitness.changed_since(checkpoint.learned):
+            logger.info(
+                "%s has changed since this search began, so its genomes are scored again.", fitness.name
+            )
+            scored = {each.genome: each for each in checkpoint.state.scored}
+            for genome, outcome in dict(evaluator_of(score, job, range(settings.draws))([*scored])).items():
+                scored[genome].record(outcome)
+            checkpoint.state.finalists, checkpoint.learned = [], fitness.state
         on_change(checkpoint.state)
         Evolution(
             _limited_space(checkpoint, save),

@@ -33,3 +33,4 @@ class FitOptions(Duration):
     teacher: str | None = None
     unlabelled: str | None = None
     negatives: str | None = None
+    pareto_front: bool = False

@@ -52,7 +52,7 @@ class ChainBlock(nn.Module):
 class ChainNetwork(nn.Module):
     """Blocks, global mean, linear."""
 
-    keeps_images_apart = True
+    keeps_images_apart = is_a_chain = True
 
     def __init__(self, blocks: Sequence[Layers], spec: NetworkSpec) -> None:
         super().__init__()

@@ -1,5 +1,7 @@
 """A rough model of how long a network takes to train, from its layers."""
 
+import math
+
 from pydantic import FiniteFloat, RootModel
 
 from lonas.spaces.base import Space
@@ -19,6 +21,10 @@ def work_of(space: Space, genome: str) -> dict[str, float]:
         "outputs": sum(each.convolved.channels * each.convolved.pixels for each in convs),
         "positions": sum(each.convolved.pixels for each in convs),
         "layers": len(convs),
+        "weights": sum(each.conv.weights for each in convs),
+        # Augmentation works on every pixel, and so does a donor that teaches.
+        "pixels": (pixels := math.prod(space.spec.image_size)),
+        "donor_pixels": pixels * bool(space.spec.donor),
     }
 
 

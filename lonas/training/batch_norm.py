@@ -16,6 +16,8 @@ STATISTICS_BATCHES = 16
 def refresh_statistics(network: nn.Module, batches: Iterable[Tensor], device: torch.device) -> None:
     """Leaves the network in evaluation mode. Unlike in PyTorch's `update_bn`, dropout is off meanwhile."""
     momenta = {each: each.momentum for each in network.eval().modules() if isinstance(each, _BatchNorm)}
+    # Inside any outer autocast, even a disabled one, its copies of the weights outlive changes to them.
+    torch.clear_autocast_cache()
     for norm in momenta:
         norm.train().reset_running_stats()
     for number, images in enumerate(batches if momenta else (), 1):

@@ -246,14 +246,21 @@ class Trainer:
         self._gradients.release()
         network = copy.deepcopy(self.network)
         network.load_state_dict(self._average, strict=False)
-        seed = derive_seed("statistics", self._job.seed)
-        some = islice(
-            self._batches(epochs_done - 1, seed), min(STATISTICS_BATCHES, 2 * self._steps_per_epoch)
+        self.measure_statistics(network, epochs_done)
+        return network
+
+    def measure_statistics(self, network: nn.Module, epochs_done: int) -> None:
+        """BN's, on batches like those of the last finished epoch."""
+        seed, count = (
+            derive_seed("statistics", self._job.seed),
+            min(STATISTICS_BATCHES, 2 * self._steps_per_epoch),
         )
-        generator = torch.Generator().manual_seed(seed)
+        generator, some = (
+            torch.Generator().manual_seed(seed),
+            islice(self._batches(epochs_done - 1, seed), count),
+        )
         seen = (as_the_network_sees(batch[0], self._data, self._job.recipe, generator) for batch in some)
         refresh_statistics(network, seen, self._device)
-        return network
 
     def _tensors(self) -> dict[str, Tensor]:
         return (

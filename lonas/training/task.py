@@ -39,6 +39,8 @@ class Task:
     """Its exported file is what gets tested on altered images."""
     rejects: bool = False
     """It learns to say that an image is of none of its classes, even on a benchmark."""
+    weight_steps: int | None = None
+    """The largest number that its int8 file stores for a weight. The trained weights are rounded to suit."""
 
     @property
     def device(self) -> torch.device:

@@ -18,6 +18,7 @@ from lonas.model.decision import fold_temperature
 from lonas.model.file import Classifier, read_model, save_model
 from lonas.model.thresholds import fitted_thresholds, hashes_of, held_out_logits
 from lonas.network.channels import equalise_ranges
+from lonas.network.rounding import round_weights
 from lonas.runs.assessment import Mistake
 from lonas.runs.job import STATE_FILES, TrainingJob, TrainingState
 from lonas.runs.model_card import MODEL_FILE, ModelCard
@@ -79,21 +80,21 @@ def train_and_save(
     calibrates = data.reading.suits_boards and data.held_out is None
     trainer = Trainer(job, data, device, task.training.compile, start=start, calibrates=calibrates)
     network, mean = trainer.train(folder, pace=pace), job.network.taken_off(data.mean)
+    origin = task.weights(job.genome).origin
+    equalises = origin.is_pretrained or bool(task.weight_steps)
+    pixels = examples_of(data, job.seed, True).pixels if equalises else data.train.images(torch.arange(2))
+    some = normalise(torch.as_tensor(pixels, device=device), mean, data.std)
+    if equalises:
+        equalise_ranges(network, some)
+    if task.weight_steps:  # Most of rounding's error is a shift of each channel, which BN takes up.
+        round_weights(network, data.std, task.weight_steps)
+        trainer.measure_statistics(network, job.recipe.epochs)
     temperature = next((each.temperature for each in trainer.curve if each.temperature), None)
     held_out, logits = data.held_out or data.train.subset(torch.arange(0)), None
     if held_out:
         classifier = Classifier(network, data.classes, data.image_size, mean, data.std)
         logits = held_out_logits(classifier, held_out, job.recipe.camera, device)
         temperature = fitted_temperature(logits, held_out.labels)
-    origin = task.weights(job.genome).origin
-    pixels = (
-        examples_of(data, job.seed, True).pixels
-        if origin.is_pretrained
-        else data.train.images(torch.arange(2))
-    )
-    some = normalise(torch.as_tensor(pixels, device=device), mean, data.std)
-    if origin.is_pretrained:
-        equalise_ranges(network, some)
     if temperature and not fold_temperature(network, temperature, some[:2]):
         temperature = None
     thresholds = Thresholds(known=0 if job.recipe.outliers else None)

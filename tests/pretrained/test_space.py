@@ -12,6 +12,7 @@ import torch
 from PIL import Image
 from safetensors.torch import load_file, save_file
 from sklearn.datasets import load_sample_images
+from torch.nn import functional
 
 import lonas
 from lonas.evolution.spaces import sample_distinct
@@ -20,11 +21,12 @@ from lonas.network.origin import DEFAULT_DONOR
 from lonas.network.weights import Examples
 from lonas.runs.run import read_checkpoint
 from lonas.settings.fields import Settings
-from lonas.spaces.pretrained import pruning
-from lonas.spaces.pretrained.donor import donor_named
+from lonas.spaces.pretrained import pruning, refitting
+from lonas.spaces.pretrained.donor import Folded, donor_named
 from lonas.spaces.pretrained.genome import as_text
-from lonas.spaces.pretrained.importance import _greedy_order
+from lonas.spaces.pretrained.importance import _greedy_order, convolved
 from lonas.spaces.pretrained.space import PretrainedSpace
+from lonas.spaces.registry import space_of
 from lonas.spaces.spec import NetworkSpec
 from tests.pretrained.support import CUT, SMALL, saved, timm
 from tests.support import as_json, invoke, refusal, state_of, stop_at
@@ -64,7 +66,7 @@ def test_the_whole_donor_is_carved_to_what_timm_computes(donor):
 def test_a_channel_that_repeats_another_comes_last():
     rows = torch.randn(500, 4, generator=torch.Generator().manual_seed(0)) * torch.tensor([1, 3, 1, 2.0])
     rows[:, 0] = 1.01 * rows[:, 1]
-    assert _greedy_order([(rows.T.cov(), torch.eye(4))]).tolist()[1:3] == [3, 2]
+    assert [*_greedy_order([(rows.T.cov(), torch.eye(4))])][1:3] == [3, 2]
 
 
 def test_equalising_evens_out_the_ranges_and_changes_no_logit(donor):
@@ -89,8 +91,8 @@ def test_the_real_donor_tells_two_photos_apart_and_the_refit_brings_it_closer(mo
         pytest.skip(str(error))
     assert "(apache-2.0; " in donor_named(DEFAULT_DONOR).origin.donor
     examples, errors = examples_of(64, 64, True), []
-    for penalty in (pruning.CONV_PENALTY, 1e9):
-        monkeypatch.setattr(pruning, "CONV_PENALTY", penalty)
+    for penalty in (refitting.PENALTY, 1e9):
+        monkeypatch.setattr(refitting, "PENALTY", penalty)
         network, images = carved(CUT, DEFAULT_DONOR, examples)
         assert (network(images).argmax(1).numpy() == examples.labels).mean() > 0.8
         importance = pruning._importance_for(donor_named(DEFAULT_DONOR), examples)
@@ -111,7 +113,7 @@ def test_genomes_are_well_formed_and_fill_the_budget(donor):
     genomes = sample_distinct(space, 20, rng)
     genomes += [space.mutate(each, rng, genomes) for each in genomes]
     assert len({each.count("_") for each in genomes}) > 3
-    assert np.median([space.cost(each)["flash"] for each in genomes]) > 17_000
+    assert np.median([space.cost(each)["flash"] for each in genomes]) > 15_000
     for genome in genomes:
         assert space.parse(genome.upper()) == genome and not space.excess(genome) and space.weights(genome)
     assert space.count(genome)["params"] == sum(
@@ -154,7 +156,8 @@ def test_bad_donors_and_genomes_are_named(donor, tmp_path):
     (broken / "model.safetensors").write_bytes(b"cut off")
     assert "Cannot load the donor" in refused(CUT, broken) and "does not exist" in refused(CUT, "./nowhere")
     assert "which has 7.inv" in refused(CUT.replace("e24", "e999"))
-    assert "lacks the donor's 2.conv" in refused(CUT.replace("_2.conv8-k1", ""))
+    assert "lacks the donor's 4.conv" in refused(CUT.replace("_4.conv16-k1", ""))
+    assert "cannot be pruned" in refused(CUT.replace("7.inv16-e24", "7.inv16-e24-k5"))
     assert "as wide as" in refused(CUT.replace("7.inv16", "7.inv8")) and "not a block" in refused(
         "pretrained:conv8"
     )
@@ -170,3 +173,30 @@ def test_workers_find_the_same_front_which_spans_sizes(donor, photos):
     assert helped.best.scores == pytest.approx(alone.best.scores)
     sizes = [each.costs["flash"] for each in alone.history]
     assert 2 * min(sizes) < max(sizes) <= 60_000
+
+
+@pytest.mark.parametrize("kernel", [3, 5])
+def test_stand_ins_recover_layers_that_they_can_express(kernel):
+    torch.manual_seed(0)
+    features = functional.avg_pool2d(torch.randn(40, 6, 13, 13), 2, 1) + 1
+    filters, mixing = torch.randn(1, 6, 3, 3), torch.randn(10, 6, 1, 1)
+    dense = Folded(mixing * filters, torch.randn(10), 2, 1, False)
+    wanted, depthwise = convolved(features, *dense[:4]), refitting.depthwise_factor(dense, features)
+    cosines = functional.cosine_similarity(depthwise.weight.flatten(1), filters[0].flatten(1))
+    assert cosines.abs().min() > 0.999 and convolved(features, *depthwise[:4]).shape[2:] == wanted.shape[2:]
+    wide = Folded(
+        functional.pad(filters[0, :, None], [(kernel - 3) // 2 + 1] * 4), torch.randn(6), 2, 6, False
+    )
+    cut = refitting.with_smaller_kernel(wide, kernel, features)
+    torch.testing.assert_close(
+        convolved(features, *cut[:4]), convolved(features, *wide[:4]), atol=0.1, rtol=0
+    )
+
+
+def test_every_stand_in_builds_with_the_costs_that_are_counted(donor):
+    genome = "pretrained:0.conv8-stride_1.sep8-stride_3.sep16-stride_4.conv16-k1"
+    genome += "_5.inv16-e32-stride_10.inv16-e24-k1"
+    network, images = carved(genome, donor, examples_of(48, labels=True))
+    space = space_of(genome, NetworkSpec(3, (48, 48), network.head.out_features))
+    assert space.parse(genome) == genome and network(images).isfinite().all()
+    assert space.count(genome)["params"] == sum(each.numel() for each in network.parameters())

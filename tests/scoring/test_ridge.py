@@ -23,15 +23,25 @@ def test_the_closed_form_is_that_of_fitting_again_without_each_image(monkeypatch
     features = nn.functional.normalize(torch.randn(20, 30).double() + 2 * torch.eye(30)[labels])
     found = ridge.leave_one_out_fit(features @ features.T, labels)
     centred, targets = features - features.mean(0), nn.functional.one_hot(labels).double()
-    kernel, errors = centred @ centred.T / centred.square().sum(1).mean() + 10, []
+    kernel, predictions = centred @ centred.T / centred.square().sum(1).mean() + 10, []
     for left_out in range(20):
         rest = torch.arange(20) != left_out
         fitted = torch.linalg.solve(kernel[rest][:, rest] + 0.3 * torch.eye(19), targets[rest])
-        errors.append((kernel[left_out, rest] @ fitted - targets[left_out]).square().sum())
-    weights, spread = 1 / labels.bincount()[labels], (targets - targets.mean(0)).square().sum(1)
-    assert found == pytest.approx(
-        1 - float((weights * torch.stack(errors)).sum() / (weights * spread).sum()), abs=1e-6
+        predictions.append(kernel[left_out, rest] @ fitted - targets[rest].mean(0))
+    logits, weights = (
+        torch.stack(predictions) / torch.stack(predictions).std(),
+        1 / labels.bincount().double(),
     )
+    loss = min(nn.functional.cross_entropy(gain * logits, labels, weights) for gain in ridge.GAINS)
+    assert found == pytest.approx(1 - loss.item() / np.log(3), abs=1e-6)
+
+
+def test_a_weak_kernel_shows_among_many_classes_and_a_useless_one_does_not():
+    torch.manual_seed(0)
+    labels, noise = torch.arange(294) % 42, torch.randn(294, 200)
+    weak = noise + 0.2 * torch.randn(42, 200)[labels]
+    assert ridge.leave_one_out_fit(weak @ weak.T, labels) > 0.08
+    assert abs(ridge.leave_one_out_fit(noise @ noise.T, labels)) < 0.02
 
 
 class Tied(nn.Module):
@@ -48,6 +58,9 @@ def test_the_sketch_is_the_one_pass_kernel_or_near_it(name, monkeypatch):
     torch.manual_seed(0)
     network, images = Tied() if name == "tied" else lonas.build_network(name), torch.randn(12, 3, 16, 16)
     expected = lonas.ntk_kernel(network, images)
+    if name == EVERY_LEAN_BLOCK:
+        last = nn.Sequential(network.blocks[-1], network.mean, network.head)
+        expected = lonas.ntk_kernel(last, network.blocks[:-1](images).detach())
     torch.testing.assert_close(
         sketch.sketched_kernel(network, images), expected, rtol=1e-3, atol=1e-4 * expected.max()
     )

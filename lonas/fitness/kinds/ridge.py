@@ -34,6 +34,13 @@ class Ridge(Fitness):
     def images_per_scoring(self) -> int:
         return IMAGES
 
+    @property
+    def state(self) -> dict[str, Any]:
+        return {"loss": "cross-entropy"}
+
+    def changed_since(self, state: Mapping[str, Any] | None) -> bool:
+        return state is None
+
 
 class Carved(Ridge):
     """The kernel shows what a pruned network knows already. MACs and depth show what it can still learn."""

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from itertools import islice
 
 import torch
 from torch import Tensor
@@ -31,7 +32,7 @@ def groups_of(blocks: tuple[Block, ...]) -> Iterator[tuple[Group, ...]]:
         yield ((block.number, True), (stream, False)) if block.inner else ((stream, False),)
 
 
-def _greedy_order(readers: list[tuple[Tensor, Tensor]]) -> Tensor:
+def _greedy_order(readers: list[tuple[Tensor, Tensor]]) -> Iterator[int]:
     """Each next channel explains the most of what the readers put out, given those before it.
 
     A reader has the covariance of its input, and its weights' Gram matrix.
@@ -45,11 +46,11 @@ def _greedy_order(readers: list[tuple[Tensor, Tensor]]) -> Tensor:
         gains = (explained / variances).sum(0)
         gains[order] = -torch.inf
         order.append(best := int(gains.argmax()))
+        yield best
         column = covariances[:, :, best : best + 1] / variances[:, best, None, None].sqrt()
         read = grams @ column
         explained += (column * (column * (column.mT @ read) - 2 * covariances @ read))[:, :, 0]
         covariances.baddbmm_(column, column.mT, alpha=-1)
-    return torch.tensor(order)
 
 
 class ChannelImportance:
@@ -65,7 +66,7 @@ class ChannelImportance:
         self.outputs: list[list[Tensor]] = []
         """Of each block's dense convolutions, before any ReLU and after any sum."""
         self._readers: dict[Group, list[tuple[Tensor, Tensor]]] = defaultdict(list)
-        self._orders: dict[Group, Tensor] = {}
+        self._orders: dict[Group, tuple[list[int], Iterator[int]]] = {}
         group: Group | None = None
         for block, convs, groups in zip(donor.blocks, self.convs, self.groups, strict=True):
             source, outputs = features, list[Tensor]()
@@ -93,8 +94,14 @@ class ChannelImportance:
         if count == (width := len(self._readers[group][0][1])):
             return torch.arange(width)
         if group not in self._orders:
-            self._orders[group] = _greedy_order(self._readers[group])
-        return self._orders[group][:count]
+            self._orders[group] = [], _greedy_order(self._readers[group])
+        known, rest = self._orders[group]
+        try:
+            known += islice(rest, max(0, count - len(known)))
+        except BaseException:  # A generator that was interrupted gives no more.
+            del self._orders[group]
+            raise
+        return torch.tensor(known[:count])
 
 
 def _stem_for(donor: Donor, mean: Tensor, std: Tensor) -> Folded:

@@ -1,0 +1,57 @@
+"""What a network's structure and its affordable training say of its accuracy on a small set of photos."""
+
+import math
+from functools import cache
+from pathlib import Path
+
+from pydantic import BaseModel, FiniteFloat
+
+from lonas.errors import LonasError
+from lonas.fitness.features import Features, architecture_features
+from lonas.fitness.learned_fit import Input, shipped_fit
+from lonas.spaces.base import Space
+from lonas.storage.files import Stored
+
+SHIPPED = Path(__file__).with_suffix(".json")
+
+
+class Regression(BaseModel):
+    intercept: FiniteFloat
+    inputs: dict[str, Input]
+
+
+class Prior(Stored):
+    """Its weights are on the log odds of a right answer."""
+
+    KIND = "lonas-prior"
+
+    spaces: dict[str, Regression]
+    kernel_weight: FiniteFloat
+    """Of `ntk-ridge`."""
+
+    def log_odds(self, space: str, features: Features) -> float:
+        """A feature beyond the table counts as its edge, except for a training that is shorter than any."""
+        if not (regression := self.spaces.get(space)):
+            raise LonasError(f"ntk-prior serves the {' and '.join(self.spaces)} spaces, not {space}.")
+        odds = regression.intercept
+        for name, term in regression.inputs.items():
+            inside = term.inside(value := features.get(name, term.high))
+            odds += inside * (term.linear + term.square * inside)
+            odds += term.linear * min(0, value - term.low) * (name == "images")
+        return odds
+
+
+def prior_features(space: Space, genome: str, images: float | None) -> Features:
+    """`images` are those that its training will see. None is a long training."""
+    features = architecture_features(space, genome)
+    learned = shipped_fit().accuracy(features, images)
+    features |= {
+        "pixels": math.log(math.prod(space.spec.image_size)),
+        "learned": math.log(learned / (100 - learned)),
+    }
+    return features | ({"images": math.log(images)} if images else {})
+
+
+@cache
+def shipped_prior() -> Prior:
+    return Prior.read(SHIPPED)
