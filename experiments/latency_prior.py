@@ -48,8 +48,10 @@ LINEAR = {
     "lean": ("pixels", "images", "macs", "learned"),
 }
 SQUARED = {"pretrained": ("pixels", "spatial_depth", "late_params"), "lean": ()}
-# On standardised features. The hand signs have a tenth as many validation images as clothing.
-PENALTY, WEIGHTS = 2.0, {"signs-20": 0.3, "grocery-15": 0.7}
+# On standardised features. The kernel is the only one that knows the user's data, and is spared.
+PENALTY = 8.0
+# By the noise of their log odds: these two have few validation images, and the signs few mistakes.
+WEIGHTS = {"signs-20": 0.1, "grocery-15": 0.5}
 
 
 @dataclass(frozen=True)
@@ -135,7 +137,7 @@ def fit_prior(table: list[Trained], with_kernel: bool = True) -> Prior:
         is_own = np.array([each.case[0] == name for each in table])
         both[is_own] -= both[is_own].mean(0)
     inputs = both[:, :-1] / (spreads := both[:, :-1].std(0) + 1e-9)
-    gram = inputs.T * weights @ inputs + PENALTY * np.eye(len(columns))
+    gram = inputs.T * weights @ inputs + PENALTY * np.diag([owner is not prior for owner, *_ in columns])
     for (owner, name, _), weight in zip(
         columns, np.linalg.solve(gram, inputs.T * weights @ both[:, -1]) / spreads, strict=True
     ):

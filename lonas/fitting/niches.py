@@ -68,7 +68,9 @@ class Niches:
         self._sizes: list[tuple[dict[str, Any], list[Size]]] = []
         if context.has_donor:
             self._sizes.append((donor_settings(context), donor_sizes(context)))
-        if context.request.options.space != SPACE_WITH_A_DONOR:
+        options = context.request.options
+        needs_the_donor = context.has_donor and options.unlabelled and not options.teacher
+        if options.space != SPACE_WITH_A_DONOR and not needs_the_donor:
             self._sizes.append(({}, context.sizes))
         space = context.space(timed := context.settings(size, **self._sizes[0][0]))
         genome = space.reference()
