@@ -34,22 +34,11 @@ from lonas.scoring.catalogue import RIDGE
 from lonas.spaces.work import WorkModel, work_of
 
 SCORES, SURVEYED_SIDE = "latency-scores", 64
-LINEAR = {
-    "pretrained": (
-        "pixels",
-        "images",
-        "macs",
-        "learned",
-        "spatial_depth",
-        "narrowest_width",
-        "last_pixels",
-        "late_params",
-    ),
-    "lean": ("pixels", "images", "macs", "learned"),
-}
-SQUARED = {"pretrained": ("pixels", "spatial_depth", "late_params"), "lean": ()}
+# More features did no better on unseen sets.
+LINEAR = {"pretrained": ("macs", "images", "spatial_depth"), "lean": ("macs", "learned")}
+SQUARED = ("spatial_depth",)
 # On standardised features. The kernel is the only one that knows the user's data, and is spared.
-PENALTY = 8.0
+PENALTY = 2.0
 # By the noise of their log odds: these two have few validation images, and the signs few mistakes.
 WEIGHTS = {"signs-20": 0.1, "grocery-15": 0.5}
 
@@ -129,7 +118,7 @@ def fit_prior(table: list[Trained], with_kernel: bool = True) -> Prior:
                 low=values[is_own].min(), mean=values[is_own].mean(), high=values[is_own].max()
             )
             columns.append((term, "linear", is_own * (values - term.mean)))
-            columns += [(term, "square", is_own * (values - term.mean) ** 2)] * (name in SQUARED[space])
+            columns += [(term, "square", is_own * (values - term.mean) ** 2)] * (name in SQUARED)
     columns += [(prior, "kernel_weight", np.array([each.ridge for each in table]))] * with_kernel
     weights = np.array([WEIGHTS.get(each.case[0], 1) for each in table])
     both = np.array([*(column for *_, column in columns), [each.log_odds for each in table]]).T

@@ -107,7 +107,8 @@ def design(photos: Path, latency: int, number: int) -> tuple[str, int, str]:
         aim, joint = Aim(seconds=SECONDS, work=work_model()), JointSpace("macs")
         assert isinstance(space, FittableSpace)
         first = joint.drawn(Niche(settings_of(name, latency), space, fitness_named(FITNESS).aimed(aim)), rng)
-        assert first
+        if not first:  # Nothing is so fast at that size.
+            return design(photos, latency, number + LEAN_EVERY * 100)
         return name, side, joint.split(joint.climbed(first, rng.choice(CLIMBED_STEPS), rng))[1]
     # Most lean genomes are poor, and most pruned ones deep and thin.
     merit = fitness_named("learned").screen(space) if name == "lean" else partial(_mean_width, space)

@@ -30,14 +30,14 @@ class Prior(Stored):
     """Of `ntk-ridge`."""
 
     def log_odds(self, space: str, features: Features) -> float:
-        """A feature beyond the table counts as its edge, except for a training that is shorter than any."""
+        """It follows a straight line beyond its table, but no curve, and no training that is longer."""
         if not (regression := self.spaces.get(space)):
             raise LonasError(f"ntk-prior serves the {' and '.join(self.spaces)} spaces, not {space}.")
         odds = regression.intercept
         for name, term in regression.inputs.items():
-            inside = term.inside(value := features.get(name, term.high))
-            odds += inside * (term.linear + term.square * inside)
-            odds += term.linear * min(0, value - term.low) * (name == "images")
+            value = min(features.get(name, term.high), term.high if name == "images" else math.inf)
+            offset = term.inside(value) if term.square else value - term.mean
+            odds += offset * (term.linear + term.square * offset)
         return odds
 
 
@@ -45,10 +45,7 @@ def prior_features(space: Space, genome: str, images: float | None) -> Features:
     """`images` are those that its training will see. None is a long training."""
     features = architecture_features(space, genome)
     learned = shipped_fit().accuracy(features, images)
-    features |= {
-        "pixels": math.log(math.prod(space.spec.image_size)),
-        "learned": math.log(learned / (100 - learned)),
-    }
+    features["learned"] = math.log(learned / (100 - learned))
     return features | ({"images": math.log(images)} if images else {})
 
 
