@@ -70,7 +70,7 @@ def scored(photos: Path, row: Row) -> Row:
     examples = examples._replace(pixels=examples.pixels[:SURVEYED_IMAGES], labels=None)
     images, labels = predicting_batch(data, IMAGES, 0, 0, FEWEST_PER_CLASS)
     began = time.process_time()
-    network = space.network(row["genome"]).to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    network = space.network(row["genome"]).to(memory_format=torch.channels_last)
     space.weights(row["genome"]).fill(network, 0, examples)
     ridge = lonas.score_network(network, images, RIDGE, labels=labels)[RIDGE]
     return {RIDGE: round(ridge, 4), "seconds": round(time.process_time() - began, 3)}

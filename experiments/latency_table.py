@@ -45,7 +45,7 @@ from lonas.training.time_budget import TimeBudget
 
 ROWS = "latency-table"
 # The longer sides of the images, by milliseconds on a Cortex-M4 at 80 MHz.
-SIDES = {
+SIDES: dict[str, dict[int, tuple[int, ...]]] = {
     "pretrained": {50: (64, 48, 80), 150: (96, 64, 128, 80), 450: (128, 96, 160)},
     "lean": {50: (32, 48, 24), 150: (48, 64, 32), 450: (64, 48, 96)},
 }

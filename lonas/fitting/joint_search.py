@@ -1,4 +1,4 @@
-"""A fit's search: DEAP evolves networks of every niche together, for as long as that pays."""
+"""A front's search: DEAP evolves networks of every niche together, for as long as that pays."""
 
 import math
 from collections.abc import Iterator
@@ -29,7 +29,7 @@ from lonas.searching.scorer import Scorer, Scoring, ScoringJob
 
 # Every niche climbs the prior a little way, and the best few go further.
 FIRST_STEPS, FURTHER_STEPS = 10, 70
-FOUNDERS, FOUNDERS_ON_A_FRONT = 5, 3
+FOUNDERS = 3
 MOST_SCORINGS, SCREEN = 200, 12
 # It is not saved as it goes, so it is never long.
 SCORING_SHARE, LONGEST_SECONDS = 0.05, 120
@@ -43,7 +43,6 @@ class JointSearch:
     def __init__(self, context: FitContext) -> None:
         self._context, self._until, asked = context, math.inf, context.request.settings
         self._rng = Random(derive_seed("founders", asked.seed))
-        self._is_front = context.request.options.pareto_front
         self.cost = BOARD_TIME if asked.target == TIMED else "macs"
         self.space, self.state = JointSpace(self.cost), SearchState()
 
@@ -53,7 +52,7 @@ class JointSearch:
         drawn = [space.climbed(text, FIRST_STEPS, rng) for each in niches if (text := space.drawn(each, rng))]
         drawn.sort(key=space.prior, reverse=True)
         leaders = {space.split(text)[0].space.name: text for text in reversed(drawn)}.values()
-        chosen = [*dict.fromkeys([*leaders, *drawn])][: FOUNDERS_ON_A_FRONT if self._is_front else FOUNDERS]
+        chosen = [*dict.fromkeys([*leaders, *drawn])][:FOUNDERS]
         founders = sorted(
             (space.climbed(each, FURTHER_STEPS, rng) for each in chosen), key=space.prior, reverse=True
         )
@@ -141,7 +140,7 @@ class JointSearch:
             (rounds, rounds),
             min(3, count),
             (1, 1, 1),
-            pareto=self.cost if self._is_front else None,
+            pareto=self.cost,
         )
         Evolution(
             space,

@@ -1,4 +1,4 @@
-"""The niches of a fit's search: each is a space at an image size, under limits that the time allows."""
+"""The niches of a front's search: each is a space at an image size, under limits that the time allows."""
 
 import math
 from collections.abc import Callable, Iterator
@@ -55,7 +55,7 @@ class Niche:
         return prior
 
 
-def _balanced_macs(size: Size, affordable_macs: float) -> float:
+def balanced_macs(size: Size, affordable_macs: float) -> float:
     """The size of network at which more time goes equally to more size and more epochs."""
     return math.sqrt(affordable_macs * BALANCED_MACS_PER_SIDE * math.sqrt(math.prod(size)))
 
@@ -87,10 +87,10 @@ class Niches:
         data, size = self._context.data, space.spec.image_size
         work = self._macs_per_second * seconds / len(data.train)
         if space.spec.donor:  # A larger network keeps more of it, which is worth more than the epochs.
-            caps = {"macs": max(_balanced_macs(size, work / GOOD_EPOCHS), work / FEWEST_EPOCHS)}
+            caps = {"macs": max(balanced_macs(size, work / GOOD_EPOCHS), work / FEWEST_EPOCHS)}
         else:
             params = max(FEWEST_PARAMS, PARAMS_PER_IMAGE * len(data.train))
-            caps = {"macs": _balanced_macs(size, work / (1.5 * fast_recipe(data).epochs)), "params": params}
+            caps = {"macs": balanced_macs(size, work / (1.5 * fast_recipe(data).epochs)), "params": params}
         return caps | {"macs": min(caps["macs"], self._fast_enough(space))}
 
     def _fast_enough(self, space: FittableSpace) -> float:

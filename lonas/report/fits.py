@@ -117,6 +117,7 @@ def fit_result(folder: Path) -> FitResult:
         latency = candidates[genome].latency
     elif settings.max_latency:
         latency = milliseconds(count, spec.megahertz, spec.target)
+    counts = space.count(genome)
     held = (record.flash, limits["max_flash"]), (ram, limits["max_ram"]), (latency, settings.max_latency)
     return FitResult(
         folder,
@@ -126,7 +127,8 @@ def fit_result(folder: Path) -> FitResult:
         len(training.curve),
         record.test_accuracy,
         record.exported_accuracy,
-        **space.count(genome),
+        params=counts["params"],
+        macs=counts["macs"],
         flash=record.flash,
         ram=ram,
         latency=latency,

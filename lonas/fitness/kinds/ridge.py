@@ -32,7 +32,7 @@ class Ridge(Fitness):
 
     @property
     def images_per_scoring(self) -> int:
-        return IMAGES
+        return IMAGES // 2
 
     @property
     def state(self) -> dict[str, Any]:

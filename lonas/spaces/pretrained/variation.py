@@ -8,7 +8,7 @@ from lonas.spaces.pretrained.genome import Block, Blocks, is_optional, stand_ins
 
 # Widths under twice the step go in half steps: the first layer sets the RAM, and so the image size.
 STEP = 8
-KEPT_SHARE = 0.4
+KEPT_SHARE, STAND_IN_SHARE = 0.35, 0.4
 BISECTIONS = 8
 Fits = Callable[[Blocks], bool]
 # A block's place in a genome, and whether its inner width is meant.
@@ -64,15 +64,16 @@ class Variation:
     def _thinned(self, block: Block, rng: Random) -> Block:
         # The last convolution is many times as wide as the rest, and as costly.
         share = rng.uniform(0.1, 0.4) if block is self._donor[-1] and not block.inner else rng.uniform(0.5, 1)
-        return rng.choice(stand_ins(block))._replace(
-            width=round(share * block.width), inner=round(rng.uniform(0.3, 1) * block.inner)
-        )
+        form = rng.choice(stand_ins(block)) if rng.random() < STAND_IN_SHARE else block
+        return form._replace(width=round(share * block.width), inner=round(rng.uniform(0.3, 1) * block.inner))
 
     def _up_to(self, blocks: Blocks, end: int, rng: Random, kept_share: float) -> Blocks:
         added = [
             self._thinned(block, rng)
             for block in self._donor[blocks[-1].number + 1 if blocks else 0 : end + 1]
-            if not is_optional(self._donor, block.number) or block.number == end or rng.random() < kept_share
+            if not is_optional(self._donor, block.number)
+            or block.number == end
+            or rng.random() < (kept_share if block.is_residual else 1 - STAND_IN_SHARE / 2)
         ]
         return self._within_the_donor([block for block in blocks if block.number <= end] + added)
 

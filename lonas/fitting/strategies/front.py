@@ -1,15 +1,15 @@
-"""A search among pruned networks and networks from scratch, at every image size."""
+"""--pareto: one search among pruned networks and networks from scratch, at every image size."""
 
 import math
 from dataclasses import replace
 
+from lonas.data.readers.shapes import Size
 from lonas.errors import LonasError
 from lonas.evolution.state import Candidate, SearchState
 from lonas.fitting.context import FitContext
 from lonas.fitting.joint_search import JointSearch
 from lonas.fitting.limits import Limits
 from lonas.fitting.niches import Niche, Niches, work_model
-from lonas.fitting.older import searched_after_planning
 from lonas.fitting.strategies.base import Proposal, Strategy
 from lonas.runs.plan import FRONT_TIME_SHARES, FitPlan, Member, NicheResult
 from lonas.runs.run import CHECKPOINT, Checkpoint
@@ -61,12 +61,15 @@ def _niche_results(search: JointSearch, tier: int) -> tuple[NicheResult, ...]:
     )
 
 
-class Search(Strategy):
-    name, in_words = "search", "take the search's best network"
+class Front(Strategy):
+    name, in_words = "front", "take a network of the front"
 
-    def propose(self, context: FitContext) -> Proposal:
+    def image_sizes(self, context: FitContext) -> list[Size]:
+        return context.sizes if context.request.options.pareto_front else []
+
+    def propose(self, context: FitContext, sizes: list[Size]) -> Proposal:
         niches, budget = Niches(context), context.budget
-        began, shares = budget.spent, FRONT_TIME_SHARES if context.request.options.pareto_front else (1,)
+        began, shares = budget.spent, FRONT_TIME_SHARES
         search = JointSearch(context)
         seconds = context.training_seconds
         if not (founders := search.found(niches.within(shares[0] * seconds))):
@@ -97,7 +100,6 @@ class Search(Strategy):
         return Proposal(tuple(members), per_image)
 
     def candidates(self, plan: FitPlan, member: Member, task: Task, schedule: TimedSchedule) -> Candidates:
-        if not member.search:
-            return searched_after_planning(plan, member, task, schedule)
+        assert member.search
         member.search.write(task.folder / CHECKPOINT)
         return super().candidates(plan, member, task, schedule)
