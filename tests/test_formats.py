@@ -150,12 +150,9 @@ def scans(tmp_path):
 def test_the_second_rules_keep_their_hold_out_channels_and_class_order(old, scans):
     fit, before = old / "rules-2/finished-fit", read_checkpoint(old / "rules-2/lean-run").state.scored
     history = lonas.resume(old / "rules-2/lean-run", dataset=scans, data_dir="data").history
-    assert len(history) > len(before)
-    # ntk-ridge has changed since, so the same genomes have new scores, and keep their bonus.
-    for old, new in zip(before, history, strict=False):
-        gain = new.scores["ntk_ridge"] - old.scores["ntk_ridge"]
-        assert new.genome == old.genome and gain != 0
-        assert new.scores["carved"] == pytest.approx(old.scores["carved"] + gain)
+    assert len(history) > len(before) and [each.scores for each in history[: len(before)]] == [
+        each.scores for each in before
+    ]
     assert lonas.evaluate(fit, scans).confusion == TrainingSummary.read(fit / "training.json").test.confusion
     assert (lonas.load_model(fit).classes, len(lonas.load_model(fit).mean)) == (["10", "2"], 3)
     assert lonas.predict(fit, scans / "2/0.png")[0].probability == pytest.approx(0.889277, abs=1e-5)
