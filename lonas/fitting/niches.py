@@ -9,6 +9,7 @@ from typing import Any
 
 from lonas.costs.budget import Budget, limit_settings
 from lonas.costs.kinds import BOARD_TIME, Costs
+from lonas.data.dataset import ImageData
 from lonas.data.readers.shapes import Size
 from lonas.evolution.engine import round_seed
 from lonas.evolution.spaces import require_workable_budget
@@ -60,6 +61,40 @@ def balanced_macs(size: Size, affordable_macs: float) -> float:
     return math.sqrt(affordable_macs * BALANCED_MACS_PER_SIDE * math.sqrt(math.prod(size)))
 
 
+def pruned_caps(size: Size, work: float) -> dict[str, float]:
+    """The time trains `work` MACs of network for one epoch."""
+    # A larger network keeps more of the donor, which is worth more than the epochs that it costs.
+    return {"macs": max(balanced_macs(size, work / GOOD_EPOCHS), work / FEWEST_EPOCHS)}
+
+
+def scratch_macs(data: ImageData, work: float) -> float:
+    return work / (1.5 * fast_recipe(data).epochs)
+
+
+def scratch_caps(data: ImageData, size: Size, work: float) -> dict[str, float]:
+    params = max(FEWEST_PARAMS, PARAMS_PER_IMAGE * len(data.train))
+    return {"macs": balanced_macs(size, scratch_macs(data, work)), "params": params}
+
+
+def capped_budget(space: FittableSpace, caps: dict[str, float]) -> Budget:
+    """No cap is under twice the least that the space can make, or that a lower limit allows."""
+    least = Budget(most=space.budget.least) if space.budget.least else Budget.of(max_macs=1)
+    smallest = space.cost(space.within(least).resized(space.reference()))
+    rounded = {name: max(int(float(f"{cap:.2g}")), 2 * smallest[name]) for name, cap in caps.items()}
+    return space.budget.capped(rounded)
+
+
+def as_settings(budget: Budget) -> dict[str, Any]:
+    return {name: each for name, each in budget.limits.items() if name in limit_settings()}
+
+
+def genome_to_time(space: FittableSpace, settings: Settings) -> str:
+    genome = space.reference()
+    if choose_device(settings.device).type == "cpu":
+        return genome
+    return space.within(Budget.of(max_macs=GPU_ENLARGING * space.count(genome)["macs"])).resized(genome)
+
+
 class Niches:
     """Times this machine once, and then makes niches for any share of the time."""
 
@@ -73,11 +108,7 @@ class Niches:
         if options.space != SPACE_WITH_A_DONOR and not needs_the_donor:
             self._sizes.append(({}, context.sizes))
         space = context.space(timed := context.settings(size, **self._sizes[0][0]))
-        genome = space.reference()
-        if choose_device(timed.device).type != "cpu":
-            genome = space.within(Budget.of(max_macs=GPU_ENLARGING * space.count(genome)["macs"])).resized(
-                genome
-            )
+        genome = genome_to_time(space, timed)
         per_image = 1 / context.speed(genome, timed).epochs_in(1) / len(context.data.train)
         self.slowness = per_image / work_model().seconds_per_image(space, genome)
         self._macs_per_second = space.count(genome)["macs"] / per_image
@@ -86,11 +117,7 @@ class Niches:
     def _caps(self, space: FittableSpace, seconds: float) -> dict[str, float]:
         data, size = self._context.data, space.spec.image_size
         work = self._macs_per_second * seconds / len(data.train)
-        if space.spec.donor:  # A larger network keeps more of it, which is worth more than the epochs.
-            caps = {"macs": max(balanced_macs(size, work / GOOD_EPOCHS), work / FEWEST_EPOCHS)}
-        else:
-            params = max(FEWEST_PARAMS, PARAMS_PER_IMAGE * len(data.train))
-            caps = {"macs": balanced_macs(size, work / (1.5 * fast_recipe(data).epochs)), "params": params}
+        caps = pruned_caps(size, work) if space.spec.donor else scratch_caps(data, size, work)
         return caps | {"macs": min(caps["macs"], self._fast_enough(space))}
 
     def _fast_enough(self, space: FittableSpace) -> float:
@@ -103,19 +130,9 @@ class Niches:
 
     def _limits(self, space: FittableSpace, seconds: float, further: Costs) -> dict[str, Any]:
         """The user's, under those of the time and any further ones, as settings."""
-        # No cap of the time is under twice the least that the space can make, or that a lower limit allows.
-        least = Budget(most=space.budget.least) if space.budget.least else Budget.of(max_macs=1)
-        smallest = space.cost(space.within(least).resized(space.reference()))
-        caps = {
-            name: max(int(float(f"{cap:.2g}")), 2 * smallest[name])
-            for name, cap in self._caps(space, seconds).items()
-        }
-        budget = space.budget.capped(caps).capped(further)
-        limits: dict[str, Any] = {
-            name: each for name, each in budget.limits.items() if name in limit_settings()
-        }
+        budget = capped_budget(space, self._caps(space, seconds)).capped(further)
         microseconds = dict(budget.most).get(BOARD_TIME)
-        return limits | {"max_latency": microseconds and microseconds / 1000}
+        return as_settings(budget) | {"max_latency": microseconds and microseconds / 1000}
 
     def _of_a_space(
         self, decided: dict[str, Any], sizes: list[Size], seconds: float, further: Costs, tier: int

@@ -7,7 +7,7 @@ from typing import Any
 from lonas.data.readers.shapes import Size
 from lonas.fitting.context import FitContext
 from lonas.fitting.donor import donor_settings, donor_sizes
-from lonas.fitting.niches import FEWEST_EPOCHS, GOOD_EPOCHS, balanced_macs
+from lonas.fitting.niches import GOOD_EPOCHS, pruned_caps
 from lonas.fitting.strategies.searched import Searched
 from lonas.settings.recipe import AUTO, INHERITED
 
@@ -41,5 +41,4 @@ class Pruned(Searched):
     def budget(self, context: FitContext, sizes: list[Size], work: float) -> tuple[Size, dict[str, float]]:
         most_pixels = max(FEWEST_PIXELS_FOR_TIME, work / GOOD_EPOCHS / MACS_PER_PIXEL)
         size = ([size for size in sizes if math.prod(size) <= most_pixels] or sizes[:1])[-1]
-        # A larger network keeps more of the donor, which is worth more than the epochs that it costs.
-        return size, {"macs": max(balanced_macs(size, work / GOOD_EPOCHS), work / FEWEST_EPOCHS)}
+        return size, pruned_caps(size, work)

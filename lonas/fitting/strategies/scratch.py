@@ -8,12 +8,11 @@ from lonas.data.readers.shapes import Size
 from lonas.errors import LonasError
 from lonas.fitting.context import FitContext
 from lonas.fitting.limits import Limits
-from lonas.fitting.niches import FEWEST_PARAMS, PARAMS_PER_IMAGE, balanced_macs
+from lonas.fitting.niches import scratch_caps, scratch_macs
 from lonas.fitting.strategies.searched import Searched
 from lonas.runs.plan import FitPlan, Member
 from lonas.runs.run import read_checkpoint
 from lonas.runs.timetable import TimedCandidate
-from lonas.training.recipes import fast_recipe
 from lonas.training.schedule import Candidates, TimedSchedule
 from lonas.training.task import Task
 
@@ -41,7 +40,7 @@ class FromScratch(Searched):
         return context.data.image_size
 
     def budget(self, context: FitContext, sizes: list[Size], work: float) -> tuple[Size, dict[str, float]]:
-        asked, macs = context.request.settings, work / (1.5 * fast_recipe(context.data).epochs)
+        asked, macs = context.request.settings, scratch_macs(context.data, work)
         microseconds = dict(asked.budget.most).get(BOARD_TIME, math.inf)
         most_pixels = (
             min(macs, microseconds * asked.board["megahertz"] / INSTRUCTIONS_PER_MAC) / MACS_PER_PIXEL
@@ -49,11 +48,8 @@ class FromScratch(Searched):
         affordable = [
             size for size in sizes if max(size) <= SMALLEST_SIDE_FOR_TIME or math.prod(size) <= most_pixels
         ]
-        size, params = (
-            (affordable or sizes[:1])[-1],
-            max(FEWEST_PARAMS, PARAMS_PER_IMAGE * len(context.data.train)),
-        )
-        return size, {"macs": balanced_macs(size, macs), "params": params}
+        size = (affordable or sizes[:1])[-1]
+        return size, scratch_caps(context.data, size, work)
 
     def candidates(self, plan: FitPlan, member: Member, task: Task, schedule: TimedSchedule) -> Candidates:
         found = dict(super().candidates(plan, member, task, schedule))

@@ -4,7 +4,6 @@ from abc import abstractmethod
 from functools import partial
 from typing import Any, ClassVar
 
-from lonas.costs.budget import Budget, limit_settings
 from lonas.data.readers.shapes import Size
 from lonas.evolution.engine import round_seed
 from lonas.evolution.spaces import require_workable_budget
@@ -12,13 +11,12 @@ from lonas.fitness.base import Aim
 from lonas.fitness.registry import fitness_named
 from lonas.fitting.context import FitContext
 from lonas.fitting.limits import Limits
-from lonas.fitting.niches import GPU_ENLARGING, work_model
+from lonas.fitting.niches import as_settings, capped_budget, genome_to_time, work_model
 from lonas.fitting.request import of_this_machine
 from lonas.fitting.strategies.base import Proposal, Strategy
 from lonas.runs.plan import FitPlan, Member
 from lonas.runs.run import CHECKPOINT, read_checkpoint
 from lonas.runs.timetable import TimedCandidate
-from lonas.runtime.hardware import choose_device
 from lonas.searching.search import resume_search, run_search
 from lonas.settings.request import Request
 from lonas.spaces.fittable import FittableSpace
@@ -54,11 +52,7 @@ class Searched(Strategy):
     def propose(self, context: FitContext, sizes: list[Size]) -> Proposal:
         decided = self.space_settings(context)
         space = context.space(timed := context.settings(self.timed_size(context, sizes), **decided))
-        genome = space.reference()
-        if choose_device(timed.device).type != "cpu":
-            genome = space.within(Budget.of(max_macs=GPU_ENLARGING * space.count(genome)["macs"])).resized(
-                genome
-            )
+        genome = genome_to_time(space, timed)
         speed, seconds = context.speed(genome, timed), context.training_seconds
         slowness = speed.per_image / work_model().seconds_per_image(space, genome)
         size, caps = self.budget(context, sizes, space.cost(genome)["macs"] * speed.epochs_in(seconds))
@@ -102,11 +96,4 @@ def _as_limits(context: FitContext, space: FittableSpace, caps: dict[str, float]
     if asked.timed_latency:
         fastest = Limits(context.request, context.data).held(space.resized(reference), space)[1]
         caps = caps | {"macs": min(caps["macs"], fastest["macs"])}
-    # No cap is under twice the least that the space can make, or that a lower limit allows.
-    least = Budget(most=space.budget.least) if space.budget.least else Budget.of(max_macs=1)
-    smallest = space.cost(space.within(least).resized(reference))
-    rounded = {name: max(int(float(f"{cap:.2g}")), 2 * smallest[name]) for name, cap in caps.items()}
-    limits = {
-        name: each for name, each in space.budget.capped(rounded).limits.items() if name in limit_settings()
-    }
-    return limits | ({"max_latency": None} if asked.timed_latency else {})
+    return as_settings(capped_budget(space, caps)) | ({"max_latency": None} if asked.timed_latency else {})
