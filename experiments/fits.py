@@ -11,6 +11,9 @@ from experiments.rows import Row
 
 THIS_CODE = Path(__file__).parents[1]
 BOARD = "--max-flash", "150KiB", "--max-ram", "88KiB", "--target", "cortex-m4"
+# On a Cortex-M4 at 80 MHz.
+LIMITS = {f"{each} ms": {"max_latency": str(each)} for each in (50, 150, 450)}
+LIMITS["150 KiB"] = {"max_flash": "150KiB", "max_ram": "88KiB"}
 
 
 def output_of(code: Path, *arguments: object) -> bytes:

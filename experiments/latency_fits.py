@@ -5,20 +5,19 @@ from itertools import product
 from pathlib import Path
 
 from experiments.common import parser
-from experiments.fits import BOARD, THIS_CODE, fitted
+from experiments.fits import LIMITS, THIS_CODE, fitted
 from experiments.near_copies import SETS
 from experiments.rows import Row, Rows
 from experiments.trials import CPU
 
 ROWS = "latency-fits"
 REPORTED = "genome", "image_size", "epochs", "exported_accuracy", "instructions", "flash", "ram", "seconds"
-LIMITS = {f"{each} ms": ("--target", "cortex-m4", "--max-latency", str(each)) for each in (50, 150, 450)}
-LIMITS["150 KiB"] = BOARD
 ARMS = "fit", "0.3"
 
 
 def measure(code: Path, photos: Path, limit: str, arm: str, time: str, seed: int) -> Row:
-    figures = fitted(code, photos, f"{limit} {arm}", time, seed, *LIMITS[limit])
+    flags = [f"--{name.replace('_', '-')}={each}" for name, each in LIMITS[limit].items()]
+    figures = fitted(code, photos, f"{limit} {arm}", time, seed, "--target=cortex-m4", *flags)
     return {name: figures.get(name) for name in REPORTED}
 
 

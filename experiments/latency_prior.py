@@ -35,7 +35,19 @@ from lonas.spaces.work import WorkModel, work_of
 
 SCORES, SURVEYED_SIDE = "latency-scores", 64
 # More features did no better on unseen sets.
-LINEAR = {"pretrained": ("macs", "images", "spatial_depth"), "lean": ("macs", "learned")}
+LINEAR = {
+    "pretrained": (
+        "macs",
+        "images",
+        "spatial_depth",
+        "pixels",
+        "narrowest_width",
+        "mean_width",
+        "depthwise",
+        "large_depthwise_kernels",
+    ),
+    "lean": ("macs", "learned", "images", "last_width"),
+}
 SQUARED = ("spatial_depth",)
 # On standardised features. The kernel is the only one that knows the user's data, and is spared.
 PENALTY = 2.0
@@ -52,8 +64,8 @@ class Trained:
     ridge: float
 
     @property
-    def case(self) -> tuple[str, int]:
-        return self.row["data"], self.row["latency"]
+    def case(self) -> tuple[str, str]:
+        return self.row["data"], self.row["limit"]
 
     @property
     def log_odds(self) -> float:
@@ -64,7 +76,7 @@ class Trained:
 
 def scored(photos: Path, row: Row) -> Row:
     """As a fit's search scores it."""
-    space = space_for(data := data_at(photos, row["side"]), row["space"], row["latency"])
+    space = space_for(data := data_at(photos, row["side"]), row["space"], row["limit"])
     examples = examples_of(data_at(photos, SURVEYED_SIDE), 0, True)
     assert examples.pixels is not None
     examples = examples._replace(pixels=examples.pixels[:SURVEYED_IMAGES], labels=None)
@@ -81,7 +93,7 @@ def read_table(photos: Path) -> list[Trained]:
     for row in sorted(read_lines(ROWS), key=lambda row: (row["data"], row["side"])):
         key, genome = {name: row[name] for name in ("data", "side", "genome")}, row["genome"]
         scores.fill(key, partial(scored, photos / row["data"], row))
-        space = space_for(data_at(photos / row["data"], row["side"]), row["space"], row["latency"])
+        space = space_for(data_at(photos / row["data"], row["side"]), row["space"], row["limit"])
         features, found = prior_features(space, genome, row["epochs"] * row["images"]), scores.find(key)
         assert found
         table.append(Trained(row, features, work_of(space, genome), capacity(space, genome), found[RIDGE]))

@@ -1,4 +1,4 @@
-"""Trains many designs on four sets of photos under three limits on latency. Start it once for each core.
+"""Trains many designs on four sets of photos under several limits. Start it once for each core.
 
 A design is a space, an image size and a genome that fills the limit. No test image is read.
 """
@@ -14,15 +14,16 @@ from random import Random
 import torch
 
 from experiments.common import parser
+from experiments.fits import LIMITS
 from experiments.near_copies import SETS
 from experiments.rows import Row, Rows
 from experiments.trials import CPU
 from experiments.validation_sets import for_validation
 from lonas.data.dataset import ImageData
 from lonas.data.sources import at_size, load_data
-from lonas.evolution.spaces import sample_distinct
 from lonas.fitness.base import Aim
-from lonas.fitness.features import architecture_features
+from lonas.fitness.kinds.ridge_with_prior import RidgeWithPrior
+from lonas.fitness.prior import shipped_prior
 from lonas.fitness.registry import fitness_named
 from lonas.fitting.joint_space import JointSpace
 from lonas.fitting.niches import FITNESS, Niche, work_model
@@ -33,9 +34,7 @@ from lonas.runtime.hardware import keep_freed_memory
 from lonas.runtime.seeds import derive_seed
 from lonas.settings.fields import Settings
 from lonas.settings.recipe import TrainingSettings
-from lonas.spaces.base import Space
 from lonas.spaces.fittable import FittableSpace
-from lonas.spaces.spec import NetworkSpec
 from lonas.training.calibration import fitted_temperature
 from lonas.training.held_out import with_images_held_out
 from lonas.training.loop import Trainer
@@ -44,16 +43,17 @@ from lonas.training.task import Task
 from lonas.training.time_budget import TimeBudget
 
 ROWS = "latency-table"
-# The longer sides of the images, by milliseconds on a Cortex-M4 at 80 MHz.
-SIDES: dict[str, dict[int, tuple[int, ...]]] = {
-    "pretrained": {50: (64, 48, 80), 150: (96, 64, 128, 80), 450: (128, 96, 160)},
-    "lean": {50: (32, 48, 24), 150: (48, 64, 32), 450: (64, 48, 96)},
+# The longer sides of the images, for each limit in turn.
+SIDES = {
+    "pretrained": ((48, 56, 64, 80), (64, 80, 96, 112), (96, 112, 128, 160), (80, 96, 112)),
+    "lean": ((24, 32, 40, 48), (32, 40, 48, 64), (48, 64, 80), (48, 64)),
 }
-SHARED_DESIGNS, LEAN_EVERY, DRAWS = 1, 4, {"lean": 24, "pretrained": 2}
-RANDOM_DESIGNS, CLIMBED_STEPS = 8, (20, 80)
+LEAN_EVERY, CLIMBED_STEPS = 4, 80
+# The deviation of the noise on a weight of the prior, in log odds across its feature's range.
+JITTER = 0.25
 SECONDS, LONG_SECONDS = 28, 70
 # Every so many designs, one is trained again with another seed, and another for longer.
-REPEATED_EVERY = 7
+REPEATED_EVERY = 12
 
 
 class _ProcessorTime(TimeBudget):
@@ -74,54 +74,45 @@ def data_at(photos: Path, side: int) -> ImageData:
     return at_size(data, (round(scale * height), round(scale * width)))
 
 
-def settings_of(space: str, latency: int, seed: int = 0) -> Settings:
-    return Settings.model_validate(
-        {"space": space, "target": "cortex-m4", "max_latency": latency, "seed": seed}
-    )
+def settings_of(space: str, limit: str, seed: int = 0) -> Settings:
+    return Settings.model_validate({"space": space, "target": "cortex-m4", "seed": seed} | LIMITS[limit])
 
 
-def space_for(data: ImageData, space: str, latency: int) -> Space:
-    return (settings := settings_of(space, latency)).space_for(network_spec(data, settings))
+def space_for(data: ImageData, space: str, limit: str) -> FittableSpace:
+    found = (settings := settings_of(space, limit)).space_for(network_spec(data, settings))
+    assert isinstance(found, FittableSpace)
+    return found
 
 
-def _mean_width(space: Space, genome: str) -> float:
-    return architecture_features(space, genome)["mean_width"]
-
-
-def design(photos: Path, latency: int, number: int) -> tuple[str, int, str]:
-    """The first are the same on every set, and the rest are drawn for each.
-
-    Later ones climb the prior of the commit that their row names.
-    """
-    is_shared = number < SHARED_DESIGNS
-    rng = Random(derive_seed(latency, number) if is_shared else derive_seed(latency, number, photos.name))
+def design(photos: Path, limit: str, number: int) -> Row:
+    """It climbs the prior with noise on its weights, since a prior must be right wherever a search may go."""
+    rng, prior = Random(derive_seed(limit, number, photos.name)), shipped_prior().model_copy(deep=True)
     name = "lean" if number % LEAN_EVERY == LEAN_EVERY - 1 else "pretrained"
-    side = SIDES[name][latency][number] if is_shared else rng.choice(SIDES[name][latency])
-    spec = NetworkSpec(3, (side, side), like_tflite=True, centred=False, target="cortex-m4")
-    if number >= RANDOM_DESIGNS:
-        spec = space_for(data_at(photos, side), name, latency).spec
-    space = settings_of(name, latency).space_for(spec)
-    if (
-        number >= RANDOM_DESIGNS
-    ):  # A search goes where the prior is highest, so that is where it must be right.
-        aim, joint = Aim(seconds=SECONDS, work=work_model()), JointSpace("macs")
-        assert isinstance(space, FittableSpace)
-        first = joint.drawn(Niche(settings_of(name, latency), space, fitness_named(FITNESS).aimed(aim)), rng)
-        if not first:  # Nothing is so fast at that size.
-            return design(photos, latency, number + LEAN_EVERY * 100)
-        return name, side, joint.split(joint.climbed(first, rng.choice(CLIMBED_STEPS), rng))[1]
-    # Most lean genomes are poor, and most pruned ones deep and thin.
-    merit = fitness_named("learned").screen(space) if name == "lean" else partial(_mean_width, space)
-    assert merit
-    return name, side, max(sample_distinct(space, 1 if is_shared else DRAWS[name], rng), key=merit)
+    for term in prior.spaces[name].inputs.values():
+        term.linear += rng.gauss(0, JITTER / (term.high - term.low))
+    fitness = RidgeWithPrior(
+        FITNESS, fitness_named(FITNESS).ranking, prior, Aim(seconds=SECONDS, work=work_model())
+    )
+    joint = JointSpace("macs")
+    while True:  # At some sizes, nothing is within the limit.
+        side = rng.choice(SIDES[name][[*LIMITS].index(limit)])
+        niche = Niche(settings_of(name, limit), space_for(data_at(photos, side), name, limit), fitness)
+        if first := joint.drawn(niche, rng):
+            return {
+                "space": name,
+                "side": side,
+                "genome": joint.split(joint.climbed(first, CLIMBED_STEPS, rng))[1],
+            }
 
 
-def trained(photos: Path, latency: int, number: int, seconds: float, seed: int) -> Row:
-    name, side, genome = design(photos, latency, number)
+def trained(photos: Path, key: Row, earlier: Row | None) -> Row:
+    limit, seconds, seed = key["limit"], key["seconds"], key["seed"]
+    chosen = earlier or design(photos, limit, key["design"])
+    name, side, genome = chosen["space"], chosen["side"], chosen["genome"]
     data = with_images_held_out(with_other_resolutions(data_at(photos, side), zooms=True), None, None)
-    genome = (space := space_for(data, name, latency)).resized(genome)
+    space = space_for(data, name, limit)
     task = Task(
-        data, settings_of(name, latency, seed), TrainingSettings(compile=False), is_fit=True, rejects=True
+        data, settings_of(name, limit, seed), TrainingSettings(compile=False), is_fit=True, rejects=True
     )
     with tempfile.TemporaryDirectory() as folder:
         budget = _ProcessorTime(seconds, time.process_time())
@@ -156,16 +147,19 @@ def main() -> None:
     arguments = parser(__doc__)
     arguments.add_argument("--photos", type=Path, required=True, help=f"a folder with {', '.join(SETS)}")
     arguments.add_argument("--designs", type=int, default=24, help="for each limit")
+    arguments.add_argument("--first", type=int, default=0, help="the number of the design to begin with")
+    arguments.add_argument("--data", nargs="*", choices=SETS, default=SETS)
     given, rows = arguments.parse_args(), Rows(ROWS, CPU)
     torch.set_num_threads(1)
     keep_freed_memory()
-    for number in range(given.designs):
+    for number in range(given.first, given.designs):
         runs = [(number, SECONDS, 0)]
         if number % REPEATED_EVERY == REPEATED_EVERY - 1:
             runs += [(number - 2, SECONDS, 1), (number - 1, LONG_SECONDS, 0)]
-        for (own, seconds, seed), latency, name in product(runs, SIDES["lean"], SETS):
-            key = {"data": name, "latency": latency, "design": own, "seconds": seconds, "seed": seed}
-            rows.fill(key, partial(trained, given.photos / name, latency, own, seconds, seed))
+        for (own, seconds, seed), limit, name in product(runs, LIMITS, given.data):
+            earlier = rows.find(key := {"data": name, "limit": limit, "design": own})
+            key |= {"seconds": seconds, "seed": seed}
+            rows.fill(key, partial(trained, given.photos / name, key, earlier))
 
 
 if __name__ == "__main__":

@@ -46,6 +46,7 @@ def prior_features(space: Space, genome: str, images: float | None) -> Features:
     features = architecture_features(space, genome)
     learned = shipped_fit().accuracy(features, images)
     features["learned"] = math.log(learned / (100 - learned))
+    features["pixels"] = math.log(math.prod(space.spec.image_size))
     return features | ({"images": math.log(images)} if images else {})
 
 

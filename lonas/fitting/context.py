@@ -17,7 +17,7 @@ from lonas.training.speed import Speed, speed_of
 from lonas.training.task import Task
 from lonas.training.time_budget import TRAINING_SHARE, TimeBudget
 
-SIDES = (8, 12, 16, 24, 32, 48, 64, 80, 96, 112, 128, 160, 224)
+SIDES = (8, 12, 16, 24, 32, 40, 48, 56, 64, 80, 96, 112, 128, 160, 224)
 
 
 @dataclass(frozen=True)

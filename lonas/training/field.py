@@ -61,5 +61,6 @@ def as_the_network_sees(images: Tensor, data: ImageData, recipe: Recipe, generat
     if not recipe.camera:
         return images
     mean, std = images.new_tensor([data.mean, data.std])[..., None, None]
-    faulty = with_random_faults(images * std + mean, generator)
+    # Arithmetic on each of three channels is several times as slow while they are last.
+    faulty = with_random_faults(torch.addcmul(mean, images.contiguous(), std), generator)
     return faulty.sub_(mean).div_(std).contiguous(memory_format=torch.channels_last)

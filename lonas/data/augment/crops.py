@@ -32,11 +32,18 @@ def shifted_crops(mirrored: Tensor, shift: float, size: Sequence[int], generator
     return _matrices(torch.ones(len(mirrored), 2), torch.stack(centres, 1), mirrored)
 
 
+def sampling_grid(matrices: Tensor, size: Sequence[int]) -> Tensor:
+    """As `affine_grid` gives without `align_corners`, which takes a CPU twenty times as long."""
+    down, across = ((2 * torch.arange(side, device=matrices.device) + 1) / side - 1 for side in size)
+    by_column, by_row, offset = matrices[..., None, None].unbind(2)
+    return (by_column * across + (by_row * down[:, None] + offset)).movedim(1, 3)
+
+
 def cropped(
     crops: Tensor, images: Tensor, size: Sequence[int], mode: str = "bilinear", reflect: bool = True
 ) -> Tensor:
     """Return float32. Where a crop passes the border, it shows a reflection, or else black."""
-    grid = functional.affine_grid(crops.to(images.device), [*images.shape[:2], *size], align_corners=False)
+    grid = sampling_grid(crops.to(images.device), size)
     return functional.grid_sample(images.float(), grid, mode, "reflection" if reflect else "zeros", False)
 
 

@@ -9,6 +9,8 @@ import torch
 from torch import Generator, Tensor
 from torch.nn import functional
 
+from lonas.data.augment.crops import sampling_grid
+
 
 class _Draws:
     """Random tensors with a row for each of some images."""
@@ -56,7 +58,7 @@ class _Draws:
         turns = torch.stack([angle.cos(), -angle.sin(), angle.sin(), angle.cos()], 1).view(-1, 2, 2)
         scales = self._uniform(math.log(sides[0]), math.log(sides[1]), 2).exp().view(-1, 1, 2)
         matrices = torch.cat([turns * scales, self._uniform(-1, 1, 2).view(-1, 2, 1)], 2)
-        grid = functional.affine_grid(matrices, list(images.shape), False)
+        grid = sampling_grid(matrices, images.shape[2:])
         grid += (bending * self._uniform() * self._smooth(2, 4)).movedim(1, 3)
         return functional.grid_sample(images, grid, "bilinear", "reflection", False)
 

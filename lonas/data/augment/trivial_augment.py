@@ -7,6 +7,8 @@ import torch
 from torch import Generator, Tensor
 from torch.nn import functional
 
+from lonas.data.augment.crops import sampling_grid
+
 # Takes uint8 images and a strength from -1 to 1 for each, shaped (images, 1, 1, 1).
 Operation = Callable[[Tensor, Tensor], Tensor]
 
@@ -24,7 +26,7 @@ def _warp(images: Tensor, change: dict[tuple[int, int], Tensor]) -> Tensor:
     matrices = torch.eye(2, 3, device=images.device).repeat(len(images), 1, 1)
     for (row, column), values in change.items():
         matrices[:, row, column] = values.flatten()
-    grid = functional.affine_grid(matrices, list(images.shape), align_corners=False)
+    grid = sampling_grid(matrices, images.shape[2:])
     return functional.grid_sample(images.float(), grid, align_corners=False).round_()
 
 

@@ -31,7 +31,12 @@ class DonorNetwork(nn.Module):
         self.register_buffer("std", donor.std[:, None, None])
 
     def forward(self, images: Tensor) -> tuple[Tensor, Tensor]:
-        features = ((images - self.mean) / self.std).contiguous(memory_format=torch.channels_last)
+        # Broadcasting along three last channels is slow, and along the batch is not.
+        mean, std = (
+            each.expand(1, -1, *images.shape[2:]).contiguous(memory_format=torch.channels_last)
+            for each in (self.mean, self.std)
+        )
+        features = (images - mean).div_(std).contiguous(memory_format=torch.channels_last)
         for block, is_residual in zip(self.blocks, self._are_residual, strict=True):
             features = block(features).add_(features) if is_residual else block(features)
         features = features.float()

@@ -110,7 +110,7 @@ class Distiller:
         if not self._donor:
             return batch
         images, targets, *cached_maps = batch
-        pooled, maps = self._donor(images * self._std + self._mean)
+        pooled, maps = self._donor(torch.addcmul(self._mean, images, self._std))
         logits = functional.linear(pooled[: len(targets)], self.tensors["weight"], self.tensors["bias"])
         return images, targets.lerp(logits.softmax(1), self._share), *cached_maps, self._components(maps)
 
