@@ -39,7 +39,7 @@ LINEAR = {
     "pretrained": (
         "macs",
         "images",
-        "spatial_depth",
+        "effective_depth",
         "pixels",
         "narrowest_width",
         "mean_width",
@@ -48,7 +48,7 @@ LINEAR = {
     ),
     "lean": ("macs", "learned", "images", "last_width"),
 }
-SQUARED = ("spatial_depth",)
+SQUARED = ("effective_depth",)
 # On standardised features. The kernel is the only one that knows the user's data, and is spared.
 PENALTY = 2.0
 # By the noise of their log odds: these two have few validation images, and the signs few mistakes.

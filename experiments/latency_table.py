@@ -10,6 +10,7 @@ from functools import cache, lru_cache, partial
 from itertools import product
 from pathlib import Path
 from random import Random
+from statistics import fmean
 
 import torch
 
@@ -19,6 +20,7 @@ from experiments.near_copies import SETS
 from experiments.rows import Row, Rows
 from experiments.trials import CPU
 from experiments.validation_sets import for_validation
+from lonas.boards.instructions import instructions
 from lonas.data.dataset import ImageData
 from lonas.data.sources import at_size, load_data
 from lonas.fitness.base import Aim
@@ -97,7 +99,7 @@ def design(photos: Path, limit: str, number: int) -> Row:
     while True:  # At some sizes, nothing is within the limit.
         side = rng.choice(SIDES[name][[*LIMITS].index(limit)])
         niche = Niche(settings_of(name, limit), space_for(data_at(photos, side), name, limit), fitness)
-        if first := joint.drawn(niche, rng):
+        if first := joint.founder(niche, rng):
             return {
                 "space": name,
                 "side": side,
@@ -123,7 +125,7 @@ def trained(photos: Path, key: Row, earlier: Row | None) -> Row:
             shares.append(pace(done))
             return shares[-1]
 
-        network = Trainer(job, data, CPU, False).train(Path(folder), pace=noted)
+        network = (trainer := Trainer(job, data, CPU, False)).train(Path(folder), pace=noted)
     spent = budget.spent
     as_taken = replace(data, mean=job.network.taken_off(data.mean))
     logits, labels = logits_of(network, data.test, as_taken, data.image_size, CPU), data.test.labels
@@ -133,11 +135,12 @@ def trained(photos: Path, key: Row, earlier: Row | None) -> Row:
         "side": side,
         "genome": genome,
         "image_size": data.image_size,
-        "microseconds": space.cost(genome)["microseconds"],
+        "microseconds": round(instructions(space.operators(genome)) / space.spec.megahertz),
         "recipe": job.recipe.name,
         "epochs": round(sum(shares), 1),
         "images": len(data.train),
         "spent": round(spent, 1),
+        "loss": round(fmean(each.loss for each in trainer.curve), 3),
         "accuracy": round(100 * (logits.argmax(1) == labels).float().mean().item(), 2),
         "probability": round(100 * probabilities.gather(1, labels[:, None]).mean().item(), 2),
     }

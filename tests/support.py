@@ -223,8 +223,7 @@ def write_bursts(root, things=8, frames=3, side=48):
 
 def shorten_fits(patch, epochs):
     """Ample time, so that a busy machine does not matter, and little to spend it on."""
-    patch.setattr("lonas.fitting.strategies.searched.MOST_SCORINGS", 8)
-    patch.setattr("lonas.fitting.joint_search.MOST_SCORINGS", 10)
+    patch.setattr("lonas.fitting.joint_search.MOST_SCORINGS", 6)
     patch.setattr("lonas.training.schedule.most_epochs", lambda data: epochs)
 
 

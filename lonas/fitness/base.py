@@ -10,15 +10,11 @@ from pydantic import BaseModel
 from lonas.boards.targets import ANY
 from lonas.evolution.ranking import Ranking
 from lonas.evolution.state import Scores
-from lonas.scoring.catalogue import SIGNALS
 from lonas.spaces.base import Space
 from lonas.spaces.work import WorkModel
 
 if TYPE_CHECKING:
     from torch import Tensor, nn
-
-# What a scoring of a network costs, in images trained on.
-IMAGES_PER_SCORING = 100
 
 
 class Trial(Protocol):
@@ -95,10 +91,6 @@ class Fitness:
     def doubt(self, space: Space, genome: str) -> str | None:
         """Refuse a space that it cannot judge, or return a warning for a genome that it judges badly."""
         return None
-
-    @property
-    def images_per_scoring(self) -> int:
-        return IMAGES_PER_SCORING * bool(SIGNALS.keys() & set(self.scores))
 
     def aimed(self, aim: Aim) -> Self:
         """Ready for a new search."""

@@ -15,7 +15,7 @@ from typing import Any, Self
 from lonas.errors import LonasError
 from lonas.evolution.ranking import Ranking
 from lonas.evolution.state import Scores
-from lonas.fitness.base import IMAGES_PER_SCORING, Fitness, Trial
+from lonas.fitness.base import Fitness, Trial
 
 # Of a module and images, and perhaps their labels.
 FitnessFunction = Callable[..., Any]
@@ -57,10 +57,6 @@ class OwnFitness(Fitness):
     @property
     def is_code(self) -> bool:
         return True
-
-    @property
-    def images_per_scoring(self) -> int:
-        return IMAGES_PER_SCORING
 
     def title_of(self, score: str) -> str:
         return self.name

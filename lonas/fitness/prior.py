@@ -10,9 +10,12 @@ from lonas.errors import LonasError
 from lonas.fitness.features import Features, architecture_features
 from lonas.fitness.learned_fit import Input, shipped_fit
 from lonas.spaces.base import Space
+from lonas.spaces.layers import placed_blocks
 from lonas.storage.files import Stored
 
 SHIPPED = Path(__file__).with_suffix(".json")
+# A spatial layer on a smaller map adds only so much to the effective depth as its share of these.
+FEWEST_PIXELS = 36
 
 
 class Regression(BaseModel):
@@ -47,6 +50,9 @@ def prior_features(space: Space, genome: str, images: float | None) -> Features:
     learned = shipped_fit().accuracy(features, images)
     features["learned"] = math.log(learned / (100 - learned))
     features["pixels"] = math.log(math.prod(space.spec.image_size))
+    convs = (each for block in placed_blocks(space.layers(genome), space.spec) for each in block.branch)
+    shares = [min(1, each.source.pixels / FEWEST_PIXELS) for each in convs if each.conv.kernel > 1]
+    features["effective_depth"] = math.log(sum(shares) or 1)
     return features | ({"images": math.log(images)} if images else {})
 
 

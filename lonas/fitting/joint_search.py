@@ -1,4 +1,4 @@
-"""A front's search: DEAP evolves networks of every niche together, for as long as that pays."""
+"""A fit's search: DEAP evolves networks of every niche together, for as long as that pays."""
 
 import math
 from collections.abc import Iterator
@@ -27,9 +27,9 @@ from lonas.runtime.progress import report_progress
 from lonas.runtime.seeds import derive_seed
 from lonas.searching.scorer import Scorer, Scoring, ScoringJob
 
-# Every niche climbs the prior a little way, and the best few go further.
-FIRST_STEPS, FURTHER_STEPS = 10, 70
-FOUNDERS = 3
+# A space's first founder climbs the prior for so many steps for each second of its training, within these
+# bounds. The others start from it, and take a share of as many.
+STEPS_PER_SECOND, FEWEST_STEPS, MOST_STEPS, LATER_SHARE = 1, 30, 1_500, 0.15
 MOST_SCORINGS, SCREEN = 200, 12
 # It is not saved as it goes, so it is never long.
 SCORING_SHARE, LONGEST_SECONDS = 0.05, 120
@@ -46,16 +46,15 @@ class JointSearch:
         self.cost = BOARD_TIME if asked.target == TIMED else "macs"
         self.space, self.state = JointSpace(self.cost), SearchState()
 
-    def found(self, niches: list[Niche]) -> list[str]:
-        """Add their best to the first population, and return those, best first. Each space gets a place."""
-        space, rng = self.space, self._rng
-        drawn = [space.climbed(text, FIRST_STEPS, rng) for each in niches if (text := space.drawn(each, rng))]
-        drawn.sort(key=space.prior, reverse=True)
-        leaders = {space.split(text)[0].space.name: text for text in reversed(drawn)}.values()
-        chosen = [*dict.fromkeys([*leaders, *drawn])][:FOUNDERS]
-        founders = sorted(
-            (space.climbed(each, FURTHER_STEPS, rng) for each in chosen), key=space.prior, reverse=True
-        )
+    def found(self, niches: list[Niche], seconds: float) -> list[str]:
+        """Add a genome of each to the first population, and return those, best first."""
+        space, rng, leaders, founders = self.space, self._rng, dict[str, str](), []
+        steps = min(MOST_STEPS, max(FEWEST_STEPS, STEPS_PER_SECOND * seconds))
+        for niche in niches:
+            if text := space.founder(niche, rng, leader := leaders.get(niche.space.name)):
+                founders.append(space.climbed(text, round(steps * (LATER_SHARE if leader else 1)), rng))
+                leaders.setdefault(niche.space.name, founders[-1])
+        founders.sort(key=space.prior, reverse=True)
         space.founders += founders
         return founders
 
@@ -107,10 +106,14 @@ class JointSearch:
         viable = sorted((each for each in scored if each.scores), key=self.merit)
         return {self.space.split(each.genome)[0].tier: each for each in viable}
 
+    def _kind(self, text: str) -> tuple[int, str]:
+        return (niche := self.space.split(text)[0]).tier, niche.space.name
+
     def _should_end(self) -> bool:
-        """Whatever the time, each tier gets one scoring."""
-        scored, tiers = self.state.scored, {self.space.split(each)[0].tier for each in self.space.founders}
-        if len(now := self.best(scored)) < len(tiers):
+        """Whatever the time, each space of each tier gets one scoring."""
+        scored, now = self.state.scored, self.best(self.state.scored)
+        waiting = {*map(self._kind, self.space.founders)} - {self._kind(each.genome) for each in scored}
+        if waiting or len(now) < len({self._kind(each)[0] for each in self.space.founders}):
             return False
         if self._context.budget.is_past(self._until):
             return True
@@ -129,9 +132,9 @@ class JointSearch:
         budget = self._context.budget
         self._until = budget.spent + min(LONGEST_SECONDS, SCORING_SHARE * budget.left)
         space, count = self.space, len(self.space.founders)
-        tiers = [space.split(each)[0].tier for each in space.founders]
-        # The tiers take turns, in case the time runs out.
-        turns = {text: tiers[:place].count(tiers[place]) for place, text in enumerate(space.founders)}
+        kinds = list(map(self._kind, space.founders))
+        # They take turns, in case the time runs out.
+        turns = {text: kinds[:place].count(kinds[place]) for place, text in enumerate(space.founders)}
         space.founders.sort(key=turns.__getitem__)
         rounds = max(0, MOST_SCORINGS - count)
         plan = Plan(
@@ -140,7 +143,7 @@ class JointSearch:
             (rounds, rounds),
             min(3, count),
             (1, 1, 1),
-            pareto=self.cost,
+            pareto=self.cost if self._context.request.options.pareto_front else None,
         )
         Evolution(
             space,

@@ -8,7 +8,7 @@ from lonas.fitting.niches import Niche
 
 # The share of the mutations that change the image size.
 RESIZING_SHARE = 0.25
-FIRST_DRAWS, TRIES = 4, 20
+FIRST_DRAWS, TRIES = 8, 20
 
 
 class JointSpace:
@@ -34,10 +34,13 @@ class JointSpace:
         niche, genome = self.split(text)
         return niche.prior(genome)
 
-    def drawn(self, niche: Niche, rng: Random) -> str | None:
-        """Add the niche, and return the best of a few of its genomes."""
+    def founder(self, niche: Niche, rng: Random, like: str | None = None) -> str | None:
+        """Add the niche, and return the best of a few of its genomes. One is `like`, scaled to its limits."""
         self.niches.append(niche)
-        genomes = filter(None, (niche.space.sample(rng, ()) for _ in range(FIRST_DRAWS)))
+        scaled = niche.space.resized(self.split(like)[1]) if like else niche.reference
+        genomes = [] if niche.space.excess(scaled) else [scaled]
+        if not (like and genomes):
+            genomes += filter(None, (niche.space.sample(rng, ()) for _ in range(FIRST_DRAWS)))
         return (best := max(genomes, key=niche.prior, default=None)) and self._joined(niche, best)
 
     def climbed(self, text: str, steps: int, rng: Random) -> str:
@@ -57,13 +60,11 @@ class JointSpace:
 
     def mutate(self, genome: str, rng: Random, seen: Container[str]) -> str | None:
         niche, parent = self.split(genome)
-        alike = [
-            each for each in self.niches if (each.space.name, each.tier) == (niche.space.name, niche.tier)
-        ]
-        neighbours = [each for each in alike if abs(alike.index(each) - alike.index(niche)) == 1]
+        kind = niche.space.name, niche.tier
+        others = [each for each in self.niches if (each.space.name, each.tier) == kind and each is not niche]
         for _ in range(TRIES):
-            moves = bool(neighbours) and rng.random() < RESIZING_SHARE
-            home = rng.choice(neighbours) if moves else niche
+            moves = bool(others) and rng.random() < RESIZING_SHARE
+            home = rng.choice(others) if moves else niche
             child = home.space.resized(parent) if moves else home.space.random_child(parent, rng)
             if child and (text := self._joined(home, child)) not in seen and not home.space.excess(child):
                 return text

@@ -1,4 +1,4 @@
-"""The niches of a front's search: each is a space at an image size, under limits that the time allows."""
+"""The niches of a fit's search: each is a space at an image size, under limits that the time allows."""
 
 import math
 from collections.abc import Callable, Iterator
@@ -9,7 +9,6 @@ from typing import Any
 
 from lonas.costs.budget import Budget, limit_settings
 from lonas.costs.kinds import BOARD_TIME, Costs
-from lonas.data.dataset import ImageData
 from lonas.data.readers.shapes import Size
 from lonas.evolution.engine import round_seed
 from lonas.evolution.spaces import require_workable_budget
@@ -26,6 +25,8 @@ from lonas.training.recipes import fast_recipe
 
 WORK_FILE = Path(__file__).with_name("work.json")
 FITNESS = "ntk-prior"
+# So many image sizes of each space are searched: those at which the prior rates a plain network best.
+PRUNED_SIZES, SCRATCH_SIZES = 3, 2
 # From scratch, smaller images than this are only for limits that leave no choice.
 SMALLEST_SIDE = 32
 # The prior knows only short fits for boards. Elsewhere, these caps keep a network small enough to finish.
@@ -50,33 +51,23 @@ class Niche:
     """Which member of a front it is for."""
 
     @cached_property
+    def reference(self) -> str:
+        """A plain network, scaled to the limits. It may still be over them."""
+        return self.space.resized(self.space.reference())
+
+    @cached_property
     def prior(self) -> Callable[[str], float]:
         prior = self.fitness.screen(self.space)
         assert prior
         return prior
 
 
-def balanced_macs(size: Size, affordable_macs: float) -> float:
+def _balanced_macs(size: Size, affordable_macs: float) -> float:
     """The size of network at which more time goes equally to more size and more epochs."""
     return math.sqrt(affordable_macs * BALANCED_MACS_PER_SIDE * math.sqrt(math.prod(size)))
 
 
-def pruned_caps(size: Size, work: float) -> dict[str, float]:
-    """The time trains `work` MACs of network for one epoch."""
-    # A larger network keeps more of the donor, which is worth more than the epochs that it costs.
-    return {"macs": max(balanced_macs(size, work / GOOD_EPOCHS), work / FEWEST_EPOCHS)}
-
-
-def scratch_macs(data: ImageData, work: float) -> float:
-    return work / (1.5 * fast_recipe(data).epochs)
-
-
-def scratch_caps(data: ImageData, size: Size, work: float) -> dict[str, float]:
-    params = max(FEWEST_PARAMS, PARAMS_PER_IMAGE * len(data.train))
-    return {"macs": balanced_macs(size, scratch_macs(data, work)), "params": params}
-
-
-def capped_budget(space: FittableSpace, caps: dict[str, float]) -> Budget:
+def _capped_budget(space: FittableSpace, caps: dict[str, float]) -> Budget:
     """No cap is under twice the least that the space can make, or that a lower limit allows."""
     least = Budget(most=space.budget.least) if space.budget.least else Budget.of(max_macs=1)
     smallest = space.cost(space.within(least).resized(space.reference()))
@@ -84,15 +75,17 @@ def capped_budget(space: FittableSpace, caps: dict[str, float]) -> Budget:
     return space.budget.capped(rounded)
 
 
-def as_settings(budget: Budget) -> dict[str, Any]:
-    return {name: each for name, each in budget.limits.items() if name in limit_settings()}
-
-
-def genome_to_time(space: FittableSpace, settings: Settings) -> str:
+def _genome_to_time(space: FittableSpace, settings: Settings) -> str:
     genome = space.reference()
     if choose_device(settings.device).type == "cpu":
         return genome
     return space.within(Budget.of(max_macs=GPU_ENLARGING * space.count(genome)["macs"])).resized(genome)
+
+
+def _promise(niche: Niche) -> tuple[float, ...]:
+    """A key by which the best image size comes first."""
+    shortfall = max(0, SMALLEST_SIDE - max(niche.space.spec.image_size))
+    return shortfall, niche.space.excess(niche.reference), -niche.prior(niche.reference)
 
 
 class Niches:
@@ -108,7 +101,7 @@ class Niches:
         if options.space != SPACE_WITH_A_DONOR and not needs_the_donor:
             self._sizes.append(({}, context.sizes))
         space = context.space(timed := context.settings(size, **self._sizes[0][0]))
-        genome = genome_to_time(space, timed)
+        genome = _genome_to_time(space, timed)
         per_image = 1 / context.speed(genome, timed).epochs_in(1) / len(context.data.train)
         self.slowness = per_image / work_model().seconds_per_image(space, genome)
         self._macs_per_second = space.count(genome)["macs"] / per_image
@@ -117,7 +110,11 @@ class Niches:
     def _caps(self, space: FittableSpace, seconds: float) -> dict[str, float]:
         data, size = self._context.data, space.spec.image_size
         work = self._macs_per_second * seconds / len(data.train)
-        caps = pruned_caps(size, work) if space.spec.donor else scratch_caps(data, size, work)
+        if space.spec.donor:  # A larger network keeps more of it, which is worth more than the epochs.
+            caps = {"macs": max(_balanced_macs(size, work / GOOD_EPOCHS), work / FEWEST_EPOCHS)}
+        else:
+            params = max(FEWEST_PARAMS, PARAMS_PER_IMAGE * len(data.train))
+            caps = {"macs": _balanced_macs(size, work / (1.5 * fast_recipe(data).epochs)), "params": params}
         return caps | {"macs": min(caps["macs"], self._fast_enough(space))}
 
     def _fast_enough(self, space: FittableSpace) -> float:
@@ -130,29 +127,36 @@ class Niches:
 
     def _limits(self, space: FittableSpace, seconds: float, further: Costs) -> dict[str, Any]:
         """The user's, under those of the time and any further ones, as settings."""
-        budget = capped_budget(space, self._caps(space, seconds)).capped(further)
+        budget = _capped_budget(space, self._caps(space, seconds)).capped(further)
         microseconds = dict(budget.most).get(BOARD_TIME)
-        return as_settings(budget) | {"max_latency": microseconds and microseconds / 1000}
+        limits = {name: each for name, each in budget.limits.items() if name in limit_settings()}
+        return limits | {"max_latency": microseconds and microseconds / 1000}
+
+    def _niche(self, size: Size, decided: dict[str, Any], fitness: Fitness, tier: int) -> Niche:
+        settings = self._context.settings(size, **decided, fitness=FITNESS, draws=1, finalists=0)
+        return Niche(settings, self._context.space(settings), fitness, tier)
 
     def _of_a_space(
         self, decided: dict[str, Any], sizes: list[Size], seconds: float, further: Costs, tier: int
     ) -> Iterator[Niche]:
-        """From the largest images down."""
-        context, has_any = self._context, False
+        """The most promising first."""
+        context, limited = self._context, dict[Niche, dict[str, Any]]()
         fitness = fitness_named(FITNESS).aimed(Aim(seconds=seconds / self.slowness, work=work_model()))
-        for size in reversed(sizes):
-            if has_any and max(size) < SMALLEST_SIDE:
+        for size in sizes:
+            own = decided | self._limits(context.space(context.settings(size, **decided)), seconds, further)
+            limited[self._niche(size, own, fitness, tier)] = own
+        found = 0
+        for niche in sorted(limited, key=_promise):
+            size = niche.space.spec.image_size
+            is_last_chance = size == sizes[0] and not found
+            if found == (PRUNED_SIZES if niche.space.spec.donor else SCRATCH_SIZES):
                 return
-            space = context.space(context.settings(size, **decided))
-            is_last_chance = size == sizes[0] and not has_any
-            if not space.is_workable(is_last_chance):
+            if (found and max(size) < SMALLEST_SIDE) or not niche.space.is_workable(is_last_chance):
                 continue
-            own = decided | self._limits(space, seconds, further)
-            own |= context.space(context.settings(size, **own)).rules_for_fit()
-            settings = context.settings(size, **own, fitness=FITNESS, draws=1, finalists=0)
-            if (space := context.space(settings)).is_workable(is_last_chance):
-                has_any = True
-                yield Niche(settings, space, fitness, tier)
+            ruled = self._niche(size, limited[niche] | niche.space.rules_for_fit(), fitness, tier)
+            if ruled.space.is_workable(is_last_chance):
+                found += 1
+                yield ruled
 
     def within(self, seconds: float, further: Costs | None = None, tier: int = 0) -> list[Niche]:
         """Those in which some genome is within the limits, for a training of so many seconds."""

@@ -52,10 +52,7 @@ def make_plan(
         if missing_donor := why_no_donor(request, budget):
             logger.warning("%s So this fit starts from scratch.", missing_donor)
         context = replace(context, has_donor=not missing_donor)
-    proposals = (
-        each.propose(context, sizes) for each in STRATEGIES.values() if (sizes := each.image_sizes(context))
-    )
-    members, seconds_per_image = next(filter(None, proposals))
+    members, seconds_per_image = next(filter(None, (each.propose(context) for each in STRATEGIES.values())))
     _require_time(context, seconds_per_image, len(members))
     size = members[0].settings.image_size
     assert size

@@ -142,7 +142,7 @@ def _deliver(
     teaching: TeacherOptions,
     schedule: TimedSchedule,
 ) -> None:
-    """Search, train, export and report. Each step saves its work, so the same call carries on from any."""
+    """Train, export and report. Each step saves its work, so the same call carries on from any."""
     strategy, options = STRATEGIES[member.strategy], plan.request.options
     # Compiling would take a share of the time that no timing foresees.
     training = plan.request.training.model_copy(update={"recipe": strategy.recipe, "compile": False})
@@ -175,11 +175,10 @@ def _is_pretrained(member: Member, start: InitialModel | None) -> bool:
 
 def _in_words(plan: FitPlan, data: ImageData) -> str:
     member, options = plan.members[0], plan.request.options
-    search = f", scoring up to {member.settings.plan.scorings} within {member.settings.budget}"
-    way = f", with images of {size_in_words(data.image_size)}: {STRATEGIES[member.strategy].in_words}"
-    way = ": take the members of the front" if options.pareto_front else way + search * (not member.genome)
+    network = f"{STRATEGIES[member.strategy].in_words}, with images of {size_in_words(data.image_size)}"
+    networks = "take the members of the front" if options.pareto_front else network
     return (
-        f"Plan for {short_duration(options.time)}{way}; train for the rest; "
+        f"Plan for {short_duration(options.time)}: {networks}; train for the rest; "
         f"and write {'int8' if options.int8 else 'float'} {plan.export_name}."
     )
 

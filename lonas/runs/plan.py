@@ -26,7 +26,7 @@ class FitRequest(BaseModel):
 
 
 class NicheResult(BaseModel):
-    """How one space did at one image size, in a front's search."""
+    """How one space did at one image size, in a fit's search."""
 
     space: str
     image_size: tuple[int, int]
@@ -41,14 +41,14 @@ class Member(BaseModel):
 
     strategy: str
     settings: Settings
-    """With the image size, the size of any search, and the limits that the time sets."""
+    """With the image size, and the limits that the time sets."""
     data_fingerprint: str
     genome: str | None = None
-    """None if a search is to find it."""
     latency: float | None = None
     search: Checkpoint | None = None
-    """The part of a front's search that had this member's space and image size."""
+    """The part of the search that had this member's space and image size."""
     niches: tuple[NicheResult, ...] = ()
+    # A fit of release 0.3 searched after it had planned, and has these two in the place of a genome.
     search_until: float | None = None
     """The seconds spent at which the search is cut off."""
     training_seconds: float | None = None
@@ -80,8 +80,7 @@ class FitPlan(Stored):
         """That had its one member's keys, and its timetable's, at the top level."""
         if not isinstance(document, dict) or document.get("format_version") != 1:
             return document
-        is_pruned = isinstance(settings := document.get("settings"), dict) and "donor" in settings
-        return document | {"members": [document | {"strategy": "pruned" if is_pruned else "scratch"}]}
+        return document | {"members": [document | {"strategy": "search"}]}
 
     @property
     def export_name(self) -> str:

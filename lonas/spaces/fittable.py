@@ -12,10 +12,6 @@ TRIES = 12
 class FittableSpace(Space):
     """Its `layers` and `resized` must work too: they give a genome's time, and bring it to a budget."""
 
-    def suits_its_images(self) -> bool:
-        """Whether the budget leaves a sound network at this image size."""
-        return True
-
     def is_workable(self, thoroughly: bool) -> bool:
         """Whether a few tries, or else many, find a genome within the budget."""
         if thoroughly:

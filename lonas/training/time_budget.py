@@ -15,8 +15,8 @@ RACE_SHARE, CHECK_SHARE, TIMING_SHARE = 0.12, 0.02, 0.015
 # Beside a donor, and with no unlabelled images, a teacher adds under a point, and gets the second share.
 TEACHER_SHARE, SECOND_TEACHER_SHARE = 0.35, 0.04
 # About what training gets of a whole fit.
-TRAINING_SHARE = 0.65
-# On a machine that has slowed down, a search or a race is cut off when it is late by this share.
+TRAINING_SHARE = 0.8
+# On a machine that has slowed down, a race is cut off when it is late by this share.
 OVERRUN_SHARE = 0.06
 # For loading the converter, converting, and the report.
 EXPORT_SECONDS = {"onnx": 10, "tflite": 4}

@@ -75,12 +75,13 @@ def test_a_killed_fit_carries_on_with_its_plan_and_its_clock(tmp_path):
     assert Path(result["export"]).stat().st_size == result["flash"] <= result["max_flash"] == 12_000
     assert result["ram"] <= result["max_ram"] == 6_144
     assert result["test_accuracy"] == result["exported_accuracy"] == 100
-    assert any(heat.design for heat in plan.heats) and (run / "model.h").exists()
+    assert (run / "model.h").exists() and as_json("show", run)["best"]["genome"] == plan.winner
     assert "arena" in (run / "report.html").read_text()
     assert result["within_limits"] and "not cycles" in " ".join(invoke(*command).stdout.split())
 
 
-def test_with_no_limits_it_writes_float_onnx_and_init_skips_the_search(tmp_path, few_steps):
+def test_with_no_limits_it_writes_float_onnx_and_init_skips_the_search(tmp_path, monkeypatch):
+    shorten_fits(monkeypatch, 25)
     first = lonas.fit(write_classes(tmp_path / "photos"), "first", max_params="3k", max_latency=500)
     assert first.export == Path("first/model.onnx") and first.exported_accuracy == first.test_accuracy
     assert first.params <= 3_000 and 0 < first.latency <= 500 and first.ram is None
@@ -140,7 +141,7 @@ def test_a_genome_is_narrowed_until_its_real_onnx_file_fits():
         ({"max_ram": "88KiB", "narrowest": 4}, 4),
     ],
 )
-def test_a_ram_limit_sets_a_least_width_that_the_budget_can_bear(given, narrowest):
+def test_a_ram_limit_sets_a_least_width_that_the_budget_can_bear(given, narrowest, few_steps):
     request = read_fit_request(None, given | {"time": "1h"})
     plan, _ = make_plan(request, None, TimeBudget(request.options.time, time.monotonic()))
     assert plan.members[0].settings.rules.narrowest == narrowest
@@ -166,7 +167,7 @@ def planned(**given):
     return make_plan(request, None, TimeBudget(request.options.time, time.monotonic()))[0].members[0].settings
 
 
-def test_a_limit_on_latency_keeps_the_screen_and_a_least_size_keeps_the_caps():
+def test_a_limit_on_latency_keeps_the_screen_and_a_least_size_keeps_the_caps(few_steps):
     timed_one, bounded = planned(max_latency=500, format="tflite"), planned(min_params="60k")
     assert (timed_one.max_latency, timed_one.screen) == (None, 16)
     assert bounded.limits["max_macs"] and 60_000 < bounded.limits["max_params"] < 200_000
@@ -265,7 +266,6 @@ def test_validation_images_train_at_last_apart_from_copies_of_test_images(tmp_pa
             picture(colour, [*colour, number]).save(folder / f"{number}.png")
     shutil.copy(tmp_path / "photos/test/red/12.png", tmp_path / "photos/val/red")
     result = lonas.fit(tmp_path / "photos", "run", max_flash="12kB")
-    assert {heat.images for heat in timetable_of_fit(Path("run")).heats} <= {12, 13}
     assert len(read_model("run")[0].seen_images.own) == 30 and result.test_images == 9
     (tmp_path / "photos/val/red/12.png").unlink()
     assert "trained on every image" in refusal("evaluate", "run", "--dataset", tmp_path / "photos/val")
@@ -296,11 +296,8 @@ def test_a_new_way_to_fit_is_one_object(monkeypatch, few_steps):
     class Fixed(Strategy):
         name, in_words, recipe = "fixed", "take one network", "quick"
 
-        def image_sizes(self, context):
-            return [(6, 6)]
-
-        def propose(self, context, sizes):
-            settings, fingerprint = context.settings(sizes[0]), context.data_at(sizes[0]).fingerprint
+        def propose(self, context):
+            settings, fingerprint = context.settings((6, 6)), context.data_at((6, 6)).fingerprint
             member = Member(
                 strategy="fixed", settings=settings, data_fingerprint=fingerprint, genome="lean:conv16"
             )

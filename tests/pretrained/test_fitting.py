@@ -23,8 +23,8 @@ def tiny_by_default(donor, monkeypatch):
     monkeypatch.setattr("lonas.spaces.pretrained.donor._donor", lambda *_: tiny)
 
 
-def test_fit_takes_a_donor_where_one_suits(tiny_by_default, photos, caplog):
-    result = lonas.fit(photos, "auto", max_flash="40kB")
+def test_fit_takes_a_donor_where_one_suits(tiny_by_default, photos):
+    result = lonas.fit(photos, "auto", max_flash="40kB", space="pretrained")
     assert (
         result.genome.startswith("pretrained:")
         and result.donor.startswith("tiny (mit")
@@ -33,9 +33,7 @@ def test_fit_takes_a_donor_where_one_suits(tiny_by_default, photos, caplog):
     assert "another space" in refusal(
         "fit", photos, "--out", "auto", "--max-flash", "40kB", "--space", "lean"
     )
-    assert (
-        lonas.fit(photos, "small", max_flash="9kB").donor is None and "too small for a pruned" in caplog.text
-    )
+    assert lonas.fit(photos, "small", max_flash="6kB").donor is None
 
 
 def test_both_spaces_and_several_sizes_compete_in_one_search(tiny_by_default, tmp_path):
@@ -44,16 +42,14 @@ def test_both_spaces_and_several_sizes_compete_in_one_search(tiny_by_default, tm
         for name, colour in COLOURS.items()
         for n in range(6)
     }
-    result = lonas.fit(
-        write_images(tmp_path / "larger", images), "run", target="cortex-m4", max_latency=60, pareto=True
-    )
+    result = lonas.fit(write_images(tmp_path / "larger", images), "run", target="cortex-m4", max_latency=60)
     niches = FitPlan.read(Path("run/fit.json")).members[0].niches
     assert {each.space for each in niches} == {"pretrained", "lean"} and len(
         {each.image_size for each in niches}
     ) > 1
     assert (result.genome.partition(":")[0], result.image_size) == (niches[0].space, niches[0].image_size)
     assert niches[0].best == max(each.best for each in niches) and result.within_limits
-    assert lonas.retrain("run/member-1", 1, "again").genome == result.genome
+    assert lonas.retrain("run", 1, "again").genome == result.genome
 
 
 def test_an_int8_file_holds_a_fits_weights_exactly_and_needs_no_further_training(

@@ -31,10 +31,6 @@ class Ridge(Fitness):
         return FEWEST_PER_CLASS
 
     @property
-    def images_per_scoring(self) -> int:
-        return IMAGES // 2
-
-    @property
     def state(self) -> dict[str, Any]:
         return {"loss": "cross-entropy"}
 

@@ -2,12 +2,8 @@
 
 from lonas.fitting.strategies.base import Strategy
 from lonas.fitting.strategies.fine_tuning import FineTuning
-from lonas.fitting.strategies.front import Front
-from lonas.fitting.strategies.pruned import Pruned
-from lonas.fitting.strategies.scratch import FromScratch
+from lonas.fitting.strategies.search import Search
 from lonas.fitting.strategies.whole import WholeDonor
 
 # The first that makes a proposal is taken.
-STRATEGIES: dict[str, Strategy] = {
-    each.name: each for each in (Front(), FineTuning(), WholeDonor(), Pruned(), FromScratch())
-}
+STRATEGIES: dict[str, Strategy] = {each.name: each for each in (FineTuning(), WholeDonor(), Search())}

@@ -3,7 +3,6 @@
 from abc import ABC, abstractmethod
 from typing import ClassVar, NamedTuple
 
-from lonas.data.readers.shapes import Size
 from lonas.fitting.context import FitContext
 from lonas.runs.plan import FitPlan, Member
 from lonas.runs.timetable import TimedCandidate
@@ -25,12 +24,8 @@ class Strategy(ABC):
     recipe: ClassVar[str] = AUTO
 
     @abstractmethod
-    def image_sizes(self, context: FitContext) -> list[Size]:
-        """Those that it could use, smallest first. None at all if it does not apply."""
-
-    @abstractmethod
-    def propose(self, context: FitContext, sizes: list[Size]) -> Proposal | None:
-        """Choose the image size and the budget that suit the time, or None to leave the fit to another."""
+    def propose(self, context: FitContext) -> Proposal | None:
+        """Choose the image size and the network that suit the time, or None to leave the fit to another."""
 
     def candidates(self, plan: FitPlan, member: Member, task: Task, schedule: TimedSchedule) -> Candidates:
         """The networks to train. If there are several, they race."""

@@ -1,6 +1,5 @@
 """Fine-tuning an earlier model (--init), whose network stays as it is."""
 
-from lonas.data.readers.shapes import Size
 from lonas.deploy.untrained import untrained_file
 from lonas.fitting.context import FitContext
 from lonas.fitting.limits import Limits
@@ -13,12 +12,11 @@ from lonas.spaces.registry import space_type_of
 class FineTuning(Strategy):
     name, in_words = "init", "take the earlier model"
 
-    def image_sizes(self, context: FitContext) -> list[Size]:
-        return [context.data.image_size] if context.start else []
-
-    def propose(self, context: FitContext, sizes: list[Size]) -> Proposal:
-        assert context.start
-        genome, data, settings = context.start.card.genome, context.data, context.settings(sizes[0])
+    def propose(self, context: FitContext) -> Proposal | None:
+        if not context.start:
+            return None
+        genome, data = context.start.card.genome, context.data
+        settings = context.settings(data.image_size)
         spec, limits = context.start.adapted(network_spec(data, settings)), Limits(context.request, data)
         if settings.format == "tflite":  # It refuses another package's layers before they train.
             untrained_file(genome, spec, limits.about(genome), "tflite")

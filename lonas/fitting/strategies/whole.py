@@ -2,7 +2,6 @@
 
 import math
 
-from lonas.data.readers.shapes import Size
 from lonas.errors import LonasError
 from lonas.fitting.context import FitContext
 from lonas.fitting.donor import donor_settings, donor_sizes
@@ -18,14 +17,19 @@ FEWEST_EPOCHS, FEWEST_PIXELS = 4, 72 * 96
 class WholeDonor(Strategy):
     name, in_words, recipe = "whole", "take the whole donor, which no limit rules out", INHERITED
 
-    def image_sizes(self, context: FitContext) -> list[Size]:
-        if not (sizes := donor_sizes(context)) or context.request.settings.timed_latency:
-            return []
-        space = context.space(context.settings(sizes[-1], **donor_settings(context)))
-        return [] if space.excess(space.whole()) else sizes
-
-    def propose(self, context: FitContext, sizes: list[Size]) -> Proposal | None:
+    def propose(self, context: FitContext) -> Proposal | None:
         """It gets the largest images that the time allows."""
+        request = context.request
+        if (
+            not (sizes := donor_sizes(context))
+            or request.settings.timed_latency
+            or request.options.pareto_front
+        ):
+            return None
+        if (space := context.space(context.settings(sizes[-1], **donor_settings(context)))).excess(
+            space.whole()
+        ):
+            return None
         sizes = [size for size in sizes if math.prod(size) >= FEWEST_PIXELS] or sizes[-1:]
         smallest = context.settings(sizes[0], **donor_settings(context))
         genome = context.space(smallest).whole()

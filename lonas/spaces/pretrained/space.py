@@ -62,11 +62,6 @@ class PretrainedSpace(FittableSpace):
     def __init__(self, spec: NetworkSpec | None = None, *rest: Any, **named: Any) -> None:
         super().__init__(replace(spec or NetworkSpec(), like_tflite=True), *rest, **named)
 
-    def suits_its_images(self) -> bool:
-        """Short of RAM, the stem is cut first. Under half of the donor's, smaller images do better."""
-        genome = self.resized(self.reference())
-        return not self.excess(genome) and 2 * parse_blocks(genome)[0].width >= self._donor.blocks[0].width
-
     def parse(self, text: str) -> str:
         return as_text(parse_blocks(text))
 

@@ -1,15 +1,15 @@
-"""--pareto: one search among pruned networks and networks from scratch, at every image size."""
+"""A search among pruned networks and networks from scratch, at every image size."""
 
 import math
 from dataclasses import replace
 
-from lonas.data.readers.shapes import Size
 from lonas.errors import LonasError
 from lonas.evolution.state import Candidate, SearchState
 from lonas.fitting.context import FitContext
 from lonas.fitting.joint_search import JointSearch
 from lonas.fitting.limits import Limits
 from lonas.fitting.niches import Niche, Niches, work_model
+from lonas.fitting.older import searched_after_planning
 from lonas.fitting.strategies.base import Proposal, Strategy
 from lonas.runs.plan import FRONT_TIME_SHARES, FitPlan, Member, NicheResult
 from lonas.runs.run import CHECKPOINT, Checkpoint
@@ -61,24 +61,21 @@ def _niche_results(search: JointSearch, tier: int) -> tuple[NicheResult, ...]:
     )
 
 
-class Front(Strategy):
-    name, in_words = "front", "take a network of the front"
+class Search(Strategy):
+    name, in_words = "search", "take the search's best network"
 
-    def image_sizes(self, context: FitContext) -> list[Size]:
-        return context.sizes if context.request.options.pareto_front else []
-
-    def propose(self, context: FitContext, sizes: list[Size]) -> Proposal:
+    def propose(self, context: FitContext) -> Proposal:
         niches, budget = Niches(context), context.budget
-        began, shares = budget.spent, FRONT_TIME_SHARES
+        began, shares = budget.spent, FRONT_TIME_SHARES if context.request.options.pareto_front else (1,)
         search = JointSearch(context)
         seconds = context.training_seconds
-        if not (founders := search.found(niches.within(shares[0] * seconds))):
+        if not (founders := search.found(niches.within(shares[0] * seconds), shares[0] * seconds)):
             niches.require_workable_budget()
             raise LonasError("Hardly any network is within these limits. Loosen one of them.")
         dearest = search.space.cost(founders[0])[search.cost]
         for tier, share in enumerate(shares[1:], 1):
             cap = math.ceil(dearest / FRONT_SPAN ** (tier / (len(shares) - 1)))
-            search.found(niches.within(share * seconds, {search.cost: cap}, tier))
+            search.found(niches.within(share * seconds, {search.cost: cap}, tier), share * seconds)
         search.run()
         members, per_image, taken = [], 0.0, budget.spent - began
         for tier, best in sorted(search.best(search.state.scored).items()):
@@ -100,6 +97,7 @@ class Front(Strategy):
         return Proposal(tuple(members), per_image)
 
     def candidates(self, plan: FitPlan, member: Member, task: Task, schedule: TimedSchedule) -> Candidates:
-        assert member.search
+        if not member.search:
+            return searched_after_planning(plan, member, task, schedule)
         member.search.write(task.folder / CHECKPOINT)
         return super().candidates(plan, member, task, schedule)
