@@ -1,4 +1,4 @@
-"""`lonas fit` with a given genome in the place of its search: python -m experiments.fixed_fit GENOME fit ..."""
+"""`lonas fit` with a given genome in the place of its search. The genome comes before the word `fit`."""
 
 import sys
 

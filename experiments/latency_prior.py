@@ -39,16 +39,16 @@ LINEAR = {
     "pretrained": (
         "macs",
         "images",
-        "effective_depth",
         "pixels",
-        "narrowest_width",
-        "mean_width",
-        "depthwise",
-        "large_depthwise_kernels",
+        "effective_depth",
+        "least_kept",
+        "unevenness",
+        "separable",
+        "cut_kernels",
     ),
-    "lean": ("macs", "learned", "images", "last_width"),
+    "lean": ("learned", "pixels"),
 }
-SQUARED = ("effective_depth",)
+SQUARED = ()
 # On standardised features. The kernel is the only one that knows the user's data, and is spared.
 PENALTY = 2.0
 # By the noise of their log odds: these two have few validation images, and the signs few mistakes.
@@ -125,7 +125,7 @@ def fit_prior(table: list[Trained], with_kernel: bool = True) -> Prior:
         is_own = np.array([each.row["space"] == space for each in table])
         columns += [(regression, "intercept", is_own * 1.0)] * (space == "lean")
         for name in LINEAR[space]:
-            values = np.array([each.features[name] for each in table])
+            values = np.array([each.features.get(name, 0) for each in table])
             regression.inputs[name] = term = Input(
                 low=values[is_own].min(), mean=values[is_own].mean(), high=values[is_own].max()
             )
@@ -193,7 +193,7 @@ def main() -> None:
         (each for each in table if (each.row["seed"], each.row["seconds"]) == (0, SECONDS)),
         key=lambda each: each.case,
     )
-    cases = [list(case) for _, case in groupby(usual, lambda each: each.case)]
+    cases = [own for _, case in groupby(usual, lambda each: each.case) if len(own := list(case)) > 1]
     merits: dict[str, Callable[[Trained], float]] = {
         "ntk-prior": unseen_merits(table, with_kernel=True),
         "the prior alone": unseen_merits(table, with_kernel=False),

@@ -50,12 +50,12 @@ SIDES = {
     "pretrained": ((48, 56, 64, 80), (64, 80, 96, 112), (96, 112, 128, 160), (80, 96, 112)),
     "lean": ((24, 32, 40, 48), (32, 40, 48, 64), (48, 64, 80), (48, 64)),
 }
-LEAN_EVERY, CLIMBED_STEPS = 4, 80
+LEAN_EVERY, CLIMBED_STEPS = 4, 150
 # The deviation of the noise on a weight of the prior, in log odds across its feature's range.
-JITTER = 0.25
+JITTER = 0.12
 SECONDS, LONG_SECONDS = 28, 70
 # Every so many designs, one is trained again with another seed, and another for longer.
-REPEATED_EVERY = 12
+REPEATED_EVERY = 24
 
 
 class _ProcessorTime(TimeBudget):
@@ -90,7 +90,7 @@ def design(photos: Path, limit: str, number: int) -> Row:
     """It climbs the prior with noise on its weights, since a prior must be right wherever a search may go."""
     rng, prior = Random(derive_seed(limit, number, photos.name)), shipped_prior().model_copy(deep=True)
     name = "lean" if number % LEAN_EVERY == LEAN_EVERY - 1 else "pretrained"
-    for term in prior.spaces[name].inputs.values():
+    for term in prior.spaces["pretrained"].inputs.values():
         term.linear += rng.gauss(0, JITTER / (term.high - term.low))
     fitness = RidgeWithPrior(
         FITNESS, fitness_named(FITNESS).ranking, prior, Aim(seconds=SECONDS, work=work_model())

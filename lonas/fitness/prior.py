@@ -46,7 +46,7 @@ class Prior(Stored):
 
 def prior_features(space: Space, genome: str, images: float | None) -> Features:
     """`images` are those that its training will see. None is a long training."""
-    features = architecture_features(space, genome)
+    features = architecture_features(space, genome) | space.pruning_features(genome)
     learned = shipped_fit().accuracy(features, images)
     features["learned"] = math.log(learned / (100 - learned))
     features["pixels"] = math.log(math.prod(space.spec.image_size))

@@ -29,7 +29,7 @@ from lonas.searching.scorer import Scorer, Scoring, ScoringJob
 
 # A space's first founder climbs the prior for so many steps for each second of its training, within these
 # bounds. The others start from it, and take a share of as many.
-STEPS_PER_SECOND, FEWEST_STEPS, MOST_STEPS, LATER_SHARE = 1, 30, 1_500, 0.15
+STEPS_PER_SECOND, FEWEST_STEPS, MOST_STEPS, LATER_SHARE = 2, 30, 1_500, 0.15
 MOST_SCORINGS, SCREEN = 200, 12
 # It is not saved as it goes, so it is never long.
 SCORING_SHARE, LONGEST_SECONDS = 0.05, 120

@@ -8,7 +8,7 @@ from lonas.fitting.niches import Niche
 
 # The share of the mutations that change the image size.
 RESIZING_SHARE = 0.25
-FIRST_DRAWS, TRIES = 8, 20
+FIRST_DRAWS, TRIES = 20, 20
 
 
 class JointSpace:

@@ -138,6 +138,10 @@ class Space(ABC):
             self._last_operators = genome, operators_of(self.layers(genome), self.spec)
         return self._last_operators[1]
 
+    def pruning_features(self, genome: str) -> dict[str, float]:
+        """What it keeps of a donor, in a space that has one."""
+        return {}
+
     def blocks_of(self, network: "nn.Module") -> "list[nn.Module]":
         """The sub-modules that the signals of blocks measure."""
         return list(getattr(network, "blocks", network).children())

@@ -1,10 +1,12 @@
 """The pretrained space: sub-networks of a donor that fill a budget."""
 
+import math
 from collections.abc import Container
 from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
 from random import Random
+from statistics import fmean
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any
 
@@ -89,6 +91,24 @@ class PretrainedSpace(FittableSpace):
             if not is_optional(whole, number):
                 raise LonasError(f"The genome lacks the donor's {whole[number]}, which cannot be left out.")
         return PrunedWeights(self._donor, blocks, self._donor.origin)
+
+    def pruning_features(self, genome: str) -> dict[str, float]:
+        pairs = [(block, self._donor.blocks[block.number]) for block in parse_blocks(genome)]
+        # The last convolution is many times as wide as the rest, so any budget leaves little of it.
+        body = [(block, whole) for block, whole in pairs if whole is not self._donor.blocks[-1]] or pairs
+        widths = [math.log(block.width / whole.width) for block, whole in body if not block.is_residual]
+        mean = fmean(
+            kept := widths + [math.log(block.inner / whole.inner) for block, whole in body if block.inner]
+        )
+        return {
+            "least_kept": min(widths[1:] or widths),  # RAM often cuts the first layer, with little harm.
+            "unevenness": fmean((each - mean) ** 2 for each in kept),
+            "separable": sum(block.separable for block, _ in pairs),
+            "cut_kernels": fmean(
+                (block.kernel < whole.kernel) + (block.first_kernel < whole.first_kernel)
+                for block, whole in pairs
+            ),
+        }
 
     def describe(self, genome: str) -> Description:
         rows, boxes = [], []
