@@ -17,7 +17,7 @@ from scipy.stats import kendalltau
 
 import lonas
 from experiments.common import parser, write_result
-from experiments.latency_table import ROWS, SECONDS, data_at, space_for
+from experiments.latency_table import ROWS, SECONDS, data_at, space_for, trained
 from experiments.near_copies import SETS
 from experiments.rows import Row, Rows, read_lines
 from experiments.trials import CPU
@@ -25,7 +25,7 @@ from lonas.data.batches import predicting_batch
 from lonas.fitness.features import Features
 from lonas.fitness.kinds.ridge import FEWEST_PER_CLASS, IMAGES, capacity
 from lonas.fitness.learned_fit import Input
-from lonas.fitness.prior import SHIPPED, Prior, Regression, prior_features
+from lonas.fitness.prior import SHIPPED, Prior, Regression, kernel_gain, prior_features
 from lonas.fitting.joint_search import SURVEYED_IMAGES
 from lonas.fitting.niches import WORK_FILE
 from lonas.loading import examples_of
@@ -34,21 +34,21 @@ from lonas.scoring.catalogue import RIDGE
 from lonas.spaces.work import WorkModel, work_of
 
 SCORES, SURVEYED_SIDE = "latency-scores", 64
+RACES, RACED, RACED_SECONDS = "latency-races", 3, 3
 # More features did no better on unseen sets.
 LINEAR = {
     "pretrained": (
         "macs",
+        "pixel_pitch",
         "images",
-        "pixels",
+        "classes_per_image",
         "effective_depth",
-        "least_kept",
+        "width_by_classes",
         "unevenness",
         "separable",
-        "cut_kernels",
     ),
-    "lean": ("learned", "pixels"),
+    "lean": ("learned", "pixel_pitch", "classes_per_image", "width_by_classes"),
 }
-SQUARED = ()
 # On standardised features. The kernel is the only one that knows the user's data, and is spared.
 PENALTY = 2.0
 # By the noise of their log odds: these two have few validation images, and the signs few mistakes.
@@ -62,6 +62,7 @@ class Trained:
     work: dict[str, float]
     capacity: float
     ridge: float
+    kernel_gain: float
 
     @property
     def case(self) -> tuple[str, str]:
@@ -92,11 +93,11 @@ def read_table(photos: Path) -> list[Trained]:
     table, scores = [], Rows(SCORES, CPU)
     for row in sorted(read_lines(ROWS), key=lambda row: (row["data"], row["side"])):
         key, genome = {name: row[name] for name in ("data", "side", "genome")}, row["genome"]
-        scores.fill(key, partial(scored, photos / row["data"], row))
+        found = scores.value(key, partial(scored, photos / row["data"], row))
         space = space_for(data_at(photos / row["data"], row["side"]), row["space"], row["limit"])
-        features, found = prior_features(space, genome, row["epochs"] * row["images"]), scores.find(key)
-        assert found
-        table.append(Trained(row, features, work_of(space, genome), capacity(space, genome), found[RIDGE]))
+        features = prior_features(space, genome, row["epochs"] * row["images"])
+        kernel = found[RIDGE], kernel_gain(space, found[RIDGE])
+        table.append(Trained(row, features, work_of(space, genome), capacity(space, genome), *kernel))
     return table
 
 
@@ -130,8 +131,7 @@ def fit_prior(table: list[Trained], with_kernel: bool = True) -> Prior:
                 low=values[is_own].min(), mean=values[is_own].mean(), high=values[is_own].max()
             )
             columns.append((term, "linear", is_own * (values - term.mean)))
-            columns += [(term, "square", is_own * (values - term.mean) ** 2)] * (name in SQUARED)
-    columns += [(prior, "kernel_weight", np.array([each.ridge for each in table]))] * with_kernel
+    columns += [(prior, "kernel_weight", np.array([each.kernel_gain for each in table]))] * with_kernel
     weights = np.array([WEIGHTS.get(each.case[0], 1) for each in table])
     both = np.array([*(column for *_, column in columns), [each.log_odds for each in table]]).T
     for name in {each.case[0] for each in table}:
@@ -152,31 +152,46 @@ def unseen_merits(table: list[Trained], with_kernel: bool) -> Callable[[Trained]
 
     def merit(each: Trained) -> float:
         prior = priors[each.case[0]]
-        return prior.log_odds(each.row["space"], each.features) + prior.kernel_weight * each.ridge
+        return prior.log_odds(each.row["space"], each.features) + prior.kernel_weight * each.kernel_gain
 
     return merit
+
+
+def shortfalls(cases: Sequence[list[Trained]], chosen: list[Trained]) -> dict[str, float]:
+    losses = [
+        max(each.row["accuracy"] for each in case) - one.row["accuracy"]
+        for case, one in zip(cases, chosen, strict=True)
+    ]
+    return {"points_below_best": fmean(losses), "at_worst": max(losses)}
 
 
 def judged(cases: Sequence[list[Trained]], merit: Callable[[Trained], float]) -> dict[str, float]:
     """Its rank correlation with the accuracy, and how far its choice is below each case's best."""
     taus = [kendalltau([*map(merit, case)], [each.row["accuracy"] for each in case])[0] for case in cases]
-    losses = [
-        max(each.row["accuracy"] for each in case) - max(case, key=merit).row["accuracy"] for case in cases
-    ]
-    return {"tau": fmean(taus), "points_below_best": fmean(losses), "at_worst": max(losses)}
+    return {"tau": fmean(taus)} | shortfalls(cases, [max(case, key=merit) for case in cases])
+
+
+def after_short_trainings(photos: Path, case: list[Trained], merit: Callable[[Trained], float]) -> Trained:
+    """Of its first few by merit, the one with the least mean training loss (Ru et al., 2021)."""
+
+    def loss(each: Trained) -> float:
+        key = {name: each.row[name] for name in ("data", "limit", "side", "genome")}
+        key |= {"seconds": RACED_SECONDS, "seed": 1}
+        return Rows(RACES, CPU).value(key, partial(trained, photos / key["data"], key, each.row))["loss"]
+
+    first = sorted(case, key=merit, reverse=True)[:RACED]
+    # The spaces' recipes have losses that cannot be compared.
+    return min((each for each in first if each.row["space"] == first[0].row["space"]), key=loss)
 
 
 def noise(table: list[Trained]) -> dict[str, float]:
     """The standard deviation of one training's accuracy, from those that were repeated."""
-    first = {
-        (each.case, each.row["design"]): each
-        for each in table
-        if (each.row["seed"], each.row["seconds"]) == (0, SECONDS)
-    }
+    usual = [each.row for each in table if each.row["seconds"] == SECONDS]
+    first = {(row["data"], row["genome"]): row["accuracy"] for row in usual if not row["seed"]}
     gaps = [
-        each.row["accuracy"] - first[key].row["accuracy"]
-        for each in table
-        if each.row["seed"] and (key := (each.case, each.row["design"])) in first
+        row["accuracy"] - first[key]
+        for row in usual
+        if row["seed"] and (key := (row["data"], row["genome"])) in first
     ]
     return {"repeats": len(gaps), "deviation": math.sqrt(fmean(np.square(gaps)) / 2)} if gaps else {}
 
@@ -186,14 +201,15 @@ def main() -> None:
     arguments.add_argument("--photos", type=Path, required=True, help=f"a folder with {', '.join(SETS)}")
     torch.set_num_threads(1)
     keep_freed_memory()
-    table = read_table(arguments.parse_args().photos)
+    arguments.add_argument("--short-trainings", action="store_true", help="judge those too")
+    table = read_table((given := arguments.parse_args()).photos)
     fit_prior(table).write(SHIPPED)
     WORK_FILE.write_text(fit_work(table).model_dump_json())
     usual = sorted(
         (each for each in table if (each.row["seed"], each.row["seconds"]) == (0, SECONDS)),
         key=lambda each: each.case,
     )
-    cases = [own for _, case in groupby(usual, lambda each: each.case) if len(own := list(case)) > 1]
+    cases = [own for _, case in groupby(usual, lambda each: each.case) if len(own := list(case)) > 2]
     merits: dict[str, Callable[[Trained], float]] = {
         "ntk-prior": unseen_merits(table, with_kernel=True),
         "the prior alone": unseen_merits(table, with_kernel=False),
@@ -202,6 +218,9 @@ def main() -> None:
         "macs": lambda each: each.features["macs"],
     }
     figures = {name: judged(cases, merit) for name, merit in merits.items()}
+    if given.short_trainings:
+        chosen = [after_short_trainings(given.photos, case, merits["ntk-prior"]) for case in cases]
+        figures["short trainings"] = shortfalls(cases, chosen)
     at_random = fmean(max(own := [each.row["accuracy"] for each in case]) - fmean(own) for case in cases)
     summary = {
         "rows": len(table),

@@ -29,6 +29,8 @@ from lonas.fitness.prior import shipped_prior
 from lonas.fitness.registry import fitness_named
 from lonas.fitting.joint_space import JointSpace
 from lonas.fitting.niches import FITNESS, Niche, work_model
+from lonas.fitting.planning import make_plan
+from lonas.fitting.request import read_fit_request
 from lonas.loading import network_spec, with_other_resolutions
 from lonas.model.evaluation import logits_of
 from lonas.runs.timetable import Timetable
@@ -50,12 +52,12 @@ SIDES = {
     "pretrained": ((48, 56, 64, 80), (64, 80, 96, 112), (96, 112, 128, 160), (80, 96, 112)),
     "lean": ((24, 32, 40, 48), (32, 40, 48, 64), (48, 64, 80), (48, 64)),
 }
-LEAN_EVERY, CLIMBED_STEPS = 4, 150
+LEAN_EVERY, CLIMBED_STEPS, FIRST_SEARCHED = 4, 150, 17
 # The deviation of the noise on a weight of the prior, in log odds across its feature's range.
 JITTER = 0.12
 SECONDS, LONG_SECONDS = 28, 70
 # Every so many designs, one is trained again with another seed, and another for longer.
-REPEATED_EVERY = 24
+REPEATED_EVERY = 20
 
 
 class _ProcessorTime(TimeBudget):
@@ -86,6 +88,18 @@ def space_for(data: ImageData, space: str, limit: str) -> FittableSpace:
     return found
 
 
+def searched(photos: Path, limit: str, seed: int) -> Row:
+    """What the search of a fit chooses, by the prior of the commit that its row names."""
+    asked = {"dataset": str(for_validation(photos)), "time": "90s", "target": "cortex-m4", "seed": seed}
+    request = read_fit_request(None, asked | LIMITS[limit])
+    plan, data = make_plan(request, None, TimeBudget(request.options.time, time.monotonic()))
+    return {
+        "space": plan.members[0].settings.space,
+        "side": max(data.image_size),
+        "genome": plan.members[0].genome,
+    }
+
+
 def design(photos: Path, limit: str, number: int) -> Row:
     """It climbs the prior with noise on its weights, since a prior must be right wherever a search may go."""
     rng, prior = Random(derive_seed(limit, number, photos.name)), shipped_prior().model_copy(deep=True)
@@ -109,7 +123,7 @@ def design(photos: Path, limit: str, number: int) -> Row:
 
 def trained(photos: Path, key: Row, earlier: Row | None) -> Row:
     limit, seconds, seed = key["limit"], key["seconds"], key["seed"]
-    chosen = earlier or design(photos, limit, key["design"])
+    chosen = earlier or (design if key["design"] < FIRST_SEARCHED else searched)(photos, limit, key["design"])
     name, side, genome = chosen["space"], chosen["side"], chosen["genome"]
     data = with_images_held_out(with_other_resolutions(data_at(photos, side), zooms=True), None, None)
     space = space_for(data, name, limit)
@@ -149,7 +163,7 @@ def trained(photos: Path, key: Row, earlier: Row | None) -> Row:
 def main() -> None:
     arguments = parser(__doc__)
     arguments.add_argument("--photos", type=Path, required=True, help=f"a folder with {', '.join(SETS)}")
-    arguments.add_argument("--designs", type=int, default=24, help="for each limit")
+    arguments.add_argument("--designs", type=int, default=20, help="for each limit")
     arguments.add_argument("--first", type=int, default=0, help="the number of the design to begin with")
     arguments.add_argument("--data", nargs="*", choices=SETS, default=SETS)
     given, rows = arguments.parse_args(), Rows(ROWS, CPU)

@@ -27,12 +27,18 @@ class Rows:
         rows = read_lines(self._path.stem)
         return next((row for row in rows if all(row[name] == key[name] for name in key)), None)
 
-    def fill(self, key: Row, measure: Callable[[], Row]) -> None:
+    def fill(self, key: Row, measure: Callable[[], Row], timeout: float = 0) -> None:
         """Add the row, unless it is there or another process is measuring it."""
         WORK.mkdir(parents=True, exist_ok=True)
-        with suppress(Timeout), FileLock(WORK / f"{derive_seed(self._path, key):x}.lock", timeout=0):
+        with suppress(Timeout), FileLock(WORK / f"{derive_seed(self._path, key):x}.lock", timeout=timeout):
             if self.find(key) is None:
                 row = key | measure()
                 print(row, flush=True)
                 with self._path.open("a") as file:
                     file.write(json.dumps(row | provenance(self._device)) + "\n")
+
+    def value(self, key: Row, measure: Callable[[], Row]) -> Row:
+        """The row, for which it waits if another process is measuring it."""
+        while not (row := self.find(key)):
+            self.fill(key, measure, timeout=-1)
+        return row

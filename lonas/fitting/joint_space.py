@@ -37,7 +37,7 @@ class JointSpace:
     def founder(self, niche: Niche, rng: Random, like: str | None = None) -> str | None:
         """Add the niche, and return the best of a few of its genomes. One is `like`, scaled to its limits."""
         self.niches.append(niche)
-        scaled = niche.space.resized(self.split(like)[1]) if like else niche.reference
+        scaled = niche.space.resized(self.split(like)[1] if like else niche.space.reference())
         genomes = [] if niche.space.excess(scaled) else [scaled]
         if not (like and genomes):
             genomes += filter(None, (niche.space.sample(rng, ()) for _ in range(FIRST_DRAWS)))

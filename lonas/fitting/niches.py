@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cache, cached_property
 from pathlib import Path
+from random import Random
 from typing import Any
 
 from lonas.costs.budget import Budget, limit_settings
@@ -25,8 +26,8 @@ from lonas.training.recipes import fast_recipe
 
 WORK_FILE = Path(__file__).with_name("work.json")
 FITNESS = "ntk-prior"
-# So many image sizes of each space are searched: those at which the prior rates a plain network best.
-PRUNED_SIZES, SCRATCH_SIZES = 3, 2
+# So many image sizes of each space are searched: those at which the prior rates a few genomes best.
+PRUNED_SIZES, SCRATCH_SIZES, TRIAL_GENOMES = 3, 2, 5
 # From scratch, smaller images than this are only for limits that leave no choice.
 SMALLEST_SIDE = 32
 # The prior knows only short fits for boards. Elsewhere, these caps keep a network small enough to finish.
@@ -51,9 +52,11 @@ class Niche:
     """Which member of a front it is for."""
 
     @cached_property
-    def reference(self) -> str:
-        """A plain network, scaled to the limits. It may still be over them."""
-        return self.space.resized(self.space.reference())
+    def promise(self) -> tuple[float, float]:
+        """A quick guess at its best: how far within the limits a plain or a random genome is, and its prior."""
+        space, rng = self.space, Random(0)
+        genomes = space.resized(space.reference()), *(space.random_genome(rng) for _ in range(TRIAL_GENOMES))
+        return max((-space.excess(each), self.prior(each)) for each in genomes)
 
     @cached_property
     def prior(self) -> Callable[[str], float]:
@@ -80,12 +83,6 @@ def _genome_to_time(space: FittableSpace, settings: Settings) -> str:
     if choose_device(settings.device).type == "cpu":
         return genome
     return space.within(Budget.of(max_macs=GPU_ENLARGING * space.count(genome)["macs"])).resized(genome)
-
-
-def _promise(niche: Niche) -> tuple[float, ...]:
-    """A key by which the best image size comes first."""
-    shortfall = max(0, SMALLEST_SIDE - max(niche.space.spec.image_size))
-    return shortfall, niche.space.excess(niche.reference), -niche.prior(niche.reference)
 
 
 class Niches:
@@ -146,7 +143,11 @@ class Niches:
             own = decided | self._limits(context.space(context.settings(size, **decided)), seconds, further)
             limited[self._niche(size, own, fitness, tier)] = own
         found = 0
-        for niche in sorted(limited, key=_promise):
+        for niche in sorted(
+            limited,
+            key=lambda each: (min(SMALLEST_SIDE, max(each.space.spec.image_size)), each.promise),
+            reverse=True,
+        ):
             size = niche.space.spec.image_size
             is_last_chance = size == sizes[0] and not found
             if found == (PRUNED_SIZES if niche.space.spec.donor else SCRATCH_SIZES):

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 
 from lonas.data.reading import StoredRules
 from lonas.runs.run import Checkpoint
@@ -53,6 +53,11 @@ class Member(BaseModel):
     """The seconds spent at which the search is cut off."""
     training_seconds: float | None = None
     """What the winner's training is worth on the reference machine of fitting/work.json, at full size."""
+
+    @field_validator("strategy")
+    @classmethod
+    def _by_its_present_name(cls, name: str) -> str:
+        return "search" if name in ("pruned", "scratch") else name
 
 
 class FitPlan(Stored):

@@ -131,6 +131,12 @@ def with_own_torch_state() -> Iterator[None]:
         yield
 
 
+def store_in_fast_precision(model: torch.nn.Module, device: torch.device) -> None:
+    """Autocast would otherwise convert its weights each time that it is run."""
+    for weight in model.parameters() if has_fast_bfloat16(device) else ():
+        weight.data = weight.data.bfloat16()
+
+
 def in_fast_precision(device: torch.device) -> AbstractContextManager[object]:
     """For a model that is only run."""
     return torch.autocast(device.type, torch.bfloat16) if has_fast_bfloat16(device) else nullcontext()

@@ -14,7 +14,7 @@ from lonas.spaces.base import Space
 IMAGES = 320
 # Leaving one image out must leave others of its class, so a batch of many classes has only some of them.
 FEWEST_PER_CLASS = 5
-# Chosen by the validation accuracy of the networks in results/carved-runs.jsonl.
+# Chosen by the validation accuracy of pruned networks within 150 KiB.
 MACS_WEIGHT, DEPTH_WEIGHT = 0.15, 0.05
 SCREEN = 4
 

@@ -9,7 +9,7 @@ from lonas.evolution.ranking import Ranking
 from lonas.evolution.state import Scores
 from lonas.fitness.base import Aim, Fitness, Trial, times_each_genome
 from lonas.fitness.kinds.ridge import Ridge
-from lonas.fitness.prior import Prior, prior_features, shipped_prior
+from lonas.fitness.prior import Prior, kernel_gain, prior_features, shipped_prior
 from lonas.scoring.catalogue import RIDGE
 from lonas.spaces.base import Space
 
@@ -32,7 +32,7 @@ class RidgeWithPrior(Ridge):
 
     def score(self, trial: Trial) -> Scores:
         signals = trial.signals([RIDGE])
-        evidence = self.prior.kernel_weight * signals[RIDGE]
+        evidence = self.prior.kernel_weight * kernel_gain(trial.space, signals[RIDGE])
         return signals | {SCORE: self._prior_odds(trial.space, trial.genome) + evidence}
 
     def defaults(self, given: Mapping[str, Any]) -> dict[str, Any]:

@@ -96,18 +96,12 @@ class PretrainedSpace(FittableSpace):
         pairs = [(block, self._donor.blocks[block.number]) for block in parse_blocks(genome)]
         # The last convolution is many times as wide as the rest, so any budget leaves little of it.
         body = [(block, whole) for block, whole in pairs if whole is not self._donor.blocks[-1]] or pairs
-        widths = [math.log(block.width / whole.width) for block, whole in body if not block.is_residual]
-        mean = fmean(
-            kept := widths + [math.log(block.inner / whole.inner) for block, whole in body if block.inner]
-        )
+        kept = [math.log(block.width / whole.width) for block, whole in body]
+        kept += [math.log(block.inner / whole.inner) for block, whole in body if block.inner]
         return {
-            "least_kept": min(widths[1:] or widths),  # RAM often cuts the first layer, with little harm.
+            "kept_width": (mean := fmean(kept)),
             "unevenness": fmean((each - mean) ** 2 for each in kept),
             "separable": sum(block.separable for block, _ in pairs),
-            "cut_kernels": fmean(
-                (block.kernel < whole.kernel) + (block.first_kernel < whole.first_kernel)
-                for block, whole in pairs
-            ),
         }
 
     def describe(self, genome: str) -> Description:

@@ -14,7 +14,7 @@ from torch.nn import functional
 from lonas.data.dataset import Split
 from lonas.data.readers.shapes import Size
 from lonas.network.hub import pretrained_model
-from lonas.runtime.hardware import has_fast_bfloat16, in_fast_precision
+from lonas.runtime.hardware import in_fast_precision, store_in_fast_precision
 
 # A teacher learnt from larger images, and gives better features for enlarged ones, though they show no more.
 ENLARGING, LARGEST_SIDE = 4 / 3, 224
@@ -69,9 +69,8 @@ class Teacher:
         self.name, self.is_donor = "donor", True
         if isinstance(backbone, TimmBackbone):
             self.name, self.is_donor, self.size = backbone.name, False, backbone.size_near(self.size)
-        elif has_fast_bfloat16(device):  # Autocast would otherwise convert the weights for each batch.
-            for weight in self._backbone.parameters():
-                weight.data = weight.data.bfloat16()
+        else:
+            store_in_fast_precision(backbone, device)
 
     @torch.no_grad()
     def __call__(self, images: Tensor) -> tuple[Tensor, Tensor]:
