@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import groupby
 from pathlib import Path
-from statistics import fmean
+from statistics import fmean, median
 from typing import Any
 
 import numpy as np
@@ -51,6 +51,8 @@ LINEAR = {
 }
 # On standardised features. The kernel is the only one that knows the user's data, and is spared.
 PENALTY = 2.0
+# A training so far below its case's median log odds would sway the fit, and says nothing of good networks.
+FAILURE = 1.0
 # By the noise of their log odds: these two have few validation images, and the signs few mistakes.
 WEIGHTS = {"signs-20": 0.1, "grocery-15": 0.5}
 
@@ -120,6 +122,11 @@ def fit_work(table: list[Trained]) -> WorkModel:
 
 def fit_prior(table: list[Trained], with_kernel: bool = True) -> Prior:
     """Ridge regression, in which each set has an intercept of its own."""
+    usual = {
+        case: median(each.log_odds for each in table if each.case == case)
+        for case in {each.case for each in table}
+    }
+    table = [each for each in table if each.log_odds > usual[each.case] - FAILURE]
     prior = Prior(spaces={name: Regression(intercept=0, inputs={}) for name in LINEAR}, kernel_weight=0)
     columns: list[tuple[Any, str, Any]] = []
     for space, regression in prior.spaces.items():

@@ -55,9 +55,7 @@ SIDES = {
 LEAN_EVERY, CLIMBED_STEPS, FIRST_SEARCHED = 4, 150, 17
 # The deviation of the noise on a weight of the prior, in log odds across its feature's range.
 JITTER = 0.12
-SECONDS, LONG_SECONDS = 28, 70
-# Every so many designs, one is trained again with another seed, and another for longer.
-REPEATED_EVERY = 20
+SECONDS = 28
 
 
 class _ProcessorTime(TimeBudget):
@@ -163,20 +161,20 @@ def trained(photos: Path, key: Row, earlier: Row | None) -> Row:
 def main() -> None:
     arguments = parser(__doc__)
     arguments.add_argument("--photos", type=Path, required=True, help=f"a folder with {', '.join(SETS)}")
-    arguments.add_argument("--designs", type=int, default=20, help="for each limit")
-    arguments.add_argument("--first", type=int, default=0, help="the number of the design to begin with")
     arguments.add_argument("--data", nargs="*", choices=SETS, default=SETS)
+    arguments.add_argument("--limits", nargs="*", choices=LIMITS, default=LIMITS)
+    arguments.add_argument(
+        "--designs", type=int, nargs="*", default=range(FIRST_SEARCHED), help="their numbers"
+    )
+    arguments.add_argument("--seconds", type=int, default=SECONDS)
+    arguments.add_argument("--seed", type=int, default=0, help="another repeats designs that have a row")
     given, rows = arguments.parse_args(), Rows(ROWS, CPU)
     torch.set_num_threads(1)
     keep_freed_memory()
-    for number in range(given.first, given.designs):
-        runs = [(number, SECONDS, 0)]
-        if number % REPEATED_EVERY == REPEATED_EVERY - 1:
-            runs += [(number - 2, SECONDS, 1), (number - 1, LONG_SECONDS, 0)]
-        for (own, seconds, seed), limit, name in product(runs, LIMITS, given.data):
-            earlier = rows.find(key := {"data": name, "limit": limit, "design": own})
-            key |= {"seconds": seconds, "seed": seed}
-            rows.fill(key, partial(trained, given.photos / name, key, earlier))
+    for number, limit, name in product(given.designs, given.limits, given.data):
+        earlier = rows.find(key := {"data": name, "limit": limit, "design": number})
+        key |= {"seconds": given.seconds, "seed": given.seed}
+        rows.fill(key, partial(trained, given.photos / name, key, earlier))
 
 
 if __name__ == "__main__":

@@ -53,7 +53,7 @@ class Niche:
 
     @cached_property
     def promise(self) -> tuple[float, float]:
-        """A quick guess at its best: how far within the limits a plain or a random genome is, and its prior."""
+        """Of the best of a plain genome and a few random ones: its excess, negated, and its prior."""
         space, rng = self.space, Random(0)
         genomes = space.resized(space.reference()), *(space.random_genome(rng) for _ in range(TRIAL_GENOMES))
         return max((-space.excess(each), self.prior(each)) for each in genomes)
