@@ -26,14 +26,13 @@ from lonas.fitness.features import Features
 from lonas.fitness.kinds.ridge import FEWEST_PER_CLASS, IMAGES, capacity
 from lonas.fitness.learned_fit import Input
 from lonas.fitness.prior import SHIPPED, Prior, Regression, kernel_gain, prior_features
-from lonas.fitting.joint_search import SURVEYED_IMAGES
 from lonas.fitting.niches import WORK_FILE
-from lonas.loading import examples_of
+from lonas.loading import SCORING_SIDE, examples_for_scoring
 from lonas.runtime.hardware import keep_freed_memory
 from lonas.scoring.catalogue import RIDGE
 from lonas.spaces.work import WorkModel, work_of
 
-SCORES, SURVEYED_SIDE = "latency-scores", 64
+SCORES = "latency-scores"
 RACES, RACED, RACED_SECONDS = "latency-races", 3, 3
 # More features did no better on unseen sets.
 LINEAR = {
@@ -80,9 +79,7 @@ class Trained:
 def scored(photos: Path, row: Row) -> Row:
     """As a fit's search scores it."""
     space = space_for(data := data_at(photos, row["side"]), row["space"], row["limit"])
-    examples = examples_of(data_at(photos, SURVEYED_SIDE), 0, True)
-    assert examples.pixels is not None
-    examples = examples._replace(pixels=examples.pixels[:SURVEYED_IMAGES], labels=None)
+    examples = examples_for_scoring(data_at(photos, SCORING_SIDE), 0, True)
     images, labels = predicting_batch(data, IMAGES, 0, 0, FEWEST_PER_CLASS)
     began = time.process_time()
     network = space.network(row["genome"]).to(memory_format=torch.channels_last)

@@ -8,6 +8,9 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
+import torch
+from torch.nn import functional
+
 from lonas.data.batches import labelled_sample
 from lonas.data.dataset import ImageData
 from lonas.data.dedup.seen_images import NO_HASHES
@@ -28,6 +31,7 @@ logger = logging.getLogger(__name__)
 SHARPER = 2
 # A donor's every feature map is kept for these images, which takes about 70 bytes for each pixel.
 FEWEST_EXAMPLES, MOST_EXAMPLES, EXAMPLES_PIXELS = 16, 256, 3_000_000
+SCORING_EXAMPLES, SCORING_SIDE = 64, 64
 # In standard deviations below the mean. Beside a darker border, faint images would lose their contrast.
 DARKEST_BORDER = 4
 THRESHOLDS_BYTES = len(',"thresholds":' + LONGEST_THRESHOLDS.model_dump_json())
@@ -110,6 +114,21 @@ def examples_of(data: ImageData, seed: int, with_images: bool) -> Examples:
     positions = labelled_sample(data.train, count, seed)
     pixels, labels = data.train.images(positions).cpu().numpy(), data.train.labels[positions].numpy()
     return Examples(data.classes, data.mean, data.std, pixels, labels)
+
+
+def examples_for_scoring(data: ImageData, seed: int, with_images: bool) -> Examples:
+    """Few and small, since each genome is pruned on them. A head fitted to their labels would flatter it."""
+    examples = examples_of(data, seed, with_images)._replace(labels=None)
+    if examples.pixels is None:
+        return examples
+    pixels, scale = (
+        torch.tensor(examples.pixels[:SCORING_EXAMPLES]),
+        min(1, SCORING_SIDE / max(data.image_size)),
+    )
+    size = max(1, round(scale * data.image_size[0])), max(1, round(scale * data.image_size[1]))
+    return examples._replace(
+        pixels=functional.adaptive_avg_pool2d(pixels.float(), size).round().byte().numpy()
+    )
 
 
 def network_spec(data: ImageData, settings: Settings) -> NetworkSpec:

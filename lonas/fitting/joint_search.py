@@ -20,7 +20,7 @@ from lonas.evolution.state import Candidate, Outcome, SearchState
 from lonas.fitting.context import FitContext
 from lonas.fitting.joint_space import JointSpace
 from lonas.fitting.niches import Niche
-from lonas.loading import examples_of
+from lonas.loading import examples_for_scoring
 from lonas.network.weights import Examples
 from lonas.runtime.hardware import choose_device
 from lonas.runtime.progress import report_progress
@@ -35,8 +35,6 @@ MOST_SCORINGS, SCREEN = 200, 12
 SCORING_SHARE, LONGEST_SECONDS = 0.05, 120
 # It ends once so many scorings have raised the log odds by less than this, which is about half a point.
 PATIENCE, LEAST_GAIN = 6, 0.025
-# One survey of the donor, on so many images, serves every image size.
-SURVEYED_IMAGES = 128
 
 
 class JointSearch:
@@ -60,10 +58,8 @@ class JointSearch:
 
     @cached_property
     def _examples(self) -> Examples:
-        examples = examples_of(self._context.data, self._context.request.settings.seed, True)
-        assert examples.pixels is not None
-        # A head that was fitted to the labels would flatter the kernel.
-        return examples._replace(pixels=examples.pixels[:SURVEYED_IMAGES], labels=None)
+        """One survey of the donor serves every image size."""
+        return examples_for_scoring(self._context.data, self._context.request.settings.seed, True)
 
     @cached_property
     def _batch(self) -> Batch | None:

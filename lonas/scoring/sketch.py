@@ -1,7 +1,7 @@
 """The one-pass NTK of many images, a few at a time, so that its memory does not grow with their number.
 
 Each image's gradient is folded into a vector of fixed length, with random signs: a count sketch. Products of
-those vectors are the kernel's entries, give or take half a percent of its diagonal.
+those vectors are the kernel's entries, give or take a percent of its diagonal.
 """
 
 import copy
@@ -20,7 +20,7 @@ from lonas.scoring.ntk import blaming_the_module
 from lonas.scoring.one_pass import Tape, taped_pass
 from lonas.scoring.rows import jacobian_rows
 
-LENGTH = 2**15
+LENGTH = 2**13
 # Enough for steady statistics in BN.
 IMAGES_AT_ONCE = 32
 GRAM_ROWS = 64

@@ -16,7 +16,7 @@ from lonas.data.batches import predicting_batch, scoring_batch
 from lonas.data.dataset import ImageData
 from lonas.evolution.state import Outcome, Scores
 from lonas.fitness.base import Fitness
-from lonas.loading import examples_of, network_spec
+from lonas.loading import examples_for_scoring, network_spec
 from lonas.network.weights import Examples
 from lonas.runtime.contention import sharing_the_cores
 from lonas.runtime.hardware import choose_device, is_out_of_memory, keep_freed_memory, seeded_generators
@@ -63,8 +63,7 @@ class ScoringJob:
         ]
         images, labels = (torch.stack(each).numpy() for each in zip(*batches, strict=True))
         spec = network_spec(data, settings)
-        # A head that was fitted to the labels would flatter a fitness that reads them.
-        examples = examples_of(data, seed, bool(spec.donor))._replace(labels=None)
+        examples = examples_for_scoring(data, seed, bool(spec.donor))
         return cls(settings, spec, examples, fitness, images, labels)
 
     def averaged(self, draws: Draws) -> Outcome:

@@ -58,7 +58,7 @@ def test_a_killed_fit_carries_on_with_its_plan_and_its_clock(tmp_path):
     photos, run = write_classes(tmp_path / "photos"), tmp_path / "results/runs/photos-fit-seed0"
     command = "fit", photos, "--max-flash", "12 kB", "--max-ram", "6KiB", "--time", "45s", "--c-header"
     process = start(*command)
-    wait_until(lambda: (run / "fit.json").exists() and timetable_of_fit(run).training, process)
+    wait_until(lambda: (run / "clock.json").exists() and timetable_of_fit(run).training, process)
     process.send_signal(signal.SIGKILL)
     process.communicate()
     plan, spent = timetable_of_fit(run), TimeSpent.read(run / "clock.json").seconds

@@ -61,7 +61,7 @@ def test_a_move_that_was_killed_is_finished(run):
 
 
 def test_a_fit_whose_photos_have_moved_is_finished_by_resume():
-    with stop_at("Search", 2), pytest.raises(KeyboardInterrupt):
+    with stop_at("Train", 2), pytest.raises(KeyboardInterrupt):
         lonas.fit(write_classes(Path("photos")), "run", **OPTIONS)
     Path("photos").rename("moved")
     assert "--dataset" in refusal("resume", "run")
@@ -143,12 +143,11 @@ def test_no_class_name_breaks_a_line_of_the_labels():
     assert len(lonas.export("run", "m.tflite").with_suffix(".labels.txt").read_text().splitlines()) == 2
 
 
-def test_a_late_fit_cuts_its_search_and_race_and_a_model_at_chance_fails(monkeypatch):
+def test_a_late_fit_cuts_its_search_and_a_model_at_chance_fails(monkeypatch):
     monkeypatch.setattr(TimeBudget, "is_past", lambda clock, seconds: True)
-    monkeypatch.setattr("lonas.fitting.strategies.scratch.FEWEST_RUNG_EPOCHS", 1)
     write_scenes(Path("photos"), 25)
     result = invoke(*COMMAND, "--image-size", 12, code=1)
-    for words in ("search stopped after 1 of", "race was stopped", "better than chance"):
+    for words in ("search scored one network", "better than chance"):
         assert words in result.stdout
     assert not list(Path("run").glob("training-*"))
     assert len(timetable_of_fit(Path("run")).epoch_seconds) == 7
