@@ -225,7 +225,7 @@ def main() -> None:
     if given.short_trainings:
         chosen = [after_short_trainings(given.photos, case, merits["ntk-prior"]) for case in cases]
         figures["short trainings"] = shortfalls(cases, chosen)
-    at_random = fmean(max(own := [each.row["accuracy"] for each in case]) - fmean(own) for case in cases)
+    at_random = fmean(max(got := [each.row["accuracy"] for each in case]) - fmean(got) for case in cases)
     summary = {
         "rows": len(table),
         "noise": noise(table),

@@ -15,9 +15,9 @@ def seconds_for(code: Path, photos: Path, genomes: int) -> float:
     """Of a whole search that only scores its first population."""
     folder = WORK / "ridge-speed" / str(time.time_ns())
     flags = "--space", "pretrained", "--image-size", 96, "--fitness", "ntk-ridge", *BOARD
-    flags += "--population", genomes, "--generations", 0, "--threads", 1, "--out", folder
+    size = "--population", genomes, "--generations", 0
     began = time.monotonic()
-    output_of(code, "search", "--dataset", photos, *flags)
+    output_of(code, "search", "--dataset", photos, *flags, *size, "--threads", 1, "--out", folder)
     return time.monotonic() - began
 
 
