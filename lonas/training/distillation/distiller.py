@@ -1,5 +1,6 @@
 """What a student learns from each batch, beside the labels."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -12,11 +13,13 @@ from lonas.data.batches import labelled_sample
 from lonas.data.dataset import ImageData
 from lonas.network.layers import GlobalMean
 from lonas.network.regression import principal_axes, ridge, ridge_head, rows_of
-from lonas.training.distillation.teacher import Teacher
+from lonas.training.distillation.teacher import ENLARGING, Teacher
 from lonas.training.echo import Batch
 
 PROJECTION_PENALTY = 0.1
 DONOR_FEATURES = 128
+# On images much smaller than this side, the donor is less accurate than its student.
+DONOR_SIDE, MOST_ENLARGING = 128, 2.5
 # The donor's linear probe is fitted to the first number of images, and the projections to the second.
 PROBE_IMAGES, SAMPLED_IMAGES = 640, 128
 # A teacher's share of a labelled image's target, if its probe has seen every training image.
@@ -82,7 +85,8 @@ class Distiller:
         images = normalise(some.images(torch.arange(len(some))).to(device), data.mean, data.std)
         last = torch.cat(list(map(network.eval().last_map, images.split(32))))
         maps = [] if some.feature_maps is None else [some.feature_maps.to(device).float()]
-        self._donor = donor and Teacher(donor, data.image_size, device)
+        enlarging = min(MOST_ENLARGING, max(ENLARGING, DONOR_SIDE / math.sqrt(math.prod(data.image_size))))
+        self._donor = donor and Teacher(donor, data.image_size, device, enlarging)
         self.tensors: dict[str, Tensor] = {}
         """A saved state keeps them, since another machine could give the axes other signs."""
         if self._donor:

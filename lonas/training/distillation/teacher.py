@@ -62,9 +62,11 @@ class TimmBackbone(nn.Module):
 class Teacher:
     """A backbone, at the image size that suits a student's."""
 
-    def __init__(self, backbone: nn.Module, student_size: Size, device: torch.device) -> None:
+    def __init__(
+        self, backbone: nn.Module, student_size: Size, device: torch.device, enlarging: float = ENLARGING
+    ) -> None:
         self._backbone = backbone.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-        self._device, factor = device, min(ENLARGING, LARGEST_SIDE / max(student_size))
+        self._device, factor = device, min(enlarging, LARGEST_SIDE / max(student_size))
         self.size = max(1, round(factor * student_size[0])), max(1, round(factor * student_size[1]))
         self.name, self.is_donor = "donor", True
         if isinstance(backbone, TimmBackbone):
