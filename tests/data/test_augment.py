@@ -4,7 +4,7 @@ from torch.nn import functional
 from torchvision.transforms.v2 import functional as vision
 
 from lonas.data.augment.camera import Faults, with_faults, with_random_faults
-from lonas.data.augment.crops import shifted
+from lonas.data.augment.crops import sampling_grid, shifted
 from lonas.data.augment.outliers import drawn_outliers
 from lonas.data.augment.transforms import cutout, mix
 from lonas.data.augment.trivial_augment import OPERATIONS, trivial_augment
@@ -12,6 +12,12 @@ from lonas.data.augment.trivial_augment import OPERATIONS, trivial_augment
 
 def generator():
     return torch.Generator().manual_seed(0)
+
+
+def test_the_sampling_grid_is_torchs():
+    matrices = torch.randn(4, 2, 3, generator=generator())
+    expected = functional.affine_grid(matrices, [4, 3, 5, 8], align_corners=False)
+    torch.testing.assert_close(sampling_grid(matrices, (5, 8)), expected)
 
 
 @pytest.mark.parametrize("flips", [False, True])

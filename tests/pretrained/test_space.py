@@ -113,7 +113,7 @@ def test_genomes_are_well_formed_and_fill_the_budget(donor):
     genomes = sample_distinct(space, 20, rng)
     genomes += [space.mutate(each, rng, genomes) for each in genomes]
     assert len({each.count("_") for each in genomes}) > 3
-    assert np.median([space.cost(each)["flash"] for each in genomes]) > 15_000
+    assert np.median([space.cost(each)["flash"] for each in genomes]) > 17_000
     for genome in genomes:
         assert space.parse(genome.upper()) == genome and not space.excess(genome) and space.weights(genome)
     assert space.count(genome)["params"] == sum(
