@@ -93,6 +93,8 @@ class InitialModel(WeightSource):
         network.level_scales()
         if set(examples.classes) - set(self.card.classes):
             images = normalise(torch.tensor(examples.pixels), examples.mean, examples.std)
-            features = torch.cat([network.eval().last_map(each).mean((2, 3)) for each in images.split(32)])
+            # The new classes move BN's statistics, and the training will use the batches' own.
+            batches = images.tensor_split(max(1, len(images) // 32))
+            features = torch.cat([network.train().last_map(each).mean((2, 3)) for each in batches])
             weight, bias = ridge_head(features, torch.tensor(examples.labels), len(examples.classes))
-            network.train().head.weight.copy_(weight), network.head.bias.copy_(bias)
+            network.head.weight.copy_(weight), network.head.bias.copy_(bias)
