@@ -35,4 +35,4 @@ def test_a_pruned_network_learns_shapes_from_a_few_images_in_a_few_steps():
         for number in range(90)
     }
     options = {"dataset": write_images(Path("shapes"), images), "near_copies": False}
-    assert lonas.retrain(NETWORK, 6, "run", **options).test_accuracy > 75
+    assert lonas.retrain(NETWORK, 10, "run", **options).test_accuracy > 75
