@@ -103,7 +103,7 @@ class JointSearch:
         return {self.space.split(each.genome)[0].tier: each for each in viable}
 
     def _kind(self, text: str) -> tuple[int, str]:
-        return (niche := self.space.split(text)[0]).tier, niche.space.name
+        return self.space.split(text)[0].kind
 
     def _should_end(self) -> bool:
         """Whatever the time, each space of each tier gets one scoring."""

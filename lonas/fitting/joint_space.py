@@ -46,9 +46,11 @@ class JointSpace:
     def climbed(self, text: str, steps: int, rng: Random) -> str:
         """Hill-climbing on the prior, within its niche."""
         niche, best = self.split(text)
+        highest = niche.prior(best)
         for _ in range(steps):
-            if (child := niche.space.random_child(best, rng)) and not niche.space.excess(child):
-                best = max(best, child, key=niche.prior)
+            child = niche.space.random_child(best, rng)
+            if child and not niche.space.excess(child) and (odds := niche.prior(child)) > highest:
+                best, highest = child, odds
         return self._joined(niche, best)
 
     def cost(self, genome: str) -> Costs:
@@ -60,8 +62,7 @@ class JointSpace:
 
     def mutate(self, genome: str, rng: Random, seen: Container[str]) -> str | None:
         niche, parent = self.split(genome)
-        kind = niche.space.name, niche.tier
-        others = [each for each in self.niches if (each.space.name, each.tier) == kind and each is not niche]
+        others = [each for each in self.niches if each.kind == niche.kind and each is not niche]
         for _ in range(TRIES):
             moves = bool(others) and rng.random() < RESIZING_SHARE
             home = rng.choice(others) if moves else niche

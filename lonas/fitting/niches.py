@@ -51,6 +51,11 @@ class Niche:
     tier: int = 0
     """Which member of a front it is for."""
 
+    @property
+    def kind(self) -> tuple[int, str]:
+        """Niches of one kind differ only in their image size."""
+        return self.tier, self.space.name
+
     @cached_property
     def promise(self) -> tuple[float, float]:
         """Of the best of a plain genome and a few random ones: its excess, negated, and its prior."""
