@@ -17,13 +17,13 @@ from torch.nn import functional
 import lonas
 from lonas.evolution.spaces import sample_distinct
 from lonas.network.channels import equalise_ranges
-from lonas.network.origin import DEFAULT_DONOR
+from lonas.network.origin import DEFAULT_DONOR, Origin
 from lonas.network.weights import Examples
 from lonas.runs.run import read_checkpoint
 from lonas.settings.fields import Settings
 from lonas.spaces.pretrained import pruning, refitting
-from lonas.spaces.pretrained.donor import Folded, donor_named
-from lonas.spaces.pretrained.genome import as_text
+from lonas.spaces.pretrained.donor import Donor, Folded, donor_named
+from lonas.spaces.pretrained.genome import as_text, parse_blocks
 from lonas.spaces.pretrained.importance import _greedy_order, convolved
 from lonas.spaces.pretrained.space import PretrainedSpace
 from lonas.spaces.registry import space_of
@@ -67,6 +67,17 @@ def test_a_channel_that_repeats_another_comes_last():
     rows = torch.randn(500, 4, generator=torch.Generator().manual_seed(0)) * torch.tensor([1, 3, 1, 2.0])
     rows[:, 0] = 1.01 * rows[:, 1]
     assert [*_greedy_order([(rows.T.cov(), torch.eye(4))])][1:3] == [3, 2]
+
+
+@pytest.mark.parametrize("telling", [0, 1, 2])
+def test_the_channel_that_tells_the_classes_apart_comes_first_however_faint(telling):
+    copying = (Folded(torch.eye(3)[..., None, None], torch.full((3,), 5.0), 1, 1, True),)
+    blocks = parse_blocks("0.conv3-k1_1.conv3-k1")
+    plain = Donor(blocks, (copying, copying), torch.zeros(3), torch.ones(3), Origin())
+    pixels, labels = np.random.default_rng(0).integers(0, 256, (64, 3, 1, 1), np.uint8), np.arange(64) % 2
+    pixels[:, telling, 0, 0] = 100 + 40 * labels
+    importance = pruning._importance_for(plain, Examples(["a", "b"], [0] * 3, [1] * 3, pixels, labels))
+    assert importance.best((0, False), 1).tolist() == [telling]
 
 
 def test_equalising_evens_out_the_ranges_and_changes_no_logit(donor):

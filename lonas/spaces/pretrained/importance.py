@@ -2,14 +2,15 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from itertools import islice
+from itertools import chain, islice
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 
 from lonas.network.layers import padded_same
-from lonas.network.regression import rows_of
+from lonas.network.regression import ridge_head, rows_of
 from lonas.network.weights import Examples
 from lonas.spaces.pretrained.donor import Donor, Folded
 from lonas.spaces.pretrained.genome import Block
@@ -17,11 +18,18 @@ from lonas.spaces.pretrained.genome import Block
 # A group is the channels that must be cut together: a block's number, and whether they are its inner ones.
 Group = tuple[int, bool]
 MOST_ROWS = 16_384
+# A backward pass takes so many images at once, to bound its memory.
+FISHER_BATCH = 32
 
 
 def convolved(features: Tensor, weight: Tensor, bias: Tensor | None, stride: int, groups: int) -> Tensor:
     features, margins = padded_same(features, weight.shape[3], stride)
     return functional.conv2d(features, weight, bias, stride, margins, 1, groups)
+
+
+def _some_rows(features: Tensor) -> Tensor:
+    rows = rows_of(features)
+    return rows[:: -(-len(rows) // MOST_ROWS) | 1]
 
 
 def groups_of(blocks: tuple[Block, ...]) -> Iterator[tuple[Group, ...]]:
@@ -33,9 +41,9 @@ def groups_of(blocks: tuple[Block, ...]) -> Iterator[tuple[Group, ...]]:
 
 
 def _greedy_order(readers: list[tuple[Tensor, Tensor]]) -> Iterator[int]:
-    """Each next channel explains the most of what the readers put out, given those before it.
+    """Each next channel explains the most of the readers' inputs, given those before it.
 
-    A reader has the covariance of its input, and its weights' Gram matrix.
+    A reader has the covariance of its input, and a Gram matrix that weighs each direction in it.
     """
     covariances, grams = (torch.stack(each).double() for each in zip(*readers, strict=True))
     grams /= (covariances * grams).sum((1, 2), keepdim=True).clamp(min=1e-30)
@@ -53,6 +61,13 @@ def _greedy_order(readers: list[tuple[Tensor, Tensor]]) -> Iterator[int]:
         covariances.baddbmm_(column, column.mT, alpha=-1)
 
 
+class _Pass(NamedTuple):
+    outputs: list[list[Tensor]]
+    """Of each block's dense convolutions, before any ReLU and after any sum."""
+    read: list[Tensor]
+    """What each of those after the first takes in, and lastly the pooled features."""
+
+
 class ChannelImportance:
     """The donor here takes the network's own input, and pads as TFLite does."""
 
@@ -60,35 +75,47 @@ class ChannelImportance:
     def __init__(self, donor: Donor, examples: Examples) -> None:
         mean, std = (torch.tensor(each)[:, None, None] for each in (examples.mean, examples.std))
         images = (torch.tensor(examples.pixels) / 255 - mean) / std
-        self.images = features = images.contiguous(memory_format=torch.channels_last)
+        self.images = images.contiguous(memory_format=torch.channels_last)
         self.convs = ((_stem_for(donor, mean, std),), *donor.convs[1:])
-        self.groups = list(groups_of(donor.blocks))
-        self.outputs: list[list[Tensor]] = []
-        """Of each block's dense convolutions, before any ReLU and after any sum."""
+        self._blocks, self.groups = donor.blocks, list(groups_of(donor.blocks))
+        self.outputs, read = self._pass(self.images)
         self._readers: dict[Group, list[tuple[Tensor, Tensor]]] = defaultdict(list)
         self._orders: dict[Group, tuple[list[int], Iterator[int]]] = {}
-        group: Group | None = None
-        for block, convs, groups in zip(donor.blocks, self.convs, self.groups, strict=True):
+        head = torch.eye(read[-1].shape[1])
+        if examples.labels is not None:
+            head = ridge_head(read[-1].flatten(1), torch.tensor(examples.labels), len(examples.classes))[0]
+            head -= head.mean(0)
+        for group, features, fisher in zip(chain(*self.groups), read, self._fishers(head), strict=True):
+            rows = _some_rows(features)
+            self._readers[group].append((rows.T.cov(correction=0).view(len(fisher), -1), fisher))
+
+    def _pass(self, features: Tensor) -> _Pass:
+        found = _Pass([], [])
+        for block, convs in zip(self._blocks, self.convs, strict=True):
             source, outputs = features, list[Tensor]()
             for conv in convs:
-                if conv.groups == 1 and group:
-                    weights = conv.weight.transpose(0, 1).flatten(1)
-                    self._add_reader(group, features, weights @ weights.T)
+                if conv.groups == 1:  # A view, so that its gradient leaves out any shortcut's.
+                    found.read.append(features := features.view_as(features))
                 features = convolved(features, *conv[:4])
                 if conv is convs[-1] and block.is_residual:
                     features += source
                 if conv.groups == 1:
-                    group = groups[len(outputs)]
                     outputs.append(features)
                 features = features.relu() if conv.activated else features
-            self.outputs.append(outputs)
-        assert group
-        self._add_reader(group, features.mean((2, 3), keepdim=True), torch.eye(features.shape[1]))
+            found.outputs.append(outputs)
+        return _Pass(found.outputs, [*found.read[1:], features.mean((2, 3), keepdim=True)])
 
-    def _add_reader(self, group: Group, features: Tensor, gram: Tensor) -> None:
-        rows = rows_of(features)
-        rows = rows[:: -(-len(rows) // MOST_ROWS) | 1]
-        self._readers[group].append((rows.T.cov(correction=0).view(len(gram), -1), gram))
+    @torch.enable_grad()
+    def _fishers(self, head: Tensor) -> list[Tensor]:
+        """For each reader, the Fisher information of the head's outputs in its inputs, by random probes."""
+        generator, sums = torch.Generator().manual_seed(0), defaultdict[int, Tensor](lambda: torch.zeros(()))
+        for images in self.images.split(FISHER_BATCH):
+            read = self._pass(images.clone().requires_grad_()).read
+            probes = torch.randn(len(images), len(head), generator=generator) @ head
+            for place, gradient in enumerate(torch.autograd.grad(read[-1], read, probes[..., None, None])):
+                rows = _some_rows(gradient)
+                sums[place] = sums[place] + rows.T @ rows
+        return [*sums.values()]
 
     def best(self, group: Group, count: int) -> Tensor:
         if count == (width := len(self._readers[group][0][1])):

@@ -30,7 +30,8 @@ def _importance_for(donor: Donor, examples: Examples) -> ChannelImportance:
     """Cached, since a search prunes many genomes for the same images."""
     if examples.pixels is None:
         raise LonasError("Score pretrained genomes apart from those of other spaces.")
-    key = donor.origin, examples.pixels.shape, hash(examples.pixels.tobytes()), *examples.mean, *examples.std
+    arrays = (each.tobytes() for each in (examples.pixels, examples.labels) if each is not None)
+    key = donor.origin, examples.pixels.shape, *map(hash, arrays), *examples.mean, *examples.std
     if key not in _last_importance:
         _last_importance.clear()
         _last_importance[key] = ChannelImportance(donor, examples)
