@@ -59,8 +59,9 @@ def kernel_gain(space: Space, ridge: float) -> float:
 def prior_features(space: Space, genome: str, images: float | None) -> Features:
     """`images` are those that its training will see. None is a long training."""
     features = architecture_features(space, genome) | space.pruning_features(genome)
-    learned = shipped_fit().accuracy(features, images)
-    features["learned"] = math.log(learned / (100 - learned))
+    if not space.spec.donor:
+        learned = shipped_fit().accuracy(features, images)
+        features["learned"] = math.log(learned / (100 - learned))
     features["pixel_pitch"] = 1 / math.sqrt(math.prod(space.spec.image_size))
     convs = (each for block in placed_blocks(space.layers(genome), space.spec) for each in block.branch)
     shares = [min(1, each.source.pixels / FEWEST_PIXELS) for each in convs if each.conv.kernel > 1]

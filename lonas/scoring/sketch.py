@@ -13,6 +13,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from lonas.runtime.hardware import has_fast_bfloat16
 from lonas.scoring import per_image
 from lonas.scoring.foreign import as_batch
 from lonas.scoring.forward import StandIn, channels_last, is_own_network, scoring_mode
@@ -80,15 +81,20 @@ def _gram_by_halves(rows: Tensor) -> Tensor:
     return lower.tril() + lower.tril(-1).T
 
 
-def _last_block_and_its_inputs(module: Any, images: Tensor) -> tuple[nn.Module, Tensor]:
+def _in_batches(rows: Tensor) -> tuple[Tensor, ...]:
+    return rows.tensor_split(max(1, len(rows) // IMAGES_AT_ONCE))
+
+
+def _last_block_and_its_inputs(module: Any, images: Tensor, order: Tensor) -> tuple[nn.Module, Tensor]:
     """The layers before it take most of a backward pass, and their gradients add nothing to a ranking."""
     rest, last = copy.deepcopy(module.blocks[:-1]).train(), copy.copy(module)
     last._modules = module._modules | {"blocks": module.blocks[-1:]}
-    with torch.no_grad():
-        parts = channels_last(images.to(module.head.weight)).tensor_split(
-            max(1, len(images) // IMAGES_AT_ONCE)
-        )
-        return last, torch.cat(list(map(rest, parts)))
+    weight = module.head.weight
+    # Its rounding moves a score by under 0.01.
+    halved = weight.is_cpu and has_fast_bfloat16(weight.device)
+    with torch.no_grad(), torch.autocast("cpu", torch.bfloat16, enabled=halved):
+        parts = [rest(channels_last(images[rows].to(weight))) for rows in _in_batches(order)]
+    return last, torch.cat(parts).to(weight)
 
 
 def sketched_kernel(module: nn.Module, images: Tensor) -> Tensor:
@@ -98,11 +104,12 @@ def sketched_kernel(module: nn.Module, images: Tensor) -> Tensor:
     """
     images, folding, parts = as_batch(images), None, []
     order = torch.randperm(len(images), generator=torch.Generator().manual_seed(0))
-    images = images.index_select(0, order.to(images.device))
     with scoring_mode():
         if is_own_network(module) and getattr(module, "is_a_chain", False):
-            module, images = _last_block_and_its_inputs(module, images)
-        for some in images.tensor_split(max(1, len(images) // IMAGES_AT_ONCE)):
+            module, images = _last_block_and_its_inputs(module, images, order)
+        else:
+            images = images[order]
+        for some in _in_batches(images):
             stand_in = StandIn(module, some)
             folding = folding or _Folding(stand_in.weights)
             with blaming_the_module(stand_in):

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from lonas.network.layers import padded_same
+from lonas.boards.operators import same_margins
 from lonas.network.regression import ridge, rows_of
 from lonas.spaces.pretrained.donor import Folded
 from lonas.spaces.pretrained.importance import convolved
@@ -18,8 +18,9 @@ ALTERNATIONS = 6
 def _windows(features: Tensor, kernel: int, stride: int, inputs: int) -> Tensor:
     """A row for each position in enough of the images to fit so many inputs."""
     enough = -(-ROWS_PER_INPUT * inputs * stride**2 // features[0, 0].numel())
-    features, margins = padded_same(features[: max(enough, FEWEST_IMAGES)], kernel, stride)
-    return functional.unfold(features, kernel, 1, margins, stride).mT.flatten(0, 1)
+    down, across = (same_margins(side, kernel, stride) for side in features.shape[2:])
+    padded = functional.pad(features[: max(enough, FEWEST_IMAGES)], (*across, *down)).movedim(1, 3)
+    return padded.unfold(1, kernel, stride).unfold(2, kernel, stride).flatten(3).flatten(0, 2)
 
 
 def refitted(sliced: Folded, features: Tensor, target: Tensor) -> Folded:
