@@ -47,11 +47,16 @@ def hardware(device: torch.device) -> dict[str, Any]:
     }
 
 
+def _git(*words: str) -> str:
+    command = ["git", "-C", str(Path(__file__).parents[1]), *words]
+    return subprocess.check_output(command, text=True, stderr=subprocess.DEVNULL).strip()
+
+
 def _commit() -> str | None:
-    """Of the checkout that this code lies in, if it is one."""
+    """Of the checkout that this code lies in, if it is one. New results do not make it dirty."""
     with suppress(OSError, subprocess.CalledProcessError):
-        command = ["git", "-C", str(Path(__file__).parent), "describe", "--always", "--dirty"]
-        return subprocess.check_output(command, text=True, stderr=subprocess.DEVNULL).strip()
+        changed = _git("diff", "--name-only", "HEAD", "--", ":!results")
+        return _git("describe", "--always") + "-dirty" * bool(changed)
     return None
 
 
