@@ -18,7 +18,7 @@ from experiments.trials import CPU
 ROWS, TRANSFERS = "latency-fits", "latency-transfers"
 REPORTED = "genome", "image_size", "epochs", "exported_accuracy", "instructions", "flash", "ram", "seconds"
 # The last is about two thirds of the latency of release 0.3's networks within that flash and RAM.
-FIT_LIMITS = LIMITS | {"150 KiB, 310 ms": LIMITS["150 KiB"] | {"max_latency": "310"}}
+FIT_LIMITS = LIMITS | {"150 KiB, 300 ms": LIMITS["150 KiB"] | {"max_latency": "300"}}
 # These arms fix the space and the longer side, for each limit on latency in turn.
 HINDSIGHT = {
     "smaller": ("pretrained", (48, 64, 96)),
