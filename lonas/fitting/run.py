@@ -104,20 +104,22 @@ def run_fit(
             plan, timetable = claim(plan, folder)
             files = files_of(export := folder / plan.export_name, options.c_header, options.example)
             require_room(export, files, data.classes, "Move that away, or give another --out.")
+            # A member of a front has its plan before it begins.
+            has_begun = stored and (timetable.rivals or options.pareto_front)
             with budget.kept_in(folder / CLOCK_FILE):
                 data.keep_manifest_in(folder)
                 (schedule := TimedSchedule(budget, timetable, folder / TIMETABLE_FILE)).save()
                 plan.write(folder / PLAN_FILE)
                 carrying_on = f"Carrying on, with {short_duration(max(0, budget.left))} left."
-                logger.info(carrying_on if stored else _in_words(plan, data), extra={"run": folder})
+                logger.info(carrying_on if has_begun else _in_words(plan, data), extra={"run": folder})
                 if options.pareto_front:
-                    _deliver_front(plan, folder, budget)
+                    _deliver_front(plan, data, folder, budget)
                 else:
                     _deliver(plan, plan.members[0], data, folder, start, teaching, schedule)
     return _result(folder)
 
 
-def _deliver_front(plan: FitPlan, folder: Path, budget: TimeBudget) -> None:
+def _deliver_front(plan: FitPlan, data: ImageData, folder: Path, budget: TimeBudget) -> None:
     """Each member gets its share of the time that is left when it begins."""
     shares = FRONT_TIME_SHARES[: len(plan.members)]
     if len(shares) < len(FRONT_TIME_SHARES):
@@ -128,6 +130,7 @@ def _deliver_front(plan: FitPlan, folder: Path, budget: TimeBudget) -> None:
             options = plan.request.options.model_copy(update={"time": seconds, "pareto_front": False})
             request = plan.request.model_copy(update={"options": options})
             Timetable().write(own / TIMETABLE_FILE)
+            data.keep_manifest_in(own)
             plan.model_copy(update={"request": request, "members": (member,)}).write(own / PLAN_FILE)
         logger.info("Member %d of %d is in %s.", place + 1, len(shares), own)
         resume_fit(own, of_this_machine(plan.request.settings), monotonic())

@@ -14,8 +14,9 @@ pytest.importorskip("ai_edge_litert")
 LIMITS = {"target": "cortex-m4", "max_latency": 40, "max_flash": "30kB"}
 
 
-def test_a_front_that_is_stopped_carries_on_and_each_member_is_a_whole_fit(tmp_path, monkeypatch):
+def test_a_front_that_is_stopped_carries_on_and_each_member_is_a_whole_fit(tmp_path, monkeypatch, caplog):
     shorten_fits(monkeypatch, 5)
+    caplog.set_level("INFO", "lonas")
     photos, real = write_classes(tmp_path / "photos"), run.write_export
 
     def stopping(folder, *rest, **named):
@@ -26,6 +27,8 @@ def test_a_front_that_is_stopped_carries_on_and_each_member_is_a_whole_fit(tmp_p
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(run, "write_export", stopping)
         lonas.fit(photos, "front", pareto=True, **LIMITS)
+    assert "Member 2 of 3" in caplog.text and "Carrying on" not in caplog.text
+    assert len({each.read_bytes() for each in Path("front").rglob("split-*.json")}) == 1
     first = Path("front/member-1/model.tflite").stat().st_mtime_ns
     assert "lonas resume front" in refusal("show", "front")
     moved = Path(shutil.move(photos, tmp_path / "moved"))
