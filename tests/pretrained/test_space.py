@@ -80,6 +80,12 @@ def test_the_channel_that_tells_the_classes_apart_comes_first_however_faint(tell
     assert importance.best((0, False), 1).tolist() == [telling]
 
 
+def test_the_head_of_a_residual_stream_reads_centred_features(donor):
+    network, images = carved(CUT, donor, examples_of(48, labels=True))
+    pooled = network.last_map(images).mean((2, 3))
+    assert pooled.mean(0).norm() < 0.05 * pooled.std(0).norm()
+
+
 def test_equalising_evens_out_the_ranges_and_changes_no_logit(donor):
     network, images = carved(CUT, donor, examples_of(48, labels=True))
     first = network.blocks[-1].branch[:2]

@@ -121,8 +121,11 @@ class PrunedWeights(WeightSource):
         for place, block in enumerate(self.blocks, 1):
             pruning.add_block(block, is_intact=self.blocks[:place] == self.donor.blocks[:place])
         if examples.labels is not None:
-            weight, bias = ridge_head(
-                pruning.features.mean((2, 3)), torch.tensor(examples.labels), len(examples.classes)
-            )
+            pooled = pruning.features.mean((2, 3))
+            if self.blocks[-1].inner or self.blocks[-1].linear:
+                # A residual stream's mean can be thirty times its spread, and SGD on the head then diverges.
+                [*network.pairs()][-1][-1][1].bias.sub_(centre := pooled.mean(0))
+                pooled -= centre
+            weight, bias = ridge_head(pooled, torch.tensor(examples.labels), len(examples.classes))
             network.head.weight.copy_(weight), network.head.bias.copy_(bias)
         network.level_scales()
