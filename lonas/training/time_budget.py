@@ -20,8 +20,9 @@ TRAINING_SHARE = 0.8
 OVERRUN_SHARE = 0.06
 # For loading the converter, converting, and the report.
 EXPORT_SECONDS = {"onnx": 10, "tflite": 4}
-# How far from its time, as a share, a fit may end before its epochs are cut short or drawn out.
-LATE, EARLY = 0.02, 0.02
+# How early, as a share, a fit may end before its epochs are drawn out. It may not run late, since any
+# quantisation-aware training comes on top.
+EARLY = 0.02
 
 
 class TimeBudget:
@@ -92,7 +93,7 @@ class Pacer:
             self._taken += budget.spent - self._last[0]
         needed = sum(self._planned[done:]) * self._taken / self._expected
         left = budget.left - self._closing
-        least, most = (left - EARLY * budget.total) / needed, max(0, left + LATE * budget.total) / needed
+        least, most = (left - EARLY * budget.total) / needed, max(0, left) / needed
         share = min(max(1, least), most, self._longest)
         self._last = budget.spent, share * self._planned[done]
         return share
