@@ -12,7 +12,7 @@ from ai_edge_litert.tools import flatbuffer_utils
 from torch import Tensor
 
 from lonas.boards.operators import CONV, DEPTHWISE
-from lonas.deploy.activations import Activations, Ranges
+from lonas.deploy.activations import STEPS, Activations, Ranges
 from lonas.deploy.lowering import Lowering
 from lonas.deploy.quiet import captured_stderr, unlogged
 from lonas.deploy.tflite_file import METADATA, model_of, packed
@@ -24,6 +24,8 @@ from lonas.runs.export_record import About
 # error is small beside their spread, these shares of each tensor's values are clipped in turn.
 CLIPPED_SHARES, SMALL_ERROR, JUDGED_IMAGES = (0, 1e-5, 1e-4, 1e-3), 0.04, 96
 WEIGHT_STEPS = 127
+# Well within int32, to which the products are added.
+MOST_BIAS_STEPS = 2**28
 # The reference kernels take about a second for each two billion.
 MOST_REFERENCE_MACS = 100_000_000
 
@@ -50,10 +52,33 @@ def convert_to_time(classifier: Classifier, int8: bool) -> bytes:
     return quantise(convert(classifier, About(classes=[])), [blank])
 
 
+def _with_room_for_biases(content: bytes, ranges: Ranges) -> bytes:
+    """A bias is stored in steps of its input's times its filter's, so a filter of nearly zero overflows it.
+
+    Such a filter gets one weight that is large enough, which moves its output by 0.01% of the bias.
+    """
+    model = flatbuffer_utils.convert_bytearray_to_object(content)
+    tensors = model.subgraphs[0].tensors
+    for step in model.subgraphs[0].operators:
+        if (name := flatbuffer_utils.opcode_to_name(model, step.opcodeIndex)) in (CONV, DEPTHWISE):
+            source, filters, bias = (tensors[place] for place in step.inputs)
+            weights, biases = (
+                np.frombuffer(bytes(model.buffers[each.buffer].data), np.float32).copy()
+                for each in (filters, bias)
+            )
+            rows = weights.reshape(len(biases), -1) if name == CONV else weights.reshape(-1, len(biases)).T
+            ends = ranges[source.name.decode()]
+            input_step = (ends["max"] - ends["min"]).item() / STEPS
+            least = np.abs(biases) * WEIGHT_STEPS / (input_step * MOST_BIAS_STEPS)
+            rows[:, 0] = np.where(np.abs(rows).max(1) < least, least, rows[:, 0])
+            model.buffers[filters.buffer].data = weights.view(np.uint8)
+    return packed(model)
+
+
 def _with_ranges(content: bytes, ranges: Ranges) -> bytes:
     from ai_edge_quantizer import qtyping, quantizer, recipe
 
-    maker = quantizer.Quantizer(bytearray(content), recipe.static_wi8_ai8())
+    maker = quantizer.Quantizer(bytearray(_with_room_for_biases(content, ranges)), recipe.static_wi8_ai8())
     # Many boards' kernels take only one scale for a linear layer.
     maker.add_static_config(
         ".*", qtyping.TFLOperationName.FULLY_CONNECTED, 8, 8, qtyping.QuantGranularity.TENSORWISE

@@ -1,5 +1,6 @@
 """The TFLite graph computes what PyTorch does, and takes what a search counted."""
 
+from itertools import pairwise
 from random import Random
 
 import numpy as np
@@ -199,6 +200,21 @@ def test_an_outlier_does_not_coarsen_int8():
     found = InRuntime("tflite", exported_bytes(classifier, ABOUT, "tflite", [images])[0])(images[:50])
     expected = classifier(images[:50])
     assert (found - expected).abs().max() < 0.25 * expected.std(0).max()
+
+
+@pytest.mark.parametrize("format_name", ["tflite", "onnx"])
+@pytest.mark.parametrize("groups", [1, 8])
+@torch.no_grad()
+def test_a_channel_that_is_only_its_bias_keeps_its_value_in_int8(format_name, groups):
+    classifier, images = worn(lonas.build_network("lean:conv8_sep8", 3, image_size=8), (8, 8))
+    _, norm = next(
+        pair
+        for pair in pairwise(classifier.network.blocks[1].branch)
+        if isinstance(pair[0], nn.Conv2d) and pair[0].groups == groups
+    )
+    norm.weight[:4], norm.bias[:4] = 1e-9, 3
+    content = exported_bytes(classifier, ABOUT, format_name, [images])[0]
+    assert (InRuntime(format_name, content)(images) - classifier(images)).abs().max() < 0.05
 
 
 @torch.no_grad()
