@@ -20,7 +20,7 @@ from tests.support import picture, stop_at, write_bursts, write_images
 
 def test_init_fine_tunes_as_the_donors_part_did_and_needs_no_donor(donor, photos, caplog):
     own = shutil.copytree(donor, Path("donor").absolute())
-    lonas.retrain(CUT, 2, "first", dataset=photos, donor=own)
+    lonas.retrain(CUT, 6, "first", dataset=photos, donor=own)
     data, settings = load_data(str(photos)), Settings(space="pretrained", donor=own)
     fresh, again = (
         Task(data, settings, TrainingSettings(epochs=5), start=each).job(CUT)
