@@ -13,7 +13,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from lonas.runtime.hardware import has_fast_bfloat16
+from lonas.runtime.hardware import in_fast_precision
 from lonas.scoring import per_image
 from lonas.scoring.foreign import as_batch
 from lonas.scoring.forward import StandIn, channels_last, is_own_network, scoring_mode
@@ -90,9 +90,8 @@ def _last_block_and_its_inputs(module: Any, images: Tensor, order: Tensor) -> tu
     rest, last = copy.deepcopy(module.blocks[:-1]).train(), copy.copy(module)
     last._modules = module._modules | {"blocks": module.blocks[-1:]}
     weight = module.head.weight
-    # Its rounding moves a score by under 0.01.
-    halved = weight.is_cpu and has_fast_bfloat16(weight.device)
-    with torch.no_grad(), torch.autocast("cpu", torch.bfloat16, enabled=halved):
+    # Only on a CPU, where the rounding moves a score by under 0.01.
+    with torch.no_grad(), in_fast_precision(torch.device("cpu")):
         parts = [rest(channels_last(images[rows].to(weight))) for rows in _in_batches(order)]
     return last, torch.cat(parts).to(weight)
 

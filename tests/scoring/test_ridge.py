@@ -62,7 +62,7 @@ def test_the_sketch_is_the_one_pass_kernel_or_near_it(name, monkeypatch):
         last = nn.Sequential(network.blocks[-1], network.mean, network.head)
         expected = lonas.ntk_kernel(last, network.blocks[:-1](images).detach())
     assert (sketch.sketched_kernel(network, images) - expected).abs().max() < 0.05 * expected.max()
-    monkeypatch.setattr(sketch, "has_fast_bfloat16", lambda device: False)
+    monkeypatch.setattr("lonas.runtime.hardware.has_fast_bfloat16", lambda device: False)
     torch.testing.assert_close(
         sketch.sketched_kernel(network, images), expected, rtol=1e-3, atol=1e-4 * expected.max()
     )

@@ -90,20 +90,20 @@ class ChannelImportance:
             self._readers[group].append((rows.T.cov(correction=0).view(len(fisher), -1), fisher))
 
     def _pass(self, features: Tensor) -> _Pass:
-        found = _Pass([], [])
+        by_block, read = list[list[Tensor]](), list[Tensor]()
         for block, convs in zip(self._blocks, self.convs, strict=True):
             source, outputs = features, list[Tensor]()
             for conv in convs:
                 if conv.groups == 1:  # A view, so that its gradient leaves out any shortcut's.
-                    found.read.append(features := features.view_as(features))
+                    read.append(features := features.view_as(features))
                 features = convolved(features, *conv[:4])
                 if conv is convs[-1] and block.is_residual:
                     features += source
                 if conv.groups == 1:
                     outputs.append(features)
                 features = features.relu() if conv.activated else features
-            found.outputs.append(outputs)
-        return _Pass(found.outputs, [*found.read[1:], features.mean((2, 3), keepdim=True)])
+            by_block.append(outputs)
+        return _Pass(by_block, [*read[1:], features.mean((2, 3), keepdim=True)])
 
     @torch.enable_grad()
     def _fishers(self, head: Tensor) -> list[Tensor]:
